@@ -1,0 +1,78 @@
+"""Ordinary mail that machines send: newsletters, notifications and a little spam."""
+
+from collections.abc import Iterator
+
+from .cast import Contact
+from .conversation import blanks
+from .mail import Link, Mail, Route
+from .scene import Scene
+from .wording import automated
+
+
+def newsletters(scene: Scene) -> Iterator[Mail]:
+    for newsletter in automated.NEWSLETTERS:
+        site = f"https://www.{newsletter.sender.domain}"
+        readers = scene.random.sample(scene.company.department(newsletter.department), 2)
+        days = (day for day in scene.days() if day.weekday() == newsletter.weekday)
+        for issue, day in enumerate(days, start=scene.random.randrange(80, 300)):
+            at = scene.within_hour(day, 7)
+            headlines = scene.random.sample(newsletter.headlines, 3)
+            articles = [
+                Link(headline, f"{site}/{issue}/{position}?utm_source=email")
+                for position, headline in enumerate(headlines, start=1)
+            ]
+            for reader in readers:
+                leave = f"{site}/unsubscribe/{scene.random.getrandbits(48):012x}"
+                yield Mail(
+                    sender=newsletter.sender,
+                    to=(reader,),
+                    sent_at=at,
+                    subject=f"{newsletter.sender.name} #{issue}: {headlines[0]}",
+                    text=f"Good morning {reader.first_name},\n\nHere are this week's top stories.",
+                    links=(*articles, Link("Unsubscribe", leave)),
+                    headers=(
+                        ("List-Id", f"{newsletter.sender.name} <news.{newsletter.sender.domain}>"),
+                        ("List-Unsubscribe", f"<{leave}>"),
+                        ("List-Unsubscribe-Post", "List-Unsubscribe=One-Click"),
+                        ("Precedence", "bulk"),
+                    ),
+                )
+
+
+def notifications(scene: Scene) -> Iterator[Mail]:
+    for at in scene.moments(per_day=2.2):
+        service = scene.favour_first(automated.SERVICES)
+        subject, text = scene.random.choice(service.notices)
+        values = blanks(scene, at)
+        url = f"https://app.{service.sender.domain}/view/{values['number']}"
+        yield Mail(
+            sender=service.sender,
+            to=(scene.random.choice(scene.company.department(service.department)),),
+            sent_at=at,
+            subject=subject.format_map(values),
+            text=text.format_map(values),
+            links=(Link(f"Open in {service.sender.name}", url),),
+            headers=(("Auto-Submitted", "auto-generated"),),
+        )
+
+
+def spam(scene: Scene) -> Iterator[Mail]:
+    random = scene.random
+    for day in scene.days():
+        if random.random() > 0.2:
+            continue
+        name, subject, text = random.choice(automated.SPAM)
+        domain = f"{random.choice(automated.SPAM_LABELS)}{random.randrange(10, 99)}.example"
+        yield Mail(
+            sender=Contact(f"offers@{domain}", name),
+            to=(random.choice(scene.company.staff),),
+            sent_at=scene.within_hour(day, random.randrange(24)),
+            subject=subject,
+            text=text,
+            links=(Link("Find out more", f"http://go.{domain}/{random.getrandbits(32):08x}"),),
+            via=Route(domain, authenticated=random.random() < 0.4),
+            spam=True,
+        )
+
+
+STORIES = (newsletters, notifications, spam)

@@ -1,0 +1,82 @@
+"""Acts out a script between people: fills in its blanks and threads the replies."""
+
+import textwrap
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from .attachments import attach
+from .cast import Contact, Employee
+from .mail import Mail
+from .scene import Scene
+from .wording import CITIES, GREETINGS, PROJECTS, SIGN_OFFS, WEEKDAYS, Script
+
+CHANCE_OF_REPLY = 0.72
+
+
+def blanks(scene: Scene, at: datetime) -> dict[str, str]:
+    """A value for each blank that any piece of wording may use."""
+    random = scene.random
+    age = (at.date() - scene.start).days
+    return {
+        "company": scene.company.short_name,
+        "customer": scene.favour_first(scene.market.customers).name,
+        "supplier": scene.favour_first(scene.market.suppliers).name,
+        "product": random.choice(scene.market.products),
+        "project": random.choice(PROJECTS),
+        "city": random.choice(CITIES),
+        "weekday": random.choice(WEEKDAYS),
+        "month": f"{at:%B}",
+        "last_month": f"{at.replace(day=1) - timedelta(1):%B}",
+        "quarter": f"Q{(at.month + 2) // 3}",
+        "week": str(at.isocalendar().week),
+        "number": str(20400 + 9 * age + random.randrange(9)),
+        "quantity": str(random.randrange(10, 240, 5)),
+        "few": str(random.randint(3, 9)),
+        "amount": f"£{random.randrange(900, 24000, 10):,}",
+    }
+
+
+def converse(
+    scene: Scene,
+    script: Script,
+    at: datetime,
+    opener: Contact,
+    other: Contact,
+    *,
+    cc: tuple[Contact, ...] = (),
+    facts: dict[str, str] | None = None,
+) -> Iterator[Mail]:
+    """The opening message, then replies in turn until the script ends or someone lets it drop."""
+    values = blanks(scene, at) | (facts or {})
+    subject = script.subject.format_map(values)
+    opening, *replies = (turn.format_map(values) for turn in script.turns)
+    files = (attach(name.format_map(values), [subject, opener.name]) for name in script.files)
+    mail = Mail(
+        sender=opener,
+        to=(other,),
+        cc=cc,
+        sent_at=at,
+        subject=subject,
+        text=letter(scene, opener, other, opening),
+        attachments=tuple(files),
+    )
+    yield mail
+    for reply in replies:
+        if scene.random.random() > CHANCE_OF_REPLY:
+            return
+        author = mail.to[0]
+        text = letter(scene, author, mail.sender, reply)
+        mail = mail.reply(author, scene.after(mail.sent_at), text)
+        yield mail
+
+
+def letter(scene: Scene, author: Contact, reader: Contact, body: str) -> str:
+    greeting = scene.random.choice(GREETINGS).format(reader.first_name)
+    if author.domain == reader.domain:
+        signature = author.first_name
+    elif isinstance(author, Employee):
+        signature = f"{author.name}\n{author.title}, {scene.company.name}"
+    else:
+        signature = author.name
+    paragraphs = "\n".join(textwrap.fill(line, 76) for line in body.splitlines())
+    return f"{greeting}\n\n{paragraphs}\n\n{scene.random.choice(SIGN_OFFS)}\n{signature}"

@@ -1,0 +1,90 @@
+"""Ordinary mail that people write: to colleagues, customers and suppliers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from .attachments import attach
+from .conversation import blanks, converse
+from .mail import Mail
+from .market import Supplier
+from .scene import Scene
+from .wording import office, trade
+
+
+def colleagues(scene: Scene) -> Iterator[Mail]:
+    company, random = scene.company, scene.random
+    for at in scene.moments(per_day=1.5):
+        asking, asked = random.choice(list(office.THREADS))
+        opener = random.choice(company.department(asking))
+        others = [person for person in company.department(asked) if person != opener]
+        other, *cc = random.sample(others, min(len(others), random.choice((1, 1, 1, 2, 2, 3))))
+        script = random.choice(office.THREADS[asking, asked])
+        yield from converse(scene, script, at, opener, other, cc=tuple(cc))
+
+
+def announcements(scene: Scene) -> Iterator[Mail]:
+    staff = scene.company.staff
+    for at in scene.moments(per_day=0.03):
+        title, subject, text = scene.random.choice(office.ANNOUNCEMENTS)
+        author, values = scene.company.titled(title), blanks(scene, at)
+        yield Mail(
+            sender=author,
+            to=tuple(person for person in staff if person != author),
+            sent_at=at,
+            subject=subject.format_map(values),
+            text=f"Hello all,\n\n{text.format_map(values)}\n\n{author.first_name}",
+        )
+
+
+def customers(scene: Scene) -> Iterator[Mail]:
+    sales = scene.company.department("Sales")
+    for at in scene.moments(per_day=1.7):
+        customer = scene.favour_first(scene.market.customers)
+        manager = sales[scene.market.customers.index(customer) % len(sales)]
+        facts = {"customer": customer.name}
+        if scene.random.random() < 0.55:
+            script = scene.random.choice(trade.FROM_CUSTOMERS)
+            yield from converse(scene, script, at, customer.contact, manager, facts=facts)
+        else:
+            script = scene.random.choice(trade.TO_CUSTOMERS)
+            yield from converse(scene, script, at, manager, customer.contact, facts=facts)
+
+
+def purchasing(scene: Scene) -> Iterator[Mail]:
+    buyer = scene.company.titled("Buyer")
+    for at in scene.moments(per_day=0.35):
+        supplier = scene.favour_first(scene.market.suppliers)
+        script = scene.random.choice(trade.TO_SUPPLIERS)
+        facts = {"goods": supplier.goods}
+        yield from converse(scene, script, at, buyer, supplier.contact, facts=facts)
+
+
+def invoices(scene: Scene) -> Iterator[Mail]:
+    for at in scene.moments(per_day=0.6, month_end=4):
+        yield from invoice_thread(scene, scene.favour_first(scene.market.suppliers), at)
+
+
+def invoice_thread(scene: Scene, supplier: Supplier, at: datetime) -> Iterator[Mail]:
+    clerk = scene.company.titled("Accounts Payable Specialist")
+    controller = scene.company.titled("Financial Controller")
+    total = supplier.typical_invoice * scene.random.uniform(0.4, 1.7)
+    # Counting time keeps a supplier's invoice numbers rising, with gaps for its other clients.
+    serial = int(supplier.iban[-4:]) + int(at.timestamp()) // 600 % 10**6
+    facts = {
+        "invoice": f"{supplier.name[:3].upper()}-{serial}",
+        "supplier": supplier.name,
+        "goods": supplier.goods,
+        "amount": f"£{total:,.2f}",
+        "due": f"{at + timedelta(30):%d %B %Y}",
+        "iban": supplier.iban,
+    }
+    script = scene.random.choice(trade.INVOICES)
+    cc = (controller,) if total > 7500 else ()
+    invoice, *replies = converse(scene, script, at, supplier.contact, clerk, cc=cc, facts=facts)
+    lines = [line.format_map(facts) for line in trade.INVOICE_PDF]
+    yield replace(invoice, attachments=(attach(f"{facts['invoice']}.pdf", lines),))
+    yield from replies
+
+
+STORIES = (colleagues, announcements, customers, purchasing, invoices)

@@ -1,0 +1,40 @@
+"""Turns one message into the copies it leaves in the company's mailboxes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from .cast import Company
+from .mail import Mail
+from .mime import compose
+from .providers import Arrival, receive
+
+Folder = Literal["inbox", "sent", "spam"]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    mailbox: str
+    folder: Folder
+    received_at: datetime
+    raw: bytes
+    message_id: str
+    planted: str | None = None  # The rule that must fire on this copy.
+    benign_twin_of: str | None = None  # The rule that must stay quiet on it.
+
+
+def deliver(company: Company, mail: Mail) -> Iterator[Delivery]:
+    def copy(mailbox: str, folder: Folder, at: datetime, raw: bytes) -> Delivery:
+        return Delivery(
+            mailbox, folder, at, raw, mail.message_id, mail.planted, mail.benign_twin_of
+        )
+
+    if mail.sender.domain == company.domain and mail.via is None:
+        yield copy(mail.sender.email, "sent", mail.sent_at, compose(mail))
+
+    arrived_at = mail.sent_at + timedelta(seconds=1 + int(mail.token[0], 16))
+    for person in mail.to + mail.cc + mail.bcc:
+        if person.domain == company.domain:
+            raw = receive(Arrival(company, mail, person.email, arrived_at))
+            yield copy(person.email, "spam" if mail.spam else "inbox", arrived_at, raw)

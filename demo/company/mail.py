@@ -1,0 +1,82 @@
+"""A message as its author wrote it, before any server has handled it."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from html import escape
+from typing import Literal
+
+from .attachments import Attachment
+from .cast import Contact
+
+Rule = Literal["name_impersonation", "lookalike_domain", "own_domain_spoof"]
+Header = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Route:
+    """The domain whose server handed the message over, and whether SPF and DKIM vouch for it."""
+
+    domain: str
+    authenticated: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mail:
+    sender: Contact
+    to: tuple[Contact, ...]
+    sent_at: datetime
+    subject: str
+    text: str
+    cc: tuple[Contact, ...] = ()
+    bcc: tuple[Contact, ...] = ()
+    links: tuple[Link, ...] = ()  # Any link gives the message an HTML part.
+    attachments: tuple[Attachment, ...] = ()
+    references: tuple[str, ...] = ()
+    headers: tuple[Header, ...] = ()
+    via: Route | None = None  # None: sent honestly by the domain in From.
+    spam: bool = False
+    planted: Rule | None = None
+    benign_twin_of: Rule | None = None
+
+    @cached_property
+    def token(self) -> str:
+        """Random-looking hex that a mailing list's changes to the message leave alone."""
+        identity = f"{self.sender.email} {self.to[0].email} {self.sent_at} {self.subject}"
+        return hashlib.sha256(identity.encode()).hexdigest()
+
+    @property
+    def message_id(self) -> str:
+        return f"{self.token[:24]}@mail.{self.sender.domain}"
+
+    @property
+    def route(self) -> Route:
+        return self.via or Route(self.sender.domain)
+
+    @property
+    def html(self) -> str:
+        paragraphs = [escape(part).replace("\n", "<br>") for part in self.text.split("\n\n")]
+        anchors = [f'<a href="{escape(link.url)}">{escape(link.text)}</a>' for link in self.links]
+        body = "\n".join(f"<p>{part}</p>" for part in paragraphs + anchors)
+        return f'<html><body style="font-family:sans-serif">\n{body}\n</body></html>'
+
+    def reply(self, sender: Contact, sent_at: datetime, text: str) -> "Mail":
+        """A reply to all, with the history quoted below it."""
+        quoted = "\n".join(f"> {line}".rstrip() for line in self.text.splitlines())
+        attribution = f"On {self.sent_at:%a, %d %b %Y at %H:%M}, {self.sender.name} wrote:"
+        return Mail(
+            sender=sender,
+            to=(self.sender,),
+            cc=tuple(person for person in self.to + self.cc if person != sender),
+            sent_at=sent_at,
+            subject=f"Re: {self.subject.removeprefix('Re: ')}",
+            text=f"{text}\n\n{attribution}\n{quoted}",
+            references=(*self.references, self.message_id),
+        )

@@ -1,0 +1,78 @@
+"""Writes a Mail as RFC 822 text. Format strings do it many times faster than email.message."""
+
+import base64
+import quopri
+from collections.abc import Iterable, Iterator
+from email.header import Header as EncodedWords
+from email.utils import format_datetime, formataddr
+
+from .attachments import Attachment
+from .cast import Contact
+from .mail import Header, Mail
+
+
+def compose(mail: Mail) -> bytes:
+    return header_block(_headers(mail)) + _on_the_wire(_body(mail))
+
+
+def header_block(headers: Iterable[Header]) -> bytes:
+    return _on_the_wire("".join(f"{name}: {value}\n" for name, value in headers))
+
+
+def _on_the_wire(text: str) -> bytes:
+    return text.replace("\n", "\r\n").encode("ascii")
+
+
+def _headers(mail: Mail) -> Iterator[Header]:
+    yield "From", _addresses([mail.sender])
+    yield "To", _addresses(mail.to)
+    if mail.cc:
+        yield "Cc", _addresses(mail.cc)
+    yield "Subject", _encoded(mail.subject)
+    yield "Date", format_datetime(mail.sent_at)
+    yield "Message-ID", f"<{mail.message_id}>"
+    if mail.references:
+        yield "In-Reply-To", f"<{mail.references[-1]}>"
+        yield "References", "\n ".join(f"<{earlier}>" for earlier in mail.references)
+    yield from mail.headers
+    yield "MIME-Version", "1.0"
+
+
+def _addresses(people: Iterable[Contact]) -> str:
+    return ",\n ".join(formataddr((person.name, person.email)) for person in people)
+
+
+def _encoded(subject: str) -> str:
+    return subject if subject.isascii() else EncodedWords(subject, "utf-8").encode()
+
+
+def _body(mail: Mail) -> str:
+    plain = "\n\n".join([mail.text, *(f"{link.text}: {link.url}" for link in mail.links)])
+    body = _text_part("plain", plain)
+    if mail.links:
+        body = _multipart("alternative", mail.token[24:44], [body, _text_part("html", mail.html)])
+    if mail.attachments:
+        body = _multipart("mixed", mail.token[44:], [body, *map(_file_part, mail.attachments)])
+    return body
+
+
+def _text_part(subtype: str, text: str) -> str:
+    return (
+        f'Content-Type: text/{subtype}; charset="UTF-8"\n'
+        "Content-Transfer-Encoding: quoted-printable\n\n"
+        f"{quopri.encodestring(text.encode()).decode()}\n"
+    )
+
+
+def _file_part(attachment: Attachment) -> str:
+    return (
+        f'Content-Type: {attachment.content_type};\n name="{attachment.filename}"\n'
+        f'Content-Disposition: attachment; filename="{attachment.filename}"\n'
+        "Content-Transfer-Encoding: base64\n\n"
+        f"{base64.encodebytes(attachment.content).decode()}"
+    )
+
+
+def _multipart(subtype: str, boundary: str, parts: list[str]) -> str:
+    inside = "".join(f"--{boundary}\n{part}\n" for part in parts)
+    return f'Content-Type: multipart/{subtype}; boundary="{boundary}"\n\n{inside}--{boundary}--\n'

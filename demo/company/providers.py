@@ -1,0 +1,126 @@
+"""What Google and Microsoft do to a message on its way into a mailbox."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from email.utils import format_datetime
+from urllib.parse import quote
+
+from .cast import Company
+from .mail import Header, Link, Mail
+from .mime import compose, header_block
+
+SAFE_LINKS = "https://eur01.safelinks.protection.outlook.com/"
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A message as the receiving server sees it."""
+
+    company: Company
+    mail: Mail
+    mailbox: str
+    at: datetime
+
+    @property
+    def claims_our_domain(self) -> bool:
+        return self.mail.sender.domain == self.company.domain
+
+    @property
+    def internal(self) -> bool:
+        return self.claims_our_domain and self.mail.via is None
+
+    @property
+    def aligned(self) -> bool:
+        return self.mail.route.authenticated and self.mail.route.domain == self.mail.sender.domain
+
+    @property
+    def ip(self) -> str:
+        """Each domain keeps to one address in the ranges reserved for documentation."""
+        route = self.mail.route
+        network = "198.51.100" if route.authenticated else "203.0.113"
+        host = zlib.crc32(route.domain.encode()) % 254 + 1
+        return f"{'192.0.2' if self.internal else network}.{host}"
+
+    @property
+    def return_path(self) -> str:
+        return f"bounces@{self.mail.via.domain}" if self.mail.via else self.mail.sender.email
+
+    def received(self, server: str, protocol: str) -> Header:
+        return "Received", (
+            f"from mail.{self.mail.route.domain} ([{self.ip}])\n"
+            f" by {server} with {protocol} id {self.mail.token[-12:]}\n"
+            f" for <{self.mailbox}>; {format_datetime(self.at)}"
+        )
+
+
+def receive(arrival: Arrival) -> bytes:
+    """The copy that lands in the recipient's mailbox."""
+    mail = arrival.mail
+    if arrival.company.provider == "google":
+        return header_block(_google_headers(arrival)) + compose(mail)
+    if mail.links and not arrival.internal:
+        mail = replace(mail, links=tuple(_safe_link(link, arrival) for link in mail.links))
+    return header_block(_microsoft_headers(arrival)) + compose(mail)
+
+
+def _google_headers(arrival: Arrival) -> Iterator[Header]:
+    yield "Delivered-To", arrival.mailbox
+    yield "Return-Path", f"<{arrival.return_path}>"
+    yield arrival.received("mx.google.com", "ESMTPS")
+    yield "Authentication-Results", ";\n       ".join(_google_results(arrival))
+
+
+def _google_results(arrival: Arrival) -> Iterator[str]:
+    mail, sender = arrival.mail, arrival.return_path
+    yield "mx.google.com"
+    if mail.route.authenticated:
+        yield f"dkim=pass header.i=@{mail.route.domain} header.s=mail header.b={mail.token[:8]}"
+        spf = f"pass (domain of {sender} designates"
+    else:
+        spf = f"softfail (domain of transitioning {sender} does not designate"
+    yield f"spf={spf} {arrival.ip} as permitted sender) smtp.mailfrom={sender}"
+    dmarc = "pass" if arrival.aligned else "fail"
+    yield f"dmarc={dmarc} (p=NONE sp=NONE dis=NONE) header.from={mail.sender.domain}"
+
+
+def _microsoft_headers(arrival: Arrival) -> Iterator[Header]:
+    yield arrival.received(f"exchange.{arrival.company.domain}", "Microsoft SMTP Server")
+    yield "Authentication-Results", ";\n ".join(_microsoft_results(arrival))
+    yield "Return-Path", f"<{arrival.return_path}>"
+    yield "X-MS-Exchange-Organization-AuthAs", "Internal" if arrival.internal else "Anonymous"
+    yield "X-Forefront-Antispam-Report", _antispam_report(arrival)
+
+
+def _microsoft_results(arrival: Arrival) -> Iterator[str]:
+    route, author = arrival.mail.route, arrival.mail.sender.domain
+    unsigned = "dkim=none (message not signed) header.d=none"
+    if arrival.internal:
+        # Mail that never leaves the tenant is neither signed nor checked.
+        yield from (unsigned, f"dmarc=none action=none header.from={author}")
+        return
+    spf = "pass" if route.authenticated else "softfail"
+    signed = f"dkim=pass (signature was verified) header.d={route.domain}"
+    yield f"spf={spf} (sender IP is {arrival.ip}) smtp.mailfrom={route.domain}"
+    yield signed if route.authenticated else unsigned
+    yield f"dmarc={'pass' if arrival.aligned else 'fail'} action=none header.from={author}"
+    if arrival.aligned:
+        yield "compauth=pass reason=100"
+    else:
+        yield f"compauth=fail reason={'601' if arrival.claims_our_domain else '001'}"
+
+
+def _antispam_report(arrival: Arrival) -> str:
+    if arrival.internal:
+        verdict = "SCL:-1;SFV:SKI;CAT:NONE;DIR:INT"
+    elif arrival.mail.spam:
+        verdict = f"SCL:5;SFV:SPM;CAT:{'SPOOF' if arrival.claims_our_domain else 'SPM'};DIR:INB"
+    else:
+        verdict = "SCL:1;SFV:NSPM;CAT:NONE;DIR:INB"
+    return f"CIP:{arrival.ip};CTRY:GB;LANG:en;H:mail.{arrival.mail.route.domain};{verdict};"
+
+
+def _safe_link(link: Link, arrival: Arrival) -> Link:
+    data = quote(f"05|02|{arrival.mailbox}|{arrival.mail.token[:32]}|0")
+    return Link(link.text, f"{SAFE_LINKS}?url={quote(link.url, safe='')}&data={data}&reserved=0")
