@@ -1,0 +1,38 @@
+"""The entry point behind `mailward` and `manage.py`."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from config import data_dir
+from core.errors import UserError
+
+# `serve` and `demo` start the private cluster themselves, because they also stop it.
+NO_DATABASE_YET = {"help", "check", "stop", "serve", "demo", "diffsettings", "findstatic"}
+
+
+def main() -> None:
+    # Imported here because every parser process imports this module, and needs neither.
+    from django.core.management import execute_from_command_line
+
+    from config.ops.postgres import private_cluster
+
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    arguments = sys.argv[1:]
+    if arguments in (["version"], ["--version"]):
+        print(f"Mailward {version('mailward')}")
+        return
+    try:
+        if arguments and arguments[0] != "help" and not {"-h", "--help"} & set(arguments):
+            data_dir.prepare(data_dir.locate())
+            if arguments[0] not in NO_DATABASE_YET and (cluster := private_cluster()):
+                cluster.start()
+        execute_from_command_line(sys.argv)
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader (`head`, say) has had enough; keep Python quiet when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

@@ -1,0 +1,75 @@
+"""Where things live under DATA_DIR. Only `prepare` writes."""
+
+import hashlib
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from core.errors import UserError
+
+PROJECT_ROOT = Path(__file__).resolve().parent.parent
+GENERATED_SECRETS = ("SECRET_KEY", "ENCRYPTION_KEYS")
+# A socket's whole path must fit 107 bytes on Linux and 103 on macOS.
+LONGEST_SOCKET_FOLDER = 103 - len("/.s.PGSQL.5432")
+
+
+def locate() -> Path:
+    if given := os.environ.get("DATA_DIR"):
+        return Path(given).expanduser().resolve()
+    if (PROJECT_ROOT / "manage.py").exists():
+        return PROJECT_ROOT / "data"
+    return user_data_path("mailward")
+
+
+def socket_folder(data_dir: Path) -> Path:
+    """The private cluster's own folder, unless libpq could not take that path."""
+    cluster = os.fsencode(data_dir / "postgres")
+    if len(cluster) <= LONGEST_SOCKET_FOLDER and b"," not in cluster:
+        return data_dir / "postgres"
+    # Not TMPDIR, which can be long itself and differs between shells.
+    return Path("/tmp") / f"mailward-{hashlib.sha256(cluster).hexdigest()[:16]}"
+
+
+def read_secret(data_dir: Path, name: str) -> str | None:
+    if given := os.environ.get(name):
+        return given
+    try:
+        return _secret_path(data_dir, name).read_text().strip()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def prepare(data_dir: Path) -> None:
+    """Make the folder and generate, once, each secret that the environment does not give."""
+    try:
+        # Others may pass through, because PostgreSQL runs as another user when root starts it.
+        data_dir.mkdir(mode=0o711, parents=True, exist_ok=True)
+        for private in ("secrets", "run"):
+            (data_dir / private).mkdir(mode=0o700, exist_ok=True)
+        for name in GENERATED_SECRETS:
+            if read_secret(data_dir, name) is None:
+                _write_once(_secret_path(data_dir, name), secrets.token_urlsafe(48))
+    except OSError as error:
+        raise UserError(
+            f"Cannot use {data_dir} as DATA_DIR: {error.strerror}. "
+            "Set DATA_DIR to a folder that you can write to."
+        ) from error
+
+
+def _secret_path(data_dir: Path, name: str) -> Path:
+    return data_dir / "secrets" / name.lower()
+
+
+def _write_once(path: Path, text: str) -> None:
+    # A link never overwrites, so two first runs at once agree on one whole secret.
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+        draft.write(text + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        try:
+            os.link(draft.name, path)
+        except FileExistsError:
+            return

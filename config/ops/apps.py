@@ -1,0 +1,14 @@
+from django.apps import AppConfig
+from django.core import checks
+from django.db.models.signals import post_migrate
+
+
+class OpsConfig(AppConfig):
+    name = "config.ops"
+
+    def ready(self) -> None:
+        from config.ops.checks import check_settings
+        from config.ops.schedules import install_schedules
+
+        checks.register(check_settings)
+        post_migrate.connect(install_schedules)

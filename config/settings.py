@@ -1,0 +1,155 @@
+"""Settings, from the environment. Importing them starts nothing and writes nothing."""
+
+import secrets
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+
+from config import data_dir
+
+env = environ.Env()
+
+DATA_DIR = data_dir.locate()
+EVENT_STORE = Path(env.str("EVENT_STORE", "") or DATA_DIR / "events").expanduser().resolve()
+
+# The throw-away key serves only tools that import the settings without the entry point.
+SECRET_KEY = data_dir.read_secret(DATA_DIR, "SECRET_KEY") or secrets.token_urlsafe()
+ENCRYPTION_KEYS = [
+    key.strip()
+    for key in (data_dir.read_secret(DATA_DIR, "ENCRYPTION_KEYS") or "").split(",")
+    if key.strip()
+]
+
+DEBUG = False
+SITE_URL = (env.str("SITE_URL", "") or "http://127.0.0.1:8000").rstrip("/")
+_site = urlsplit(SITE_URL)
+ALLOWED_HOSTS = [_site.hostname or "", "localhost", "127.0.0.1", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
+
+PAGE_DEADLINE_SECONDS = env.float("PAGE_DEADLINE_SECONDS", 15)
+SQL_DEADLINE_SECONDS = env.float("SQL_DEADLINE_SECONDS", 60)
+SQL_MAX_ROWS = env.int("SQL_MAX_ROWS", 1_000_000)
+QUERY_MEMORY_MB = env.int("QUERY_MEMORY_MB", 400)
+CONCURRENT_QUERIES = env.int("CONCURRENT_QUERIES", 4)
+REPLACED_FILE_GRACE_HOURS = env.float("REPLACED_FILE_GRACE_HOURS", 12)
+
+if env.str("DATABASE_URL", ""):
+    DATABASES = {"default": env.db("DATABASE_URL")}
+else:
+    DATABASES = {
+        "default": {
+            "ENGINE": "django.db.backends.postgresql",
+            "NAME": "mailward",
+            "USER": "mailward",
+            "HOST": str(data_dir.socket_folder(DATA_DIR)),
+            "PORT": 5432,
+        }
+    }
+DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "demo",
+    "config.ops",
+    "analytics",
+    "analytics.alerts",
+    "analytics.detection",
+    "ingestion",
+    "ingestion.people",
+    "ingestion.store",
+    "ingestion.sync",
+    "tenants",
+    "tenants.accounts",
+    "tenants.audit",
+    "core",
+    "django_q",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # no autodiscovery: see config/urls.py
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+]
+
+MIDDLEWARE = [
+    "core.csp.content_security_policy",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "tenants.middleware.enter_tenant",
+]
+
+ROOT_URLCONF = "config.urls"
+CONSOLE_URLCONF = "config.console_urls"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [data_dir.PROJECT_ROOT / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [data_dir.PROJECT_ROOT / "static"]
+WHITENOISE_USE_FINDERS = True  # served from the installed packages, so there is nothing to collect
+
+AUTH_USER_MODEL = "accounts.User"
+LOGIN_URL = "/admin/login/"
+LOGIN_REDIRECT_URL = "/admin/"
+PASSWORD_HASHERS = ["tenants.accounts.hashers.Argon2idHasher"]
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 10},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+]
+
+LANGUAGE_CODE = "en-gb"
+TIME_ZONE = "UTC"
+USE_TZ = True
+FORMAT_MODULE_PATH = "config.formats"
+
+Q_CLUSTER = {
+    "name": "mailward",
+    "label": "Background work",
+    "orm": "default",
+    "workers": 2,
+    "timeout": 1800,
+    "retry": 3 * 1800,  # the lease starts at prefetch, so it covers the wait as well as the run
+    "queue_limit": 2,
+    "ack_failures": True,  # the next schedule is the retry
+    "catch_up": False,
+    "save_limit": -1,
+    "max_rss": 300_000,
+    "log_level": "WARNING",
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        # Its warnings quote the path, and the path of an invitation is a secret.
+        "django.request": {"level": "ERROR"},
+    },
+}

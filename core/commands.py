@@ -1,0 +1,22 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from core.encryption import check_keys
+from core.errors import UserError
+
+
+class DatabaseCommand(BaseCommand):
+    """Starts only on a database that answers, is migrated and matches our keys."""
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            executor = MigrationExecutor(connection)
+        except OperationalError as error:
+            raise UserError(f"Cannot reach PostgreSQL: {error}") from error
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            raise UserError("The database is not up to date. Run `mailward migrate` first.")
+        check_keys()
+        return super().execute(*args, **options)

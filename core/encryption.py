@@ -1,0 +1,45 @@
+"""Secrets at rest. The first of ENCRYPTION_KEYS encrypts, and any of them decrypts."""
+
+import base64
+import hmac
+
+from cryptography.fernet import Fernet, MultiFernet
+from django.conf import settings
+
+from core.errors import UserError
+from core.models import KeyFingerprint
+
+
+def encrypt(secret: bytes) -> str:
+    token = _cipher().encrypt(secret).decode()
+    KeyFingerprint.objects.get_or_create(fingerprint=_fingerprint(settings.ENCRYPTION_KEYS[0]))
+    return token
+
+
+def decrypt(token: str) -> bytes:
+    return _cipher().decrypt(token)
+
+
+def check_keys() -> None:
+    """Refuse to go on with keys that cannot read what is stored."""
+    ours = [_fingerprint(key) for key in settings.ENCRYPTION_KEYS]
+    if missing := KeyFingerprint.objects.exclude(fingerprint__in=ours).first():
+        raise UserError(
+            f"ENCRYPTION_KEYS lacks the key with fingerprint {missing}, which has encrypted data "
+            "in this database. Add it, or restore DATA_DIR/secrets/encryption_keys."
+        )
+
+
+def _cipher() -> MultiFernet:
+    if not settings.ENCRYPTION_KEYS:
+        raise UserError("ENCRYPTION_KEYS is not set. Any `mailward` command generates it.")
+    keys = (_derive(key, b"encryption") for key in settings.ENCRYPTION_KEYS)
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in keys])
+
+
+def _fingerprint(key: str) -> str:
+    return _derive(key, b"fingerprint").hex()[:16]
+
+
+def _derive(key: str, purpose: bytes) -> bytes:
+    return hmac.digest(key.encode(), purpose, "sha256")

@@ -1,0 +1,26 @@
+"""Keeps text from mail harmless on a page, in a terminal and in a spreadsheet."""
+
+import re
+
+# Controls, and characters that hide or reorder their neighbours. The joiners are left alone
+# outside Latin text, where emoji and several scripts need them.
+_HIDDEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069"
+    "\ufeff\U000e0000-\U000e007f]|(?<=[\x00-\u052f])[\u200c\u200d]"
+)
+
+
+def reveal(text: str) -> str:
+    return _HIDDEN.sub(lambda found: f"‹U+{ord(found[0]):04X}›", text)
+
+
+def defang(url: str) -> str:
+    """A link that no browser, mail client or chat will make clickable."""
+    start = re.match(r"(?:[a-z]+://)?[^/?#]*", url, re.IGNORECASE)
+    end = start.end() if start else 0
+    return re.sub("(?i)^http", "hxxp", url[:end]).replace(".", "[.]") + url[end:]
+
+
+def spreadsheet_text(text: str) -> str:
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_formula else text

@@ -1,0 +1,30 @@
+"""PostgreSQL advisory locks, which hold across hosts and end with the process that took them."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.db import Error, connection
+
+
+def lock_until_commit(name: str) -> None:
+    _call("pg_advisory_xact_lock", name)
+
+
+@contextmanager
+def advisory_lock(name: str, *, wait: bool = True) -> Iterator[bool]:
+    """Yields whether the lock is held, which is always so when waiting."""
+    held = _call("pg_advisory_lock" if wait else "pg_try_advisory_lock", name) is not False
+    try:
+        yield held
+    finally:
+        if held:
+            with suppress(Error):  # a lost connection has released it already
+                _call("pg_advisory_unlock", name)
+
+
+def _call(function: str, name: str) -> object:
+    key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(%s)", [key])
+        return cursor.fetchone()[0]

@@ -1,0 +1,107 @@
+"""The two admin sites. Anyone may have an account, so neither registers anything by itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth.forms import AuthenticationForm
+from django.db.models import Model
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, URLResolver, path, reverse
+from django.utils.text import capfirst
+
+View = Callable[..., HttpResponse]
+
+# The menu replaces the pages per app, and `view_on_site` looks up any object by its id.
+UNUSED_ADMIN_ROUTES = {"app_list", "view_on_site"}
+
+
+@dataclass(frozen=True)
+class MenuItem:
+    section: str
+    label: str
+    icon: str
+    url_name: str
+    model: type[Model] | None = None
+
+
+class Site(admin.AdminSite):
+    """An admin site with pages of its own and a menu by task instead of by app."""
+
+    site_header = site_title = "Mailward"
+    enable_nav_sidebar = False
+    left_out_routes = UNUSED_ADMIN_ROUTES
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.disable_action("delete_selected")
+        self._pages: list[URLPattern] = []
+        self._menu: list[MenuItem] = []
+
+    def set_home(self, view: View, *, label: str, icon: str) -> None:
+        self._pages.append(path("", self.admin_view(view), name="index"))
+        self._menu.append(MenuItem("", label, icon, "index"))
+
+    def add_page(
+        self, route: str, view: View, section: str = "", *, label: str = "", icon: str = ""
+    ) -> None:
+        """The URL takes the view's name. With a label, the page is in the menu."""
+        self._pages.append(path(route, self.admin_view(view), name=view.__name__))
+        if label:
+            self._menu.append(MenuItem(section, label, icon, view.__name__))
+
+    def add_model(
+        self, model: type[Model], model_admin: type[admin.ModelAdmin], section: str, *, icon: str
+    ) -> None:
+        self.register(model, model_admin)
+        meta = model._meta
+        label = str(capfirst(meta.verbose_name_plural))
+        url_name = f"{meta.app_label}_{meta.model_name}_changelist"
+        self._menu.append(MenuItem(section, label, icon, url_name, model))
+
+    def get_urls(self) -> list[URLPattern | URLResolver]:
+        left_out = {"index", *self.left_out_routes}
+        inherited = [url for url in super().get_urls() if getattr(url, "name", "") not in left_out]
+        return [*self._pages, *inherited]
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        return []
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        return super().each_context(request) | {"menu": self._menu_for(request)}
+
+    def _menu_for(self, request: HttpRequest) -> list[dict[str, Any]]:
+        entries = []
+        for item in self._menu:
+            if item.model and not self.get_model_admin(item.model).has_view_permission(request):
+                continue
+            url = reverse(f"admin:{item.url_name}")
+            is_home = item.url_name == "index"
+            current = request.path == url if is_home else request.path.startswith(url)
+            entries.append({**vars(item), "url": url, "current": current})
+        return entries
+
+
+class MainSite(Site):
+    """`/admin/`: any user may enter, and only operators have permissions on its models."""
+
+    login_form = AuthenticationForm
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_active
+
+
+class ConsoleSite(Site):
+    """`/t/TENANT/admin/`: the tenant middleware has already checked the membership."""
+
+    left_out_routes = UNUSED_ADMIN_ROUTES | {
+        *("login", "logout", "password_change", "password_change_done")
+    }
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return hasattr(request, "access")
+
+
+main_site = MainSite("main")
+console_site = ConsoleSite("console")

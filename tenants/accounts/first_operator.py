@@ -1,0 +1,26 @@
+"""The link that makes the first operator. It dies as soon as there is one."""
+
+from django.core import signing
+from django.urls import reverse
+
+from tenants.accounts.models import User
+
+LIFETIME_SECONDS = 24 * 3600
+
+
+def setup_path() -> str | None:
+    if _has_operator():
+        return None
+    return reverse("first_operator", args=[signing.dumps("setup", salt=__name__)])
+
+
+def is_valid(token: str) -> bool:
+    try:
+        signing.loads(token, salt=__name__, max_age=LIFETIME_SECONDS)
+    except signing.BadSignature:
+        return False
+    return not _has_operator()
+
+
+def _has_operator() -> bool:
+    return User.objects.filter(is_superuser=True).exists()

@@ -1,0 +1,27 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from core.commands import DatabaseCommand
+from core.errors import UserError
+from tenants.models import Organisation
+from tenants.scope import scope
+
+
+class TenantCommand(DatabaseCommand):
+    """Takes TENANT as its first argument, and runs in that tenant's scope."""
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("tenant", help="the organisation's slug")
+
+    def handle(self, *args: Any, tenant: str, **options: Any) -> None:
+        organisation = Organisation.objects.filter(slug=tenant).first()
+        if organisation is None:
+            raise UserError(
+                f"There is no tenant {tenant!r}. Make it with `mailward create_tenant`."
+            )
+        with scope(organisation):
+            self.handle_tenant(**options)
+
+    def handle_tenant(self, *args: Any, **options: Any) -> None:
+        raise NotImplementedError

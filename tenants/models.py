@@ -1,0 +1,139 @@
+import secrets
+import uuid
+from collections.abc import Collection
+from typing import Any, ClassVar, Self
+
+from django.conf import settings
+from django.core.validators import RegexValidator
+from django.db import models
+
+from core import encryption
+from tenants.domain_names import clean_own_domain
+from tenants.scope import TenantManager, claim
+
+SLUG_PATTERN = r"[a-z0-9][a-z0-9_-]*"
+
+
+class Organisation(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=200)
+    slug = models.CharField(
+        max_length=50,
+        unique=True,
+        help_text="Its name in addresses and commands.",
+        validators=[
+            RegexValidator(
+                rf"\A{SLUG_PATTERN}\Z", "Use lower-case letters, digits and hyphens: acme-eu."
+            )
+        ],
+    )
+    keeps_excerpts = models.BooleanField(
+        default=True, help_text="Store the opening of each message's new text from now on."
+    )
+    encrypted_hashing_key = models.TextField(editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self.encrypted_hashing_key:
+            self.encrypted_hashing_key = encryption.encrypt(secrets.token_bytes(32))
+        super().save(*args, **kwargs)
+
+    @property
+    def console_path(self) -> str:
+        return f"/t/{self.slug}/admin/"
+
+    @property
+    def hashing_key(self) -> bytes:
+        """Keys the hashes of bank accounts. It outlives a change of ENCRYPTION_KEYS."""
+        return encryption.decrypt(self.encrypted_hashing_key)
+
+
+class TenantModel(models.Model):
+    """A row that belongs to one organisation, and is read and written only in its scope."""
+
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="+", editable=False)
+
+    objects: ClassVar[TenantManager[Self]] = TenantManager()
+    across_tenants: ClassVar[models.Manager[Self]] = models.Manager()
+
+    class Meta:
+        abstract = True
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        claim(self)
+        super().save(*args, **kwargs)
+
+    def validate_constraints(self, exclude: Collection[str] | None = None) -> None:
+        # Forms leave the organisation out, and Django would then skip "unique per tenant".
+        claim(self)
+        super().validate_constraints(set(exclude or ()) - {"organisation"})
+
+
+class Domain(TenantModel):
+    name = models.CharField("domain", max_length=253, help_text="Its subdomains count too.")
+
+    class Meta:
+        verbose_name = "own domain"
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                "organisation",
+                "name",
+                name="domain_unique",
+                violation_error_message="That is already one of your domains.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        if self.name:
+            self.name = clean_own_domain(self.name)
+
+
+class Role(models.TextChoices):
+    OWNER = "owner"
+    ANALYST = "analyst"
+    VIEWER = "viewer"
+
+
+class Membership(TenantModel):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    role = models.CharField(
+        max_length=10,
+        choices=Role,
+        help_text="Viewers see headers and alerts. Analysts also read excerpts and triage. "
+        "Owners also manage the organisation.",
+    )
+    created_at = models.DateTimeField("member since", auto_now_add=True)
+
+    class Meta:
+        verbose_name = "member"
+        constraints = [
+            models.UniqueConstraint("organisation", "user", name="membership_unique"),
+            models.CheckConstraint(condition=models.Q(role__in=Role.values), name="known_role"),
+        ]
+
+    def __str__(self) -> str:
+        return self.user.email
+
+
+class Invitation(TenantModel):
+    email = models.EmailField()
+    role = models.CharField(max_length=10, choices=Role)
+    token_hash = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.email
+
+
+def own_domains() -> list[str]:
+    return list(Domain.objects.values_list("name", flat=True))

@@ -1,0 +1,19 @@
+from django.contrib import admin
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from tenants.audit.changes import AuditedChanges
+from tenants.models import Organisation
+
+
+class OrganisationAdmin(AuditedChanges):
+    fields = ("name", "slug", "keeps_excerpts")
+    list_display = ("name", "slug", "created_at", "console")
+    search_fields = ("name", "slug")
+
+    @admin.display()
+    def console(self, organisation: Organisation) -> str:
+        return format_html('<a href="{}">Open</a>', organisation.console_path)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Organisation | None = None) -> bool:
+        return False  # deleting the row would leave its event files behind

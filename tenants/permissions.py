@@ -1,0 +1,55 @@
+"""Who may do what in a tenant. Nothing else decides it."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from tenants.accounts.models import User
+from tenants.models import Membership, Organisation, Role
+
+
+class Permission(Enum):
+    VIEW = auto()
+    READ_EXCERPTS = auto()
+    TRIAGE = auto()
+    MANAGE = auto()
+
+
+GRANTS = {
+    Role.VIEWER: {Permission.VIEW},
+    Role.ANALYST: {Permission.VIEW, Permission.READ_EXCERPTS, Permission.TRIAGE},
+    Role.OWNER: set(Permission),
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    organisation: Organisation
+    role: Role | None
+    is_operator: bool
+
+    def allows(self, permission: Permission) -> bool:
+        return self.is_operator or (self.role is not None and permission in GRANTS[self.role])
+
+
+def resolve_access(user: User, slug: str) -> Access | None:
+    """None both for an organisation that does not exist and for one that is not the user's."""
+    organisation = organisations_of(user).filter(slug=slug).first()
+    if organisation is None:
+        return None
+    membership = Membership.across_tenants.filter(organisation=organisation, user=user).first()
+    return Access(organisation, Role(membership.role) if membership else None, user.is_superuser)
+
+
+def organisations_of(user: User) -> QuerySet[Organisation]:
+    if user.is_superuser:
+        return Organisation.objects.all()
+    joined = Membership.across_tenants.filter(user=user).values("organisation")
+    return Organisation.objects.filter(pk__in=joined)
+
+
+def can(request: HttpRequest, permission: Permission) -> bool:
+    access: Access | None = getattr(request, "access", None)
+    return access is not None and access.allows(permission)

@@ -1,0 +1,67 @@
+from typing import cast
+
+from django.contrib.auth import login
+from django.contrib.auth.forms import AuthenticationForm
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from core.sites import main_site
+from tenants import invitations
+from tenants.accounts.forms import NewUserForm
+from tenants.accounts.models import User
+from tenants.audit.trail import audit
+from tenants.models import Membership
+from tenants.permissions import organisations_of
+from tenants.scope import scope
+
+
+def organisations(request: HttpRequest) -> HttpResponse:
+    user = cast(User, request.user)
+    page = Paginator(organisations_of(user), 60).get_page(request.GET.get("page"))
+    roles = dict(Membership.across_tenants.filter(user=user).values_list("organisation", "role"))
+    context = {
+        **main_site.each_context(request),
+        "title": "Your organisations",
+        "page": page,
+        "organisations": [(each, roles.get(each.pk, "operator")) for each in page],
+    }
+    return render(request, "tenants/organisations.html", context)
+
+
+@transaction.atomic
+def accept_invitation(request: HttpRequest, token: str) -> HttpResponse:
+    """Only the POST spends the link, so a mail scanner that opens it does no harm."""
+    invitation = invitations.lock_invitation(token)
+    if invitation is None:
+        return render(request, "tenants/spent_link.html", status=404)
+
+    form = _account_form(request, invitation.email)
+    if form.is_valid():
+        user = form.save() if isinstance(form, NewUserForm) else form.get_user()
+        login(request, user)
+        with scope(invitation.organisation):
+            invitations.accept(invitation, user)
+            audit("invitation.accepted", request=request, role=invitation.role)
+        return redirect(invitation.organisation.console_path)
+    context = {
+        "title": f"Join {invitation.organisation}",
+        "introduction": f"You are invited as {invitation.role}.",
+        "form": form,
+        "submit": "Accept invitation",
+    }
+    return render(request, "tenants/account_form.html", context)
+
+
+def _account_form(request: HttpRequest, email: str) -> NewUserForm | AuthenticationForm:
+    """The link never sets the password of an account that exists: its holder logs in."""
+    data = request.POST if request.method == "POST" else None
+    form: NewUserForm | AuthenticationForm
+    if User.objects.filter(email=email).exists():
+        form, field = AuthenticationForm(request, data), "username"
+    else:
+        form, field = NewUserForm(data), "email"
+    form.initial[field] = email
+    form.fields[field].disabled = True
+    return form
