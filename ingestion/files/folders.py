@@ -1,0 +1,78 @@
+"""Where a message was filed, from its folder's name or its Takeout labels."""
+
+import csv
+import re
+import tomllib
+import unicodedata
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ingestion.parsing.headers import decode_words
+
+_GMAIL_HEADER = re.compile(rb"^(?:X-Gmail-Labels|X-GM-THRID):", re.IGNORECASE | re.MULTILINE)
+_RECEIVED = re.compile(rb"^Received:|^\r?$", re.IGNORECASE | re.MULTILINE)
+_MBOX_ENDINGS = re.compile(r"(?:\.(?:mbox|mbx|sbd|imapmbox|txt))+$", re.IGNORECASE)
+_LABEL_PRIORITY = ("chats", "drafts", "spam", "trash", "inbox", "sent")
+_TRANSPARENT = {"[gmail]", "[google mail]"}
+
+
+class Filing(NamedTuple):
+    folder: str | None
+    labels: tuple[str, ...] = ()
+    in_sent: bool = False
+
+    @property
+    def is_left_out(self) -> bool:
+        """Drafts and Gmail's chats were never sent or received as mail."""
+        return self.folder == "drafts" or (self.folder == "chats" and bool(self.labels))
+
+
+def plain_name(name: str) -> str:
+    return _MBOX_ENDINGS.sub("", name) or name
+
+
+@lru_cache(maxsize=10_000)
+def standard_folder(name: str) -> str | None:
+    """Such as "sent" for "Gesendet", ".Sent" or "_sent_mail"; None for the user's own folders."""
+    return _standard_names().get(_comparable(plain_name(name)))
+
+
+@lru_cache(maxsize=10_000)
+def filing_in_folder(path: tuple[str, ...]) -> Filing:
+    """`path` starts below the mailbox. Only its first name can be a standard folder."""
+    names = [plain_name(name) for name in path]
+    if names and names[0].startswith("."):
+        names[:1] = filter(None, names[0].split("."))  # Maildir++ writes `.Sent.2024`
+    names = [name for name in names if name.lower() not in _TRANSPARENT]
+    if len(names) == 2 and names[0] == "INBOX" and standard_folder(names[1]):
+        del names[0]  # some IMAP servers keep every folder under INBOX
+    if not names:
+        return Filing(None)
+    standard = standard_folder(names[0])
+    return Filing("/".join([standard or names[0], *names[1:]]), in_sent=standard == "sent")
+
+
+def filing_by_labels(header: str) -> Filing:
+    text = " ".join(decode_words(header[:10_000], set()).split())
+    labels = tuple(filter(None, (label.strip() for label in next(csv.reader([text]), []))))
+    standard = {standard_folder(label) for label in labels}
+    folder = next((name for name in _LABEL_PRIORITY if name in standard), "archive")
+    return Filing(folder, labels, "sent" in standard)
+
+
+def has_gmail_headers(content: bytes, *, above_received: bool) -> bool:
+    """A sender can write these headers too, but not above the first Received."""
+    head = content[:65536].removeprefix(b"\xef\xbb\xbf")
+    end = _RECEIVED.search(head) if above_received else re.search(rb"\n\r?\n", head)
+    return _GMAIL_HEADER.search(head, 0, end.start() if end else len(head)) is not None
+
+
+def _comparable(name: str) -> str:
+    return " ".join(re.split(r"[\s._-]+", unicodedata.normalize("NFC", name).casefold())).strip()
+
+
+@cache
+def _standard_names() -> dict[str, str]:
+    listed = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+    return {_comparable(name): folder for folder, names in listed.items() for name in names}

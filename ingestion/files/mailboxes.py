@@ -1,0 +1,187 @@
+"""Works out whose mail each folder holds, from a survey of the paths and a sample of headers."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import chain, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from ingestion.files.folders import (
+    Filing,
+    filing_by_labels,
+    filing_in_folder,
+    plain_name,
+    standard_folder,
+)
+from ingestion.files.walk import MAILDIR, Folder, Found, Walk
+from ingestion.parsing.addresses import parse_addresses
+from ingestion.parsing.headers import Headers, read_headers
+
+SAMPLE_PER_FOLDER = 200
+
+_ADDRESS_IN_NAME = re.compile(r"\w[\w.+'=-]*@(?:[a-z0-9-]+\.)+[a-z]{2,}(?![a-z])", re.IGNORECASE)
+_NAMES_OF_NOBODY = {MAILDIR, "maildir", ".maildir", "mail", "takeout", "local folders", "mbox"}
+_WRAPS_STANDARD_FOLDERS = {"[gmail]", "[google mail]"}
+
+
+class Mailbox(NamedTuple):
+    name: str
+    because: str
+    root: Folder  # the folders below this one are its own
+
+    def filing(self, folder: Folder) -> Filing:
+        below = folder[len(self.root) :]
+        if below == (MAILDIR,):
+            return Filing("inbox")
+        return filing_in_folder(tuple(name for name in below if name != MAILDIR))
+
+
+@dataclass
+class _Sample:
+    given: Folder
+    messages: int = 0
+    delivered_to: Counter[str] = field(default_factory=Counter)
+    senders: Counter[str] = field(default_factory=Counter)
+    labelled_sent: Counter[str] = field(default_factory=Counter)
+
+    def add(self, found: Found) -> None:
+        headers = read_headers(found.message.content)
+        filing = filing_by_labels(headers.first("x-gmail-labels") if found.is_takeout else "")
+        if filing.is_left_out:
+            return
+        self.messages += 1
+        sender = _address(headers, "from")
+        self.senders.update(sender)
+        if filing.in_sent:
+            self.labelled_sent.update(sender)
+        else:
+            self.delivered_to.update(_address(headers, "delivered-to"))
+
+
+def survey(
+    paths: list[Path], mailbox: str | None, on_progress: Callable[[int], None] = lambda done: None
+) -> dict[Folder, Mailbox]:
+    """The mailbox of every folder that holds mail. A given `mailbox` names them all."""
+    samples: dict[Folder, _Sample] = {}
+    walk = Walk(paths, lambda f: f not in samples or samples[f].messages < SAMPLE_PER_FOLDER)
+    for found in walk:
+        if isinstance(found, Found):
+            samples.setdefault(found.folder, _Sample(found.given)).add(found)
+        on_progress(walk.bytes_read)
+
+    by_source: dict[Folder, dict[Folder, _Sample]] = defaultdict(dict)
+    for folder, sample in samples.items():
+        by_source[sample.given[:-1]][folder] = sample  # `a/*` is read like `a`
+    chosen: dict[Folder, Mailbox] = {}
+    for source_samples in by_source.values():
+        chosen |= _choose(source_samples, mailbox)
+    return chosen
+
+
+def _choose(samples: dict[Folder, _Sample], named: str | None) -> dict[Folder, Mailbox]:
+    groups: dict[Folder, dict[Folder, _Sample]] = defaultdict(dict)
+    for folder, root in _roots(samples, is_one_mailbox=named is not None).items():
+        groups[root][folder] = samples[folder]
+
+    mailboxes: dict[Folder, Mailbox] = {}
+    for root in sorted(groups, key=len):
+        group = groups[root]
+        given = next(iter(group.values())).given
+        # The folders above what the user gave can name one mailbox, but not several.
+        top = _below_home(root) if len(groups) == 1 else len(given) - 1
+        usual = _usual_address(root, group)
+        if named:
+            mailboxes[root] = Mailbox(named, "given with --mailbox", root)
+        elif address := _address_in(root[top:], usual):
+            mailboxes[root] = Mailbox(address, "the address in its path", root)
+        elif usual:
+            mailboxes[root] = usual
+        else:
+            mailboxes[root] = mailboxes.get(root[:-1]) or Mailbox(
+                _owner_name(root), "the folder's name", root
+            )
+    return {folder: mailboxes[root] for root, group in groups.items() for folder in group}
+
+
+def _roots(samples: dict[Folder, _Sample], *, is_one_mailbox: bool) -> dict[Folder, Folder]:
+    """For each folder, the start of its path that stands for a user."""
+    anchors = {
+        root
+        for folder, sample in samples.items()
+        if (root := _above_standard(folder, sample.given))
+    }
+    # Without such a sign, users sit beside those that have one, or where the paths first part.
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*samples, strict=False))))
+    user_depth = max(min(map(len, anchors), default=0), shared + (not is_one_mailbox))
+    roots = {}
+    for folder, sample in samples.items():
+        starts = [folder[:end] for end in range(1, len(folder) + 1)]
+        anchored = (start for start in starts if start in anchors)
+        addressed = (start for start in starts[len(sample.given) - 1 :] if _address_in(start[-1:]))
+        roots[folder] = next(chain(anchored, addressed), folder[:user_depth])
+    return roots
+
+
+def _above_standard(folder: Folder, given: Folder) -> Folder | None:
+    """What stands above "Inbox", "Sent" and the like is a user."""
+    for index in range(min(len(given), len(folder)) - 1, len(folder)):
+        name = folder[index]
+        if name == MAILDIR:
+            is_subfolder = folder[index - 1].startswith(".") and folder[index - 1] != ".maildir"
+            return folder[: index - 1 if is_subfolder else index]
+        is_standard = standard_folder(name) not in (None, "chats")
+        if is_standard or plain_name(name).lower() in _WRAPS_STANDARD_FOLDERS:
+            return folder[:index]
+    return None
+
+
+def _usual_address(root: Folder, group: dict[Folder, _Sample]) -> Mailbox | None:
+    delivered_to: Counter[str] = Counter()
+    sent_by: Counter[str] = Counter()
+    received = 0
+    for folder, sample in group.items():
+        if Mailbox("", "", root).filing(folder).in_sent:
+            sent_by += sample.senders
+        else:
+            sent_by += sample.labelled_sent
+            delivered_to += sample.delivered_to
+            received += sample.messages - sample.labelled_sent.total()
+    # Where the provider writes no Delivered-To, the few that turn up belong to mailing lists.
+    for counts, out_of, because in (
+        (delivered_to, received, "the usual Delivered-To"),
+        (sent_by, sent_by.total(), "the usual sender of its sent mail"),
+    ):
+        for address, count in counts.most_common(1):
+            if 2 * count >= counts.total() and 4 * count >= out_of:
+                return Mailbox(address, because, root)
+    return None
+
+
+def _address_in(names: Iterable[str], usual: Mailbox | None = None) -> str | None:
+    for name in reversed(list(names)):
+        if found := _ADDRESS_IN_NAME.search(plain_name(name)):
+            address = found[0].lower()
+            # In `export-ann@example.com`, only the mail can tell where the address starts.
+            if usual and address.endswith((f"-{usual.name}", f"_{usual.name}")):
+                return usual.name
+            return address
+    return None
+
+
+def _owner_name(root: Folder) -> str:
+    names = [name for name in root if name.lower() not in _NAMES_OF_NOBODY]
+    return plain_name(names[-1]) if names else "mail"
+
+
+def _below_home(root: Folder) -> int:
+    """A home folder may be named after the operator's own address."""
+    home = Path.home().parts[1:]
+    return len(home) if root[: len(home)] == home else 0
+
+
+def _address(headers: Headers, name: str) -> list[str]:
+    return [each.address for each in parse_addresses(headers.first(name), set()) if each.address][
+        :1
+    ]

@@ -1,0 +1,90 @@
+"""Splits an mbox into messages without ever holding more than one of them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ingestion.parsing import limits
+
+# Not every program escapes "From " in a body, so the line must look like an envelope
+# (a date, a dash or a lone address) and a header must follow it.
+_FROM_LINE = (
+    rb"From (?:-[ \t]*|MAILER-DAEMON *|[^\s@]*@\S* *"
+    rb"|[^\n]{0,300}?(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|\d{4}-\d\d-\d\d)[^\n]{0,20}?\d:\d\d[^\n]{0,60}?)"
+    rb"\r{0,2}\n"
+)
+_SEPARATOR = re.compile(
+    rb"\n(?:\xef\xbb\xbf)?(" + _FROM_LINE + rb")(?=(?:\r?\n)?[!-9;-~]{1,100} ?:|>From )"
+)
+_LONGEST_SEPARATOR = 600
+_ESCAPED_FROM = re.compile(rb"\n>(>*From )")
+
+
+class RawMessage(NamedTuple):
+    content: bytes
+    full_size: int | None = None  # set when `content` is only the start
+    from_line: bytes = b""
+
+
+class _Collector:
+    """Keeps a message whole up to the size limit, and only its headers beyond it."""
+
+    def __init__(self, from_line: bytes = b"") -> None:
+        self.from_line = from_line
+        self._pieces: list[bytes] = []
+        self._size = 0
+
+    def add(self, piece: bytes) -> None:
+        if self._size <= limits.MESSAGE_BYTES:
+            self._pieces.append(piece)
+        self._size += len(piece)
+
+    def finish(self) -> RawMessage:
+        pieces, self._pieces = self._pieces, []
+        if self._size <= limits.MESSAGE_BYTES:
+            return RawMessage(b"".join(pieces), None, self.from_line)
+        head = b""
+        while pieces and len(head) < limits.HEADER_BYTES:
+            head += pieces.pop(0)
+        return RawMessage(head[: limits.HEADER_BYTES], self._size, self.from_line)
+
+
+def read_whole(chunks: Iterable[bytes]) -> RawMessage:
+    collector = _Collector()
+    for chunk in chunks:
+        collector.add(chunk)
+    return collector.finish()
+
+
+def split_mbox(chunks: Iterable[bytes]) -> Iterator[RawMessage]:
+    """`chunks` must begin with a "From " line. A message cut off by damage is not yielded."""
+    pending, collector = b"", None
+    for chunk in chunks:
+        pending += chunk
+        if collector is None:
+            from_line, newline, rest = pending.partition(b"\n")
+            if not newline:
+                continue
+            pending, collector = rest, _Collector(from_line)
+        position = 0
+        for separator in _SEPARATOR.finditer(pending):
+            collector.add(pending[position : separator.start() + 1])
+            yield _unescaped(collector.finish())
+            position, collector = separator.end(), _Collector(separator[1].rstrip())
+        # The tail may be the start of a separator.
+        safe_end = max(position, len(pending) - _LONGEST_SEPARATOR)
+        collector.add(pending[position:safe_end])
+        pending = pending[safe_end:]
+    if collector is not None:
+        collector.add(pending)
+        yield _unescaped(collector.finish())
+
+
+def _unescaped(message: RawMessage) -> RawMessage:
+    """Without the mbox's own additions: the ">" before "From ", and the closing blank line."""
+    content = message.content
+    if b">From " in content:
+        content = _ESCAPED_FROM.sub(rb"\n\1", content)
+    if content.endswith((b"\n\n", b"\r\n\r\n")):
+        content = content[: -2 if content.endswith(b"\r\n") else -1]
+    return message._replace(content=content)

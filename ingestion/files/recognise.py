@@ -1,0 +1,80 @@
+"""Tells mail from other files by their first bytes, however an editor saved them."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from ingestion.files.streams import Stream
+
+HEAD_BYTES = 64 * 1024
+
+_BLANK_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
+_HEADER = re.compile(rb"(?:[!-9;-~]{1,100}[ \t]*:|>From )")
+_MAIL_HEADER = re.compile(
+    rb"(?:\A|[\r\n])(from|to|cc|subject|date|received|message-id|mime-version|content-type"
+    rb"|return-path|delivered-to|x-gm-thrid)[ \t]*:",
+    re.IGNORECASE,
+)
+_BLANK_LINE = re.compile(rb"\n\r?\n|\r\r(?!\n)")
+_EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")
+_OTHER_FORMATS = {
+    b"!BDN": "an Outlook .pst or .ost file, which Mailward cannot read; export mbox or .eml",
+    b"\xd0\xcf\x11\xe0": "an Outlook .msg or Office file, which Mailward cannot read; save as .eml",
+    b"7z\xbc\xaf": "a 7-Zip archive, which Mailward cannot read; repack it as zip or tar",
+    b"Rar!": "a RAR archive, which Mailward cannot read; repack it as zip or tar",
+    b"\x28\xb5\x2f\xfd": "zstd-compressed, which Mailward cannot read; use gzip or xz",
+    b"// <!-- <mdb:mork": "a Thunderbird index, not mail",
+}
+
+
+class Format(Enum):
+    MESSAGE = auto()
+    MBOX = auto()
+
+
+def recognise(stream: Stream, name: str) -> tuple[Format | None, Stream]:
+    """The format, and the stream made ready to be read as that."""
+    if stream.peek(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        stream = Stream(_from_utf16(stream))
+    head = stream.peek(HEAD_BYTES)
+    if (length := _EMLX_LENGTH.match(head)) and _is_message(head[length.end() :], name):
+        stream.read(length.end())  # Apple Mail: a length, the message, then its own settings
+        return Format.MESSAGE, Stream(stream.take(int(length[1])))
+
+    blank = _BLANK_START.match(head)
+    start = blank.end() if blank else 0
+    if head.startswith(b"From ", start) and not _HEADER.match(head, start):
+        after_envelope = re.split(rb"[\r\n]+", head[start:], maxsplit=1)[-1]
+        if not _is_message(after_envelope, ".eml"):
+            return None, stream
+        stream.read(start)
+        if b"\n" not in head[start : start + 4096]:
+            stream = Stream(chunk.replace(b"\r", b"\n") for chunk in stream)
+        return Format.MBOX, stream
+    return Format.MESSAGE if _is_message(head[start:], name) else None, stream
+
+
+def why_not_mail(head: bytes) -> str:
+    if not head.strip():
+        return "it is empty"
+    for magic, description in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            return f"it is {description}"
+    return "it is not mail: it does not begin with mail headers"
+
+
+def _is_message(head: bytes, name: str) -> bool:
+    if not _HEADER.match(head):
+        return False
+    block = _BLANK_LINE.split(head, maxsplit=1)[0]
+    known = {header.lower() for header in _MAIL_HEADER.findall(block)}
+    # One such line could be anyone's notes, unless the name or the layout says mail.
+    is_likely = name.lower().endswith(".eml") or b"content-type" in known or b"received" in known
+    return len(known) >= (1 if is_likely else 2)
+
+
+def _from_utf16(stream: Stream) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8
+    for text in codecs.iterdecode(stream, "utf-16", "replace"):
+        yield text.encode()

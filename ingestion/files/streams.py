@@ -1,0 +1,78 @@
+"""A forward-only byte stream that hands over everything it could read before it reports damage."""
+
+import lzma
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+CHUNK_BYTES = 256 * 1024
+
+
+class Unreadable(Exception):
+    """The rest of an input cannot be read. The message says why, in plain words."""
+
+
+class Stream:
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._buffer = bytearray()
+        self._position = 0
+        self.damage: Unreadable | None = None
+
+    def peek(self, size: int) -> bytes:
+        while len(self._buffer) < size and self.damage is None:
+            try:
+                chunk = next(self._chunks, None)
+            except Unreadable as damage:
+                self.damage = damage
+                break
+            if chunk is None:
+                break
+            self._buffer += chunk
+        return bytes(self._buffer[:size])
+
+    def read(self, size: int, /) -> bytes:
+        data = self.peek(size)
+        if not data and size and self.damage:
+            raise self.damage
+        del self._buffer[:size]
+        self._position += len(data)
+        return data
+
+    def __iter__(self) -> Iterator[bytes]:
+        while chunk := self.read(CHUNK_BYTES):
+            yield chunk
+
+    def take(self, size: int) -> Iterator[bytes]:
+        """Exactly the next `size` bytes."""
+        while size > 0:
+            chunk = self.read(min(size, CHUNK_BYTES))
+            if not chunk:
+                raise Unreadable("it is truncated")
+            size -= len(chunk)
+            yield chunk
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, position: int, whence: int = os.SEEK_SET, /) -> int:
+        if position < self._position:
+            raise Unreadable("it is damaged")
+        for _ in self.take(position - self._position):
+            pass
+        return self._position
+
+
+def chunks_of(file: IO[bytes], *more_errors: type[Exception]) -> Iterator[bytes]:
+    # One read at a time: a buffered read would drop what it had when it met the damage.
+    read = getattr(file, "read1", file.read)
+    damage: tuple[type[Exception], ...] = (OSError, zlib.error, lzma.LZMAError, *more_errors)
+    try:
+        while chunk := read(CHUNK_BYTES):
+            yield chunk
+    except EOFError as error:
+        raise Unreadable("it is truncated") from error
+    except damage as error:
+        reason = getattr(error, "strerror", None) or f"it is damaged ({error})"
+        raise Unreadable(reason) from error

@@ -1,0 +1,214 @@
+"""Finds every message under some paths, in the same order each time."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from ingestion.files import archives
+from ingestion.files.folders import has_gmail_headers
+from ingestion.files.mbox import RawMessage, read_whole, split_mbox
+from ingestion.files.recognise import HEAD_BYTES, Format, recognise, why_not_mail
+from ingestion.files.streams import Stream, Unreadable, chunks_of
+from ingestion.parsing.charsets import storable
+
+Folder = tuple[str, ...]
+
+MAILDIR = "\0maildir"  # stands for `cur` and `new` at the end of a folder's path
+_ARCHIVE_ENDING = re.compile(r"\.(?:zip|tar|gz|xz|bz2|tgz|txz|tbz2?)$", re.IGNORECASE)
+_OFFICE_FILE = re.compile(
+    rb"PK\x03\x04.{26}(?:\[Content_Types\]\.xml|mimetype|_rels/|docProps/)", re.DOTALL
+)
+_TAKEOUT_FROM_LINE = re.compile(rb"From \d+@xxx\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    where: str
+    folder: Folder  # from the file system's root, through any archives
+    given: Folder  # the path that the user gave, which leads here
+    message: RawMessage
+    modified: float | None
+    is_takeout: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    where: str
+    reason: str
+    is_failure: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    where: str
+    names: Folder
+    given: Folder
+    modified: float | None
+    expansion: archives.Expansion
+    layers: int = 0
+
+    def unpacked(self) -> "_Place":
+        name = _ARCHIVE_ENDING.sub("", self.names[-1]) or self.names[-1]
+        return replace(self, names=(*self.names[:-1], name), layers=self.layers + 1)
+
+    def holding(self, member: archives.Member) -> "_Place":
+        name = storable(member.name).replace("\\", "/")
+        inner = tuple(part for part in name.split("/") if part not in ("", "."))
+        return replace(
+            self,
+            where=f"{self.where}/{'/'.join(inner)}",
+            names=self.names + inner,
+            modified=member.modified or self.modified,
+        )
+
+
+class Walk:
+    """Iterate for each `Found` and `Skipped`. `wants` lets a survey pass over most of a folder."""
+
+    def __init__(
+        self, paths: Iterable[Path], wants: Callable[[Folder], bool] = lambda folder: True
+    ) -> None:
+        self._paths = list(paths)
+        self._wants = wants
+        self._finished_bytes = 0
+        self._open_file: IO[bytes] | None = None
+
+    @property
+    def bytes_read(self) -> int:
+        return self._finished_bytes + (self._open_file.tell() if self._open_file else 0)
+
+    def __iter__(self) -> Iterator[Found | Skipped]:
+        for given in self._paths:
+            given_names = _names(given)
+            for path in files_under(given):
+                yield from [path] if isinstance(path, Skipped) else self._file(path, given_names)
+
+    def _file(self, path: str, given: Folder) -> Iterator[Found | Skipped]:
+        where = storable(path)
+        try:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+                status = os.fstat(file.fileno())
+                expansion = archives.Expansion(status.st_size)
+                place = _Place(where, _names(path), given, status.st_mtime, expansion)
+                self._open_file = file
+                yield from self._content(Stream(chunks_of(file)), place, file)
+                self._finished_bytes += status.st_size
+        except Unreadable as damage:
+            yield Skipped(where, f"could not be read to its end: {damage}", is_failure=True)
+        except OSError as error:
+            yield Skipped(where, f"could not be opened: {error.strerror}", is_failure=True)
+        finally:
+            self._open_file = None
+
+    def _content(
+        self, stream: Stream, place: _Place, file: IO[bytes] | None = None
+    ) -> Iterator[Found | Skipped]:
+        head = stream.peek(512)
+        if place.layers > archives.MOST_LAYERS:
+            raise Unreadable(f"archives are nested past the limit of {archives.MOST_LAYERS} layers")
+        if chunks := archives.decompressed(stream):
+            yield from self._content(Stream(place.expansion.count(chunks)), place.unpacked())
+        elif archives.is_tar(head):
+            yield from self._members(archives.tar_members(stream), place.unpacked())
+        elif archives.is_zip(head) and not _OFFICE_FILE.match(head):
+            members = (
+                member._replace(chunks=place.expansion.count(member.chunks))
+                for member in archives.zip_members(stream, file)
+            )
+            yield from self._members(members, place.unpacked())
+        else:
+            yield from self._mail(stream, place)
+
+    def _members(
+        self, members: Iterator[archives.Member], archive: _Place
+    ) -> Iterator[Found | Skipped]:
+        """A damaged member costs only itself, unless the damage is the archive's own."""
+        failure: Skipped | None = None
+        for member in members:
+            if failure:
+                yield failure
+            place, failure = archive.holding(member), None
+            try:
+                yield from self._content(Stream(member.chunks), place)
+            except Unreadable as damage:
+                if place.expansion.is_exceeded:
+                    raise
+                failure = Skipped(place.where, f"could not be read to its end: {damage}", True)
+        if failure:
+            yield failure
+
+    def _mail(self, stream: Stream, place: _Place) -> Iterator[Found | Skipped]:
+        kind, stream = recognise(stream, place.names[-1])
+        if kind is None:
+            if stream.damage:
+                raise stream.damage
+            yield Skipped(place.where, why_not_mail(stream.peek(HEAD_BYTES)))
+        elif kind is Format.MBOX:
+            yield from self._mbox(stream, place)
+        elif self._wants(folder := _folder(place.names[:-1])):
+            message = read_whole(stream)
+            is_takeout = has_gmail_headers(message.content, above_received=True)
+            yield Found(place.where, folder, place.given, message, place.modified, is_takeout)
+
+    def _mbox(self, stream: Stream, place: _Place) -> Iterator[Found]:
+        head = stream.peek(HEAD_BYTES)
+        is_takeout = bool(_TAKEOUT_FROM_LINE.match(head)) or has_gmail_headers(
+            head, above_received=False
+        )
+        folder = _folder(
+            place.names[:-1] if _is_one_saved_message(place.names, head) else place.names
+        )
+        for number, message in enumerate(split_mbox(stream), 1):
+            if not self._wants(folder):
+                return
+            where = f"{place.where}, message {number}"
+            yield Found(where, folder, place.given, message, place.modified, is_takeout)
+
+
+def files_under(given: Path) -> Iterator[str | Skipped]:
+    """Sorted, through links, and each folder once. Plain strings, as there may be millions."""
+    seen: set[tuple[int, int]] = set()
+
+    def descend(path: str) -> Iterator[str | Skipped]:
+        try:
+            status = os.stat(path)  # noqa: PTH116
+            if stat.S_ISREG(status.st_mode):
+                yield path
+            elif not stat.S_ISDIR(status.st_mode):
+                yield Skipped(storable(path), "it is not a regular file")
+            elif (status.st_dev, status.st_ino) not in seen:
+                seen.add((status.st_dev, status.st_ino))
+                for name in sorted(os.listdir(path)):  # noqa: PTH208
+                    yield from descend(f"{path}/{name}")
+        except OSError as error:
+            yield Skipped(storable(path), f"could not be opened: {error.strerror}", True)
+
+    return descend(str(given))
+
+
+def _names(path: Path | str) -> Folder:
+    return tuple(filter(None, storable(os.path.abspath(path)).split("/")))  # noqa: PTH100
+
+
+def _folder(names: Folder) -> Folder:
+    if names[-1:] in (("cur",), ("new",)):
+        return (*names[:-1], MAILDIR)
+    # Apple Mail keeps a folder's messages somewhere inside `Name.mbox`.
+    for end in range(len(names), 0, -1):
+        if names[end - 1].lower().endswith(".mbox"):
+            is_apple = names[end:] in ((), ("mbox",)) or names[-1] == "Messages"
+            return names[:end] if is_apple else names
+    return names
+
+
+def _is_one_saved_message(names: Folder, head: bytes) -> bool:
+    """Some programs leave the envelope line on top of a single message."""
+    name = names[-1].lower()
+    if name.endswith((".eml", ".msg")) or names[-2:-1] in (("cur",), ("new",)):
+        return True
+    is_numbered = name[0].isdigit() and not name.endswith((".mbox", ".mbx"))
+    return is_numbered and len(list(split_mbox([head]))) == 1

@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from core.errors import UserError
+from ingestion.sync.mail_import import import_mail
+from ingestion.sync.signals import import_finished
+from ingestion.sync.terminal import skipped_lines, summary, terminal_watcher
+from tenants.commands import TenantCommand
+
+
+class Command(TenantCommand):
+    help = "Import .eml files, mbox, Maildir or folders of messages, also inside archives."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+        parser.add_argument("--mailbox", metavar="ADDRESS", help="whose mail all of it is")
+        parser.add_argument(
+            "--trust",
+            metavar="google|microsoft|AUTHSERV-ID",
+            help="whose Authentication-Results to believe",
+        )
+        parser.add_argument("--replace", action="store_true", help="read stored messages again")
+        parser.add_argument("--no-detect", action="store_true", help="do not run the rules now")
+        parser.add_argument("--json", action="store_true", help="print the counts as JSON")
+
+    def handle_tenant(self, paths: list[Path], **options: Any) -> None:
+        with terminal_watcher() as watcher:
+            report = import_mail(
+                paths,
+                mailbox=options["mailbox"],
+                trust=options["trust"],
+                replace=options["replace"],
+                watcher=watcher,
+            )
+        job = report.job
+        for line in skipped_lines(report):
+            self.stderr.write(line, style_func=str)
+        if options["json"]:
+            self.stdout.write(json.dumps(report.counts | {"mailboxes": list(job.mailboxes)}))
+        elif job.found:
+            self.stdout.write(summary(report))
+        if job.stored and not options["no_detect"]:
+            import_finished.send(sender=self)
+        if job.error:
+            raise UserError(f"Nothing was imported from {job.source}. {job.error}")
+        if job.failed:
+            raise UserError("Some input could not be read. All that could be read is stored.")

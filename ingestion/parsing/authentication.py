@@ -1,0 +1,160 @@
+"""SPF, DKIM and DMARC verdicts, from the one header that our own receiving system wrote."""
+
+import re
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any, NamedTuple
+
+from core.domains import registrable_domain, to_ascii
+from ingestion.parsing.addresses import domain_of
+from ingestion.parsing.headers import Headers, decode_words
+from ingestion.parsing.lexing import QUOTED, comment_end
+
+GOOGLE, MICROSOFT = "google", "microsoft"
+_SERVER_IDS = {GOOGLE: {"mx.google.com"}, MICROSOFT: {"", "mx.microsoft.com"}}
+
+_TOKEN = re.compile(rf'{QUOTED}|[^"(;]+|.', re.DOTALL)
+_PAIR = re.compile(rf'(?<!\S)([\w./-]++) ?= ?(?![\w.-]+\.\w+=)((?:{QUOTED}|[^\s"])*+)')
+_BRACKETED_IP = re.compile(r"[\[(](?:IPv6:)?([0-9a-fA-F:.]{7,45})[\])]")
+_SEAL = re.compile(r"\b([id])=\s*([\w.-]{1,253})")
+_NO_VERDICT = {"temperror"}
+
+
+class Result(NamedTuple):
+    method: str
+    verdict: str
+    properties: dict[str, str]
+
+    def domain(self, *names: str) -> str | None:
+        for name in names:
+            if (value := self.properties.get(name)) and value != "none":
+                return to_ascii(domain_of(value.strip('"<>')))[:253] or None
+        return None
+
+
+def parse_results(value: str) -> tuple[str, list[Result]]:
+    """The authserv-id (empty in Microsoft's form) and each part's first `method=result`."""
+    parts, position = [""], 0
+    while token := _TOKEN.match(value, position):
+        position = token.end()
+        if token[0] == ";":
+            parts.append("")
+        elif token[0] == "(":
+            position = comment_end(value, token.start())
+            parts[-1] += " "
+        else:
+            parts[-1] += token[0]
+    parts = [" ".join(part.lower().split()) for part in parts]
+    server = "" if "=" in parts[0] else parts.pop(0).partition(" ")[0].strip('"')
+    results = []
+    for part in parts:
+        if _PAIR.match(part):
+            (method, verdict), *properties = _PAIR.findall(part)
+            results.append(Result(method.partition("/")[0], verdict[:40], dict(properties[::-1])))
+    return server, results
+
+
+def trusted_results(values: list[str], trust: str | None) -> list[Result] | None:
+    """The topmost header that fits. Those below it may be the sender's, so none is merged."""
+    if trust is None:
+        return None
+    for value in values:
+        # Exchange encodes the whole header when the sender put non-ASCII text in it.
+        value = decode_words(value, set()) if value.startswith("=?") else value
+        server, results = parse_results(value[:20_000])
+        if server in _SERVER_IDS.get(trust, {trust}):
+            return results
+    return None
+
+
+def verdicts(results: list[Result] | None, from_domain: str | None) -> dict[str, Any]:
+    first = {result.method: result for result in reversed(results or [])}
+    spf, dmarc, compauth = first.get("spf"), first.get("dmarc"), first.get("compauth")
+    signatures = [
+        {"result": result.verdict, "domain": result.domain("header.d", "header.i")}
+        for result in results or []
+        if result.method == "dkim"
+    ]
+    spf_domain = spf.domain("smtp.mailfrom", "smtp.helo") if spf else None
+    passed = [each["domain"] for each in signatures if each["result"] == "pass"]
+    dkim = "pass" if passed else signatures[0]["result"] if signatures else None
+    if spf and spf.verdict == "pass":
+        passed.append(spf_domain)
+    vouching = list(dict.fromkeys(registrable_domain(domain) for domain in passed if domain))
+    return {
+        "spf": spf and spf.verdict,
+        "spf_domain": spf_domain,
+        "dkim": dkim,
+        "dkim_signatures": signatures,
+        "dmarc": dmarc and dmarc.verdict,
+        "compauth": compauth and compauth.verdict,
+        "compauth_reason": compauth and compauth.properties.get("reason"),
+        "arc": first["arc"].verdict if "arc" in first else None,
+        "vouching_domains": vouching,
+        "authenticated": _is_authenticated(first, vouching, from_domain),
+    }
+
+
+def _is_authenticated(
+    first: dict[str, Result], vouching: list[str], from_domain: str | None
+) -> bool | None:
+    """Whether From's own domain vouched for the message. None if the header cannot tell."""
+    if from_domain is None:
+        return None
+    claimed = registrable_domain(from_domain)
+    if dmarc := first.get("dmarc"):
+        if dmarc.verdict == "fail":
+            return False
+        judged = registrable_domain(dmarc.domain("header.from") or from_domain)
+        if dmarc.verdict in ("pass", "bestguesspass") and judged == claimed:
+            return True
+    if claimed in vouching:
+        return True
+    if "compauth" in first and first["compauth"].verdict == "fail":
+        return False
+    # A server that checks only DKIM cannot say that SPF would not have passed.
+    if "spf" not in first or any(result.verdict in _NO_VERDICT for result in first.values()):
+        return None
+    return False
+
+
+def provider_evidence(headers: Headers, trust: str | None) -> dict[str, Any]:
+    """What else the receiving system said. Exchange's headers count only on Exchange's mail."""
+    report: dict[str, str] = {}
+    origin = None
+    if trust == MICROSOFT:
+        pairs = headers.first("x-forefront-antispam-report")[:2000].split(";")
+        report = {key.strip(): value for key, _, value in (pair.partition(":") for pair in pairs)}
+        origin = headers.first("x-ms-exchange-organization-authas").lower()[:40] or None
+    return {
+        "provider_origin": origin,
+        "provider_category": report.get("CAT") or None,
+        "provider_filtering": report.get("SFV") or None,
+        "client_ip": _valid_ip(report.get("CIP", "")) or _connecting_ip(headers, trust),
+    }
+
+
+def arc_sealer(headers: Headers) -> str | None:
+    """The domain of the newest seal."""
+    seals = [dict(_SEAL.findall(seal)) for seal in headers.all("arc-seal")]
+    numbered = [seal for seal in seals if seal.get("i", "").isdecimal() and "d" in seal]
+    return max(numbered, key=lambda seal: int(seal["i"]))["d"].lower() if numbered else None
+
+
+def _connecting_ip(headers: Headers, trust: str | None) -> str | None:
+    if trust is None:
+        return None
+    servers = _SERVER_IDS.get(trust, {trust})
+    for received in headers.all("received"):
+        sender, _, receiver = " ".join(received.split()).partition(" by ")
+        ips = _BRACKETED_IP.findall(sender)  # the sender's own HELO comes before the real one
+        if ips and receiver.partition(" ")[0].lower() in servers and (ip := _valid_ip(ips[-1])):
+            return ip
+    return None
+
+
+def _valid_ip(text: str) -> str | None:
+    with suppress(ValueError):
+        if text and not (ip := ip_address(text)).is_loopback and text != "255.255.255.255":
+            return str(ip)
+    return None

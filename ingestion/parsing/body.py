@@ -1,0 +1,99 @@
+"""The columns that come from a message's body. The body itself is not kept."""
+
+from itertools import chain
+from typing import Any
+
+from ingestion.parsing import charsets, limits, sensitive
+from ingestion.parsing.attachments import describe_attachment
+from ingestion.parsing.defects import Defect
+from ingestion.parsing.html import Anchor, read_html
+from ingestion.parsing.links import anchors_in_text, describe_links
+from ingestion.parsing.mime import Part
+from ingestion.parsing.new_text import new_text
+from ingestion.parsing.wording import find_phrases
+
+EXCERPT_CHARACTERS = 1_000
+MOST_FINDINGS = 100
+
+
+def body_columns(
+    parts: list[Part], subject: str, hashing_key: bytes, defects: set[Defect]
+) -> dict[str, Any]:
+    visible, anchors = _read_text([p for p in parts if not p.in_attached_message], defects)
+    _, attached_anchors = _read_text([p for p in parts if p.in_attached_message], defects)
+    text = new_text(visible[: 2 * limits.SCANNED_CHARACTERS])
+    if len(text) > limits.SCANNED_CHARACTERS:
+        defects.add(Defect.TEXT_TOO_LONG)
+        text = text[: limits.SCANNED_CHARACTERS]
+
+    placed = chain(
+        (
+            (anchor, "quote" if _is_quoted(anchor, text) else "text")
+            for anchor in dict.fromkeys(anchors)
+        ),
+        ((anchor, "attached_message") for anchor in attached_anchors),
+    )
+    links = describe_links(placed, defects)
+    attachments = [describe_attachment(part) for part in parts if not part.is_body]
+    return {
+        "attachments": attachments,
+        "attachment_names": [each["name"] or "" for each in attachments if not each["inline"]],
+        "links": links,
+        "link_domains": sorted({link["domain"] for link in links if link["domain"]}),
+        "has_calendar": any(part.content_type == "text/calendar" for part in parts),
+        **_text_columns(text, subject, hashing_key),
+    }
+
+
+def _read_text(parts: list[Part], defects: set[Defect]) -> tuple[str, list[Anchor]]:
+    """The HTML's text where there is any: it is what people see, and the two may differ."""
+    plain: list[str] = []
+    from_html: list[str] = []
+    anchors: list[Anchor] = []
+    budget = limits.TEXT_BYTES
+    for part in filter(lambda part: part.is_readable, parts):
+        if len(part.content) > budget:
+            defects.add(Defect.TEXT_TOO_LONG)
+        text = charsets.decode(part.content[:budget], part.charset, defects)
+        budget -= min(budget, len(part.content))
+        if part.content_type == "text/html":
+            text, found = read_html(text, defects)
+            anchors += found
+            from_html.append(text)
+        else:
+            plain.append(text)
+    for text in (*plain, *from_html):
+        anchors += anchors_in_text(text)
+    return "\n".join(from_html if any(from_html) else plain), anchors
+
+
+def _is_quoted(anchor: Anchor, new: str) -> bool:
+    """A picture has no words to look for, so it counts as new."""
+    words = anchor.url.removeprefix("http://") if anchor.text is None else anchor.text
+    return words not in new
+
+
+def _text_columns(text: str, subject: str, hashing_key: bytes) -> dict[str, Any]:
+    findings = sensitive.find_sensitive(text)
+    distinct = list({(each.kind, each.value): each for each in findings}.values())[:MOST_FINDINGS]
+    phrases = find_phrases(f"{subject}\n{text}")
+    signals = {phrase.signal for phrase in phrases}
+    if any(finding.kind == "password" for finding in findings):
+        signals.add("password_given")
+    return {
+        "text_length": len(text),
+        "signals": sorted(signals),
+        "phrases": [phrase._asdict() for phrase in phrases],
+        "has_phone_number": sensitive.has_phone_number(text),
+        "sensitive": [
+            {
+                "kind": finding.kind,
+                "masked": finding.masked,
+                "hash": sensitive.account_hash(finding.value, hashing_key)
+                if finding.kind in sensitive.BANK_ACCOUNT_KINDS
+                else None,
+            }
+            for finding in distinct
+        ],
+        "excerpt": sensitive.mask(text, findings)[:EXCERPT_CHARACTERS],
+    }

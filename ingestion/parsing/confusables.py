@@ -1,0 +1,50 @@
+"""Makes texts that look alike compare equal, after Unicode's TS 39."""
+
+import unicodedata
+from functools import cache
+
+# Lower-case letters that pass for Latin ones, though Unicode pairs them with small capitals.
+_CLOSE_ENOUGH = dict(zip("вкмнтпьӏεικτηρυνχωøłđħŧı", "bkmhtnbleiktnpuvxwoldhti", strict=True))
+
+
+class _Skeletons(dict[int, str]):
+    """A `str.translate` table that works out each character when it first meets it."""
+
+    def __missing__(self, code: int) -> str:
+        self[code] = "".join(map(_skeleton, unicodedata.normalize("NFKD", chr(code))))
+        return self[code]
+
+
+_SKELETONS = _Skeletons()
+
+
+def fold(text: str) -> str:
+    """Lower case, with no accents or invisible characters, and look-alike letters as ASCII."""
+    return text.lower() if text.isascii() else text.translate(_SKELETONS)
+
+
+def fold_shapes(text: str) -> str:
+    """`fold`, and also the ASCII that passes for other ASCII: rn and m, 0 and o, 1, I and l."""
+    folded = fold(text).replace("rn", "m").replace("vv", "w")
+    return folded.translate(str.maketrans("01i|", "olll"))
+
+
+def _skeleton(character: str) -> str:
+    lower = character.lower()
+    if lower.isascii():
+        return lower
+    if unicodedata.category(character) in ("Mn", "Me", "Cf") or character in "\u115f\u1160\u3164":
+        return ""
+    if close := _CLOSE_ENOUGH.get(lower):
+        return close
+    for look_alike in _unicode_confusables().get(lower, ()):
+        if look_alike["c"].isascii():
+            return look_alike["c"].lower()
+    return lower
+
+
+@cache
+def _unicode_confusables() -> dict[str, list[dict[str, str]]]:
+    from confusable_homoglyphs.confusables import confusables_data  # a megabyte of JSON
+
+    return dict(confusables_data)

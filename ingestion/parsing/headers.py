@@ -1,0 +1,150 @@
+"""A message's own headers, kept raw until their structure has been read.
+
+Decoding first would let an encoded display name smuggle in an address, and the MIME libraries
+either decode first or are too slow.
+"""
+
+import binascii
+import codecs
+import re
+from contextlib import suppress
+
+from ingestion.parsing import charsets, limits
+from ingestion.parsing.defects import Defect
+
+ENCODED_WORD = r"=\?([^?\s]{1,40})\?([BbQq])\?([^?]*)\?="
+
+_ENCODED_WORD = re.compile(ENCODED_WORD)
+_FIELD = re.compile(r"^([!-9;-~]+)[ \t]*:[ \t]*(.*(?:\n[ \t].*)*)", re.MULTILINE)
+_STRAY_LINE = re.compile(rb"\n(?![ \t]|[!-9;-~]+[ \t]*:|\Z)")
+_CHARSET = re.compile(rb'charset="?([\w.:-]{2,40})', re.IGNORECASE)
+_BINARY_PART = re.compile(rb"\ncontent-transfer-encoding:\s*binary", re.IGNORECASE)
+
+
+def normalise(raw: bytes, defects: set[Defect]) -> bytes:
+    """The same bytes however the message was saved: no BOM, no mbox line, LF line ends."""
+    if raw.startswith(codecs.BOM_UTF8):
+        defects.add(Defect.BYTE_ORDER_MARK)
+        raw = raw[len(codecs.BOM_UTF8) :]
+    if b"\r" in raw:
+        start = raw[:4096]
+        if start.count(b"\r") > 1 and b"\n" not in start:
+            defects.add(Defect.CR_LINE_ENDS)
+            raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        elif b"\0" in raw and _BINARY_PART.search(raw):
+            # Line ends inside an unencoded file are its content, so only the headers change.
+            head, blank_line, body = raw.partition(b"\r\n\r\n")
+            raw = (head + blank_line).replace(b"\r\n", b"\n") + body
+        else:
+            raw = raw.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n")
+    raw = raw.lstrip(b"\n \t")
+    if raw.startswith((b"From ", b">From ")) and not re.match(rb"From\s+:", raw):
+        raw = raw.partition(b"\n")[2]
+    return raw
+
+
+class Headers:
+    def __init__(self, raw: bytes, defects: set[Defect]) -> None:
+        """`raw` is a whole message, as `normalise` returns it."""
+        self.defects = defects
+        self.end = _end_of_headers(raw, defects)
+        self._values: dict[str, list[str]] = {}
+        for name, value in _FIELD.findall(self._decode(raw)):
+            self._values.setdefault(name.lower(), []).append(value)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def all(self, name: str) -> list[str]:
+        """Unfolded, topmost first, with encoded words left as they are."""
+        return [value.replace("\n", "").strip() for value in self._values.get(name, ())]
+
+    def first(self, name: str) -> str:
+        values = self._values.get(name)
+        return values[0].replace("\n", "").strip() if values else ""
+
+    def text(self, name: str) -> str | None:
+        """A header of free text, decoded."""
+        if name not in self._values:
+            return None
+        return self.cut(decode_words(self.first(name), self.defects).strip())
+
+    def cut(self, value: str) -> str:
+        if len(value) > limits.FIELD_CHARACTERS:
+            self.defects.add(Defect.HEADER_TOO_LARGE)
+        return value[: limits.FIELD_CHARACTERS]
+
+    def _decode(self, raw: bytes) -> str:
+        block = raw[: self.end]
+        if block.isascii():
+            if b"\x1b$" in block:  # ISO-2022-JP is 7-bit, and is sent unencoded
+                return charsets.decode(block, "iso-2022-jp", self.defects)
+            return charsets.storable(block.decode())
+        self.defects.add(Defect.RAW_8BIT_HEADER)
+        lines = block.split(b"\n")
+        legacy = {line for line in lines if not _is_utf8(line)}
+        charset = legacy_charset(b"\n".join(sorted(legacy)), raw) if legacy else "utf-8"
+        decoded = (ln.decode(charset if ln in legacy else "utf-8", "replace") for ln in lines)
+        return charsets.storable("\n".join(decoded))
+
+
+def read_headers(raw: bytes) -> Headers:
+    """For a look at a message before it is parsed."""
+    return Headers(normalise(raw[: limits.HEADER_BYTES], set()), set())
+
+
+def legacy_charset(sample: bytes, raw: bytes) -> str:
+    """The charset of unlabelled header text: the one that the body declares, else a guess."""
+    for label in _CHARSET.findall(raw, 0, 200_000):
+        codec = charsets.codec_for(label.decode())
+        if codec and not codec.startswith(("utf", "iso2022")):
+            return codec
+    body_lines = raw[:20_000].split(b"\n")
+    more = [line for line in body_lines if not _is_utf8(line) and line not in sample]
+    return charsets.guess_charset(b"\n".join([sample[:20_000], *more]))
+
+
+def decode_words(value: str, defects: set[Defect]) -> str:
+    """RFC 2047, also where words touch other text or split a character between them."""
+    if "=?" not in value:
+        return value
+    pieces: list[str] = []
+    pending, pending_charset, position = b"", "", 0
+    for word in _ENCODED_WORD.finditer(value):
+        gap, position = value[position : word.start()], word.end()
+        charset = word[1].partition("*")[0].lower()
+        adjacent = bool(pending_charset) and not gap.strip()
+        if not (adjacent and charset == pending_charset):
+            pieces += charsets.decode(pending, pending_charset, defects), "" if adjacent else gap
+            pending = b""
+        pending += _word_bytes(word[2], word[3].encode(), defects)
+        pending_charset = charset
+    pieces += charsets.decode(pending, pending_charset, defects), value[position:]
+    return "".join(pieces)
+
+
+def _word_bytes(encoding: str, text: bytes, defects: set[Defect]) -> bytes:
+    if encoding in "Qq":
+        return binascii.a2b_qp(text, header=True)
+    with suppress(binascii.Error):
+        return binascii.a2b_base64(text + b"==")
+    defects.add(Defect.BROKEN_ENCODING)
+    return text
+
+
+def _end_of_headers(raw: bytes, defects: set[Defect]) -> int:
+    blank_line = raw.find(b"\n\n", 0, limits.HEADER_BYTES)
+    end = blank_line if blank_line >= 0 else min(len(raw), limits.HEADER_BYTES)
+    if end == limits.HEADER_BYTES:
+        defects.add(Defect.HEADER_TOO_LARGE)
+    if _STRAY_LINE.search(raw, 0, end):
+        defects.add(Defect.MALFORMED_HEADER)
+    return end
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,22 @@
+"""The comments and quoted strings that structured headers share."""
+
+import re
+
+QUOTED = r'"(?:[^"\\]|\\.){0,4000}+"'
+
+_ESCAPED = re.compile(r"\\(.)")
+_IN_COMMENT = re.compile(r"\\.|[()]")
+
+
+def comment_end(value: str, start: int) -> int:
+    """Just past the bracket that closes the one at `start`. Comments nest."""
+    depth = 0
+    for mark in _IN_COMMENT.finditer(value, start):
+        depth += {"(": 1, ")": -1}.get(mark[0], 0)
+        if depth == 0:
+            return mark.end()
+    return len(value)
+
+
+def unescape(text: str) -> str:
+    return _ESCAPED.sub(r"\1", text) if "\\" in text else text

@@ -1,0 +1,96 @@
+"""Links as a browser would read them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from ada_url import URL
+
+from core.domains import has_known_suffix, is_ip_address, registrable_domain
+from ingestion.parsing import limits
+from ingestion.parsing.defects import Defect
+from ingestion.parsing.html import Anchor
+from ingestion.parsing.wrappers import is_opaque, unwrap
+
+_SCHEMES = {"http:", "https:", "ftp:", "file:", "javascript:", "data:"}
+_IN_TEXT = re.compile(r"(?:[hH][tT][tT][pP][sS]?://|www\.(?<![\w@/.]www\.))[^\s<>\"]+")
+_DOMAIN_AS_TEXT = re.compile(r"[^\s/@:.]+(?:\.[^\s/@:.]+)+(?::\d+)?(?:/\S*)?")
+# These are top-level domains too, but `report.zip` is far more often a file.
+_FILE_ENDINGS = (".zip", ".mov", ".py", ".sh", ".md", ".so", ".one", ".rs", ".cc", ".ps")
+_BRACKETS = {")": "(", "]": "[", "}": "{"}
+
+
+def anchors_in_text(text: str) -> Iterator[Anchor]:
+    for found in _IN_TEXT.findall(text):
+        url = _without_punctuation(found[: 4 * limits.FIELD_CHARACTERS])
+        yield Anchor(f"http://{url}" if url.startswith("www.") else url, None)
+
+
+def describe_links(
+    anchors: Iterable[tuple[Anchor, str]], defects: set[Defect]
+) -> list[dict[str, Any]]:
+    """One record for each distinct target and text. Each anchor comes with where it was found."""
+    links: dict[tuple[str, str | None], dict[str, Any]] = {}
+    targets: set[str] = set()
+    for anchor, found_in in anchors:
+        target = _describe_target(anchor.url[: 4 * limits.FIELD_CHARACTERS])
+        # A text part repeats the links of its HTML twin, without their visible text.
+        if target is None or (anchor.text is None and target["url"] in targets):
+            continue
+        if len(links) == limits.LINKS:
+            defects.add(Defect.TOO_MANY_LINKS)
+            break
+        text = anchor.text[:200] if anchor.text else None
+        link = target | {"text": text, "text_domain": _domain_shown(text), "found_in": found_in}
+        links.setdefault((target["url"], text), link)
+        targets.add(target["url"])
+    return list(links.values())
+
+
+@lru_cache(maxsize=2_000)
+def _describe_target(raw_url: str) -> dict[str, Any] | None:
+    try:
+        url = URL(raw_url)
+    except ValueError:
+        return None
+    if url.protocol not in _SCHEMES:
+        return None
+    target, wrapper = unwrap(url)
+    host = target.hostname.rstrip(".")
+    return {
+        "url": target.href[: limits.FIELD_CHARACTERS if host else 100],
+        "host": host or None,
+        "domain": registrable_domain(host) or None,
+        "wrapper": wrapper,
+        "wrapped_url": raw_url[: limits.FIELD_CHARACTERS] if wrapper else None,
+        "opaque": is_opaque(target),
+        "has_userinfo": bool(target.username or target.password),
+    }
+
+
+def _domain_shown(text: str | None) -> str | None:
+    """The domain that a link's text claims, if the text is itself a URL or a domain."""
+    if text is None:
+        return None
+    if not text.lower().startswith(("http://", "https://")):
+        if not _DOMAIN_AS_TEXT.fullmatch(text) or text.lower().endswith(_FILE_ENDINGS):
+            return None
+        if is_ip_address(text) and text.count(".") != 3:
+            return None  # a version or a price
+        text = f"http://{text}"
+    target = _describe_target(text.split()[0])
+    host = target and target["host"]
+    if target and host and (has_known_suffix(host) or is_ip_address(host)):
+        return str(target["domain"])
+    return None
+
+
+def _without_punctuation(url: str) -> str:
+    """Drop what ends the sentence, but keep a bracket that the URL itself opened."""
+    while True:
+        url = url.rstrip(".,;:!?'*»”’")
+        opener = _BRACKETS.get(url[-1:])
+        if opener is None or url.count(opener) >= url.count(url[-1]):
+            return url
+        url = url[:-1]

@@ -1,0 +1,41 @@
+"""What the sender wrote this time: the text without the history that it quotes."""
+
+import re
+
+_FROM = "From|От|Von|De|Da|Van|Od|Från|Fra|Kimden|发件人|寄件者|差出人|보낸 사람"
+_NEXT_FIELD = (
+    "Sent|Date|To|Отправлено|Дата|Кому|Gesendet|Datum|An|Envoyé|À|Enviado(?: el)?|Enviada em|Para"
+    "|Inviato|Verzonden|Wysłano|Skickat|Sendt|发送时间|收件人|送信日時|보낸 날짜"
+)
+_BANNERS = (
+    "original message|forwarded (?:message|by)|ursprüngliche nachricht|message d'origine"
+    "|mensaje original|исходное сообщение|пересылаемое сообщение|пересланное сообщение"
+)
+# Everything after one of these lines is history.
+_HISTORY_STARTS = re.compile(
+    rf"""\n[ \t]{{0,20}}+(?:
+        [-_]{{2,80}}+[ ]?(?i:{_BANNERS.replace(" ", "[ ]")})
+        | Begin[ ]forwarded[ ]message:
+        | \*?(?:{_FROM.replace(" ", "[ ]")})[ ]?[:：].{{0,300}}+\n(?:.{{0,300}}+\n)?
+          [ \t]{{0,20}}+\*?(?:{_NEXT_FIELD.replace(" ", "[ ]")})[ ]?[:：]
+    )""",
+    re.VERBOSE,
+)
+_ATTRIBUTION = re.compile(
+    r"\n(?=(?:On|Am|Le|El|Il|Op|Em) |\d|\w\w, \d)[^\n]{5,200}?(?:\n[^\n]{0,200}?)?"
+    r"(?:wrote|schrieb[^\n]{0,100}|a écrit ?|escribió|ha scritto|schreef[^\n]{0,100}|escreveu"
+    r"|пишет|писал(?:а|\(а\))?|@[\w.-]{1,100}>):[ \t]*(?=\n|\Z)"
+)
+
+
+def new_text(text: str) -> str:
+    text = "\n" + text.replace("\r\n", "\n").replace("\r", "\n")
+    if history := _HISTORY_STARTS.search(text):
+        text = text[: history.start()]
+    if attribution := _ATTRIBUTION.search(text):
+        # With ">" marks the answer may follow the quotation; without them nothing tells them apart.
+        rest = text[attribution.end() :]
+        text = text[: attribution.start()] + (rest if rest.lstrip().startswith(">") else "")
+    lines = (line.strip() for line in text.split("\n"))
+    kept = "\n".join(line for line in lines if not line.startswith(">") or line[:6] == ">From ")
+    return re.sub(r"\n{3,}", "\n\n", kept).strip("\n_")

@@ -1,0 +1,35 @@
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from ingestion.people.models import Person
+from tenants.admin import TenantAdmin
+from tenants.audit.trail import audit
+from tenants.permissions import Permission
+
+
+class PersonAdmin(TenantAdmin):
+    add_needs = change_needs = delete_needs = Permission.MANAGE
+    list_display = ("email", "name", "department", "title", "vip")
+    list_filter = ("vip", "department")
+    search_fields = ("email", "name", "title")
+    actions = ("mark_vip", "unmark_vip")
+    empty_hint = (
+        "The name rule and the department filter need to know your staff. "
+        "Add them here, or an operator can import a CSV:"
+    )
+    empty_command = "import_people"
+
+    @admin.action(description="Mark as VIP", permissions=["change"])
+    def mark_vip(self, request: HttpRequest, people: QuerySet[Person]) -> None:
+        self._set_vip(request, people, vip=True)
+
+    @admin.action(description="Mark as not VIP", permissions=["change"])
+    def unmark_vip(self, request: HttpRequest, people: QuerySet[Person]) -> None:
+        self._set_vip(request, people, vip=False)
+
+    def _set_vip(self, request: HttpRequest, people: QuerySet[Person], *, vip: bool) -> None:
+        emails = list(people.values_list("email", flat=True))
+        people.update(vip=vip)
+        audit("person.changed", request=request, target=", ".join(emails), vip=vip)
+        self.message_user(request, f"Updated {len(emails)}.")

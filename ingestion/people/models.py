@@ -1,0 +1,39 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+
+from tenants.models import TenantModel
+
+
+class Person(TenantModel):
+    """Someone on the organisation's staff. Not a user of Mailward."""
+
+    email = models.EmailField()
+    name = models.CharField(max_length=200, blank=True)
+    department = models.CharField(max_length=200, blank=True)
+    title = models.CharField(max_length=200, blank=True)
+    vip = models.BooleanField("VIP", default=False, help_text="Someone worth impersonating.")
+    aliases = ArrayField(
+        models.EmailField(),
+        default=list,
+        blank=True,
+        help_text="Their other addresses, separated by commas.",
+    )
+
+    class Meta:
+        verbose_name_plural = "people"
+        ordering = ["email"]
+        constraints = [
+            models.UniqueConstraint(
+                "organisation",
+                "email",
+                name="person_unique",
+                violation_error_message="Someone already has that address.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name or self.email
+
+    def clean(self) -> None:
+        self.email = self.email.lower()
+        self.aliases = sorted({alias.lower() for alias in self.aliases})

@@ -1,0 +1,62 @@
+"""Merges small files into large ones in time order, beside writers and readers."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from core.locks import advisory_lock
+from ingestion.store import duck
+from ingestion.store.files import listed_files, path_of, scan, write_file
+from ingestion.store.models import EventFile
+from ingestion.store.tables import TABLES, Table
+from ingestion.store.writing import lock_store
+from tenants.scope import current_tenant
+
+RUN_ROWS = 1_000_000
+RUN_BYTES = 128 * 2**20
+MOST_INPUTS = 500
+
+
+def compact(min_files: int = 4) -> None:
+    """Merge until nothing is worth it. If another process is at it, leave it to that one."""
+    with advisory_lock(f"compaction {current_tenant().pk}", wait=False) as held:
+        if not held:
+            return
+        for table in TABLES.values():
+            while inputs := choose_inputs(list(listed_files().filter(table=table.name)), min_files):
+                merge(table, inputs)
+
+
+def choose_inputs(files: list[EventFile], min_files: int) -> list[EventFile]:
+    """Small files that are neighbours in time, so that the runs overlap little."""
+    small = [file for file in files if 2 * file.rows < RUN_ROWS and 2 * file.size < RUN_BYTES]
+    # Rewriting a large file to absorb a few rows would cost more than it saves.
+    small.sort(key=lambda file: file.rows)
+    rest = sum(file.rows for file in small)
+    while small and small[-1].rows > 2 * (rest := rest - small[-1].rows):
+        small.pop()
+    if len(small) < max(2, min_files):
+        return []
+
+    chosen, rows, size = [], 0, 0
+    for file in sorted(small, key=lambda file: file.latest)[:MOST_INPUTS]:
+        rows, size = rows + file.rows, size + file.size
+        if rows > RUN_ROWS or size > RUN_BYTES:
+            break
+        chosen.append(file)
+    return chosen
+
+
+def merge(table: Table, inputs: list[EventFile]) -> bool:
+    """Swap `inputs` for one file. Gives up if any of them was replaced in the meantime."""
+    with duck.connect() as connection:
+        merged = write_file(connection, table, f"FROM {scan(table, inputs)}")
+    assert merged is not None
+    with transaction.atomic():
+        lock_store()
+        still_listed = listed_files().filter(pk__in=[file.pk for file in inputs])
+        if still_listed.count() == len(inputs):
+            still_listed.update(replaced_at=timezone.now())
+            merged.save()
+            return True
+    path_of(merged).unlink()
+    return False

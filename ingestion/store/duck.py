@@ -1,0 +1,52 @@
+"""In-memory DuckDB connections that download nothing and stay within their memory."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+    Connection = DuckDBPyConnection
+
+
+def literal(text: object) -> str:
+    """For the few places, such as a view, where DuckDB takes no parameters."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def configuration() -> dict[str, str]:
+    return {
+        "autoinstall_known_extensions": "false",
+        "autoload_known_extensions": "false",
+        "python_enable_replacements": "false",
+        "enable_external_file_cache": "false",  # the operating system caches them for all of us
+        "memory_limit": f"{settings.QUERY_MEMORY_MB}MiB",
+        # More threads than this would share out the memory too thinly.
+        "threads": str(max(1, min(os.cpu_count() or 1, settings.QUERY_MEMORY_MB // 150))),
+    }
+
+
+def spill_root() -> Path:
+    return Path(settings.DATA_DIR) / "run" / "spill"
+
+
+@contextmanager
+def connect() -> Iterator["Connection"]:
+    import duckdb  # 80 MB, which most processes never need
+
+    spill_root().mkdir(parents=True, exist_ok=True)
+    spill = spill_root() / uuid.uuid4().hex
+    connection = duckdb.connect(config={**configuration(), "temp_directory": str(spill)})
+    try:
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        yield connection
+    finally:
+        connection.close()
+        shutil.rmtree(spill, ignore_errors=True)

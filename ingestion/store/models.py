@@ -1,0 +1,45 @@
+from django.db import models
+
+from tenants.models import TenantModel
+
+
+class Batch(TenantModel):
+    """One write. Writes take turns, so a tenant's batch ids rise in the order of commit."""
+
+    table = models.CharField(max_length=20)
+    rows = models.PositiveIntegerField()
+    earliest = models.DateTimeField()
+    written_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["organisation", "-id"], name="batch_newest")]
+
+    def __str__(self) -> str:
+        return f"{self.rows} {self.table}"
+
+
+class EventFile(TenantModel):
+    """An immutable Parquet file. A file that has no row here is garbage."""
+
+    table = models.CharField(max_length=20)
+    name = models.CharField(max_length=64, unique=True)
+    format_version = models.PositiveSmallIntegerField()
+    rows = models.PositiveIntegerField()
+    size = models.PositiveBigIntegerField()
+    earliest = models.DateTimeField()
+    latest = models.DateTimeField()
+    written_at = models.DateTimeField(auto_now_add=True)
+    # A replaced file stays on disk for a while, because queries may still be reading it.
+    replaced_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["organisation", "table"],
+                condition=models.Q(replaced_at=None),
+                name="event_file_listed",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name

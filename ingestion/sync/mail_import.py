@@ -1,0 +1,186 @@
+"""Imports mail from files as a resumable job."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from core.errors import UserError
+from ingestion.files.mailboxes import Mailbox, survey
+from ingestion.files.rows import LeftOut, Options, Outcome, Placed, parse_all
+from ingestion.files.walk import Folder, Skipped, Walk, files_under
+from ingestion.parsing.charsets import storable
+from ingestion.parsing.defects import PAST_A_LIMIT
+from ingestion.parsing.message import PARSER_VERSION
+from ingestion.store.compaction import compact
+from ingestion.store.writing import Row, writing
+from ingestion.sync.jobs import running_job
+from ingestion.sync.models import Job, SkippedFile
+from tenants.audit.trail import audit
+from tenants.models import own_domains
+from tenants.scope import current_tenant
+
+BATCH_ROWS = 5_000
+BATCH_RECORDS = 150_000  # recipients, links and attachments, which is where the memory goes
+BATCH_SECONDS = 5
+FILES_BEFORE_COMPACTING = 40
+
+
+class Watcher:
+    """Told how an import is going. Override what you want to show."""
+
+    def surveying(self, share: float) -> None: ...
+
+    def chose(self, mailboxes: dict[str, str]) -> None: ...
+
+    def importing(self, share: float, messages: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Report:
+    job: Job
+    stored_earlier: int  # by the interrupted run that this one carried on
+
+    @property
+    def counts(self) -> dict[str, int]:
+        job = self.job
+        return {
+            "found": job.found,
+            "stored": job.stored - self.stored_earlier,
+            "duplicates": job.duplicates + self.stored_earlier,
+            "failed": job.failed,
+            "drafts": job.drafts,
+            "chats": job.chats,
+            "other_files": job.other_files,
+            "over_limit": job.over_limit,
+        }
+
+
+def import_mail(
+    paths: list[Path],
+    *,
+    mailbox: str | None = None,
+    trust: str | None = None,
+    replace: bool = False,
+    watcher: Watcher | None = None,
+) -> Report:
+    """Into the current tenant. Files that cannot be read are in the report, and stop nothing."""
+    watcher = watcher or Watcher()
+    require_paths(paths)
+    paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (a link's name counts)
+    mailbox = mailbox and (mailbox.strip().lower() if "@" in mailbox else mailbox.strip())
+    trust = trust and trust.strip().lower()
+    signature, total_bytes = _measure(paths, mailbox, trust, replace, PARSER_VERSION)
+    options = Options(trust, tuple(own_domains()), current_tenant().hashing_key)
+    source = storable(", ".join(path.name for path in paths[:5]) + (", …" if paths[5:] else ""))
+
+    with running_job(signature, source) as job:
+        report = Report(job, job.stored)
+        audit("mail.imported", target=source, job=job.pk)
+        mailboxes = survey(paths, mailbox, lambda done: watcher.surveying(done / total_bytes))
+        job.mailboxes = {each.name: each.because for each in mailboxes.values()}
+        watcher.chose(job.mailboxes)
+
+        walk = Walk(paths)
+        batch = _Batch(job, replace)
+        entries = islice(_placed(walk, mailboxes), job.cursor, None)
+        with closing(parse_all(entries, options)) as outcomes:
+            for outcome in outcomes:
+                batch.add(outcome)
+                job.progress = min(1, walk.bytes_read / total_bytes)
+                watcher.importing(job.progress, job.found + len(batch.rows))
+                if batch.is_full:
+                    batch.commit()
+                    compact(FILES_BEFORE_COMPACTING)
+                    batch = _Batch(job, replace)
+        batch.commit()
+        compact()
+        if not job.found:
+            job.error = "No mail was found." if job.other_files else "The folder is empty."
+    return report
+
+
+def require_paths(paths: list[Path]) -> None:
+    for path in paths:
+        if not os.path.exists(path):  # noqa: PTH110 (this one never raises)
+            raise UserError(f"There is no file or folder {storable(str(path))}.")
+
+
+@dataclass
+class _Batch:
+    job: Job
+    replace: bool
+    rows: list[Row] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    records: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def add(self, outcome: Outcome) -> None:
+        self.job.cursor += 1
+        if isinstance(outcome, Skipped):
+            self.skipped.append(outcome)
+            self.job.failed += outcome.is_failure
+            self.job.other_files += not outcome.is_failure
+        elif isinstance(outcome, LeftOut):
+            self.job.drafts += outcome.kind == "drafts"
+            self.job.chats += outcome.kind == "chats"
+        else:
+            self.rows.append(outcome)
+            self.job.over_limit += not PAST_A_LIMIT.isdisjoint(outcome["defects"])
+            self.records += _weight(outcome)
+
+    @property
+    def is_full(self) -> bool:
+        return (
+            len(self.rows) + len(self.skipped) >= BATCH_ROWS
+            or self.records >= BATCH_RECORDS
+            or time.monotonic() - self.started >= BATCH_SECONDS
+        )
+
+    def commit(self) -> None:
+        with writing() as writer:
+            stored = writer.add_emails(self.rows, replace=self.replace)
+            self.job.stored += stored
+            self.job.duplicates += len(self.rows) - stored
+            self.job.save()
+            SkippedFile.objects.bulk_create(
+                SkippedFile(job=self.job, path=s.where, reason=s.reason, is_failure=s.is_failure)
+                for s in self.skipped
+            )
+        self.rows.clear()
+
+
+def _weight(row: Row) -> int:
+    """In units of about 300 bytes of memory."""
+    links = sum(2 + len(link["url"]) // 150 for link in row.get("links", ()))
+    attachments = sum(2 + len(each["members"]) for each in row.get("attachments", ()))
+    return len(row["recipients"]) + links + attachments
+
+
+def _placed(walk: Walk, mailboxes: dict[Folder, Mailbox]) -> Iterator[Placed | Skipped]:
+    for entry in walk:
+        if isinstance(entry, Skipped):
+            yield entry
+        elif mailbox := mailboxes.get(entry.folder):
+            yield Placed(entry, mailbox.name, mailbox.filing(entry.folder))
+        else:
+            yield Skipped(entry.where, "it appeared during the import; import again", True)
+
+
+def _measure(paths: list[Path], *options: object) -> tuple[str, int]:
+    """A signature that changes with any file or option, and the bytes to read (at least 1)."""
+    digest = hashlib.sha256(ascii(options).encode())
+    total_bytes = 0
+    for path in paths:
+        for file in files_under(path):
+            digest.update(ascii(file).encode())
+            if isinstance(file, str):
+                with suppress(OSError):
+                    status = Path(file).stat()
+                    digest.update(f"{status.st_size} {status.st_mtime_ns}".encode())
+                    total_bytes += status.st_size
+    return digest.hexdigest(), max(1, total_bytes)

@@ -1,0 +1,53 @@
+from django.db import models
+
+from tenants.models import TenantModel
+
+
+class Job(TenantModel):
+    """One import. Its counts and cursor move in the same transaction as its rows."""
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        INTERRUPTED = "interrupted"
+        DONE = "done"
+        FAILED = "failed"
+
+    source = models.TextField()
+    # A hash of the files and the options: the same import again carries on at `cursor`.
+    signature = models.CharField(max_length=64, db_index=True)
+    cursor = models.PositiveBigIntegerField(default=0)
+    state = models.CharField(max_length=12, choices=State, default=State.RUNNING)
+    progress = models.FloatField(default=0)
+    error = models.TextField(blank=True)
+    mailboxes = models.JSONField(default=dict, help_text="Each name, and why it was chosen.")
+
+    stored = models.PositiveBigIntegerField(default=0)
+    duplicates = models.PositiveBigIntegerField(default=0)
+    failed = models.PositiveBigIntegerField(default=0)
+    drafts = models.PositiveBigIntegerField(default=0)
+    chats = models.PositiveBigIntegerField(default=0)
+    other_files = models.PositiveBigIntegerField("files that are not mail", default=0)
+    over_limit = models.PositiveBigIntegerField("read only in part", default=0)
+
+    started_at = models.DateTimeField("started", auto_now_add=True)
+    finished_at = models.DateTimeField("finished", null=True)
+
+    class Meta:
+        verbose_name = "import"
+
+    def __str__(self) -> str:
+        return f"Import {self.pk}"
+
+    @property
+    def found(self) -> int:
+        return self.stored + self.duplicates + self.failed + self.drafts + self.chats
+
+
+class SkippedFile(TenantModel):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="skipped_files")
+    path = models.TextField()
+    reason = models.TextField()
+    is_failure = models.BooleanField()
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
