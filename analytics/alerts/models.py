@@ -1,0 +1,71 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+
+from tenants.models import TenantModel
+
+
+class Severity(models.IntegerChoices):
+    LOW = 1
+    MEDIUM = 2
+    HIGH = 3
+    CRITICAL = 4
+
+
+class Alert(TenantModel):
+    """One campaign that one rule found. It grows with its evidence, and sums that up."""
+
+    class Status(models.TextChoices):
+        NEW = "new"
+        IN_PROGRESS = "in_progress", "In progress"
+        RESOLVED = "resolved"
+
+    rule = models.CharField(max_length=100)
+    campaign = models.CharField(max_length=64, help_text="A hash of what its events share.")
+    status = models.CharField(max_length=12, choices=Status, default=Status.NEW)
+    # Once someone has worked on an alert, a re-run of its rule takes nothing away from it.
+    triaged_at = models.DateTimeField(null=True)
+    raised_at = models.DateTimeField(auto_now_add=True)
+
+    severity = models.PositiveSmallIntegerField(choices=Severity)
+    title = models.TextField()
+    reasons = ArrayField(models.TextField())
+    people = ArrayField(models.TextField())
+    events = models.PositiveIntegerField("messages")
+    first_at = models.DateTimeField("first seen")
+    last_at = models.DateTimeField("last seen")
+
+    class Meta:
+        ordering = ["-severity", "-last_at", "-id"]
+        constraints = [
+            models.UniqueConstraint("organisation", "rule", "campaign", name="alert_unique")
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Evidence(TenantModel):
+    """An event on which a rule fired, with a copy of it that outlives the event."""
+
+    alert = models.ForeignKey(Alert, models.CASCADE, related_name="evidence")
+    rule = models.CharField(max_length=100)
+    rule_version = models.PositiveSmallIntegerField()
+    event_id = models.CharField(max_length=32)
+    occurred_at = models.DateTimeField()
+    severity = models.PositiveSmallIntegerField(choices=Severity)
+    title = models.TextField()
+    reasons = ArrayField(models.TextField())
+    people = ArrayField(models.TextField())
+    snapshot = models.JSONField()
+
+    class Meta:
+        ordering = ["occurred_at", "event_id"]
+        constraints = [
+            models.UniqueConstraint("organisation", "event_id", "rule", name="evidence_unique")
+        ]
+        indexes = [
+            models.Index(fields=["organisation", "rule", "occurred_at"], name="evidence_range")
+        ]
+
+    def __str__(self) -> str:
+        return self.event_id

@@ -1,0 +1,88 @@
+"""Brings a rule's alerts into line with what it found, so that a re-run adds nothing."""
+
+import hashlib
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+
+from analytics.alerts.models import Alert, Evidence, Severity
+
+FINDING_FIELDS = ["occurred_at", "severity", "title", "reasons", "people", "snapshot"]
+
+
+@transaction.atomic
+def record_hits(rule: str, version: int, hits: list[dict[str, Any]], since: datetime) -> int:
+    """`hits` are all that the rule finds from `since` on. Returns how many alerts are new."""
+    # Locked, so that an alert cannot be withdrawn while an analyst is taking it up.
+    alerts = {
+        alert.campaign: alert for alert in Alert.objects.select_for_update().filter(rule=rule)
+    }
+    alerts_before = len(alerts)
+    in_question = Q(occurred_at__gte=since) | Q(event_id__in=[hit["event_id"] for hit in hits])
+    known = {each.event_id: each for each in Evidence.objects.filter(in_question, rule=rule)}
+    triaged = {alert.pk for alert in alerts.values() if alert.triaged_at}
+
+    additions: dict[str, list[Evidence]] = defaultdict(list)
+    withdrawn = {key: each for key, each in known.items() if each.alert_id not in triaged}
+    for hit in hits:
+        campaign = hashlib.sha256(hit["campaign"].encode()).hexdigest()
+        found = _evidence(rule, version, hit)
+        earlier = known.get(found.event_id)
+        if earlier and (
+            earlier.alert_id in triaged or _is_same(earlier, found, alerts.get(campaign))
+        ):
+            withdrawn.pop(found.event_id, None)
+        else:
+            additions[campaign].append(found)
+
+    Evidence.objects.filter(pk__in=[each.pk for each in withdrawn.values()]).delete()
+    for campaign, evidence in additions.items():
+        alert = alerts.setdefault(campaign, Alert(rule=rule, campaign=campaign))
+        if alert.status == Alert.Status.RESOLVED:
+            alert.status = Alert.Status.NEW
+        _sum_up(alert, evidence)
+        for each in evidence:
+            each.alert = alert
+        Evidence.objects.bulk_create(evidence, batch_size=1_000)
+    shrunk = {each.alert_id for each in withdrawn.values()}
+    for campaign, alert in alerts.items():
+        if alert.pk in shrunk and campaign not in additions:
+            _sum_up(alert, [])
+    return len(alerts) - alerts_before
+
+
+def _evidence(rule: str, version: int, hit: dict[str, Any]) -> Evidence:
+    return Evidence(
+        rule=rule,
+        rule_version=version,
+        event_id=hit["event_id"],
+        occurred_at=hit["occurred_at"],
+        severity=Severity[hit["severity"].upper()],
+        title=hit["title"],
+        reasons=[reason for reason in hit["reasons"] if reason],
+        people=sorted(set(filter(None, hit["people"]))),
+        snapshot=hit["snapshot"],
+    )
+
+
+def _is_same(earlier: Evidence, found: Evidence, alert: Alert | None) -> bool:
+    unchanged = all(getattr(earlier, name) == getattr(found, name) for name in FINDING_FIELDS)
+    return unchanged and alert is not None and earlier.alert_id == alert.pk
+
+
+def _sum_up(alert: Alert, additions: list[Evidence]) -> None:
+    """An alert reads as its worst evidence does. With none left, it is withdrawn."""
+    evidence = [*(alert.evidence.defer("snapshot") if alert.pk else ()), *additions]
+    if not evidence:
+        alert.delete()
+        return
+    worst = min(evidence, key=lambda each: (-each.severity, each.occurred_at, each.event_id))
+    alert.severity, alert.title, alert.reasons = worst.severity, worst.title, worst.reasons
+    alert.people = sorted({person for each in evidence for person in each.people})
+    alert.events = len(evidence)
+    alert.first_at = min(each.occurred_at for each in evidence)
+    alert.last_at = max(each.occurred_at for each in evidence)
+    alert.save()

@@ -1,0 +1,120 @@
+"""Geometry for the SVG charts. Widths are percentages, so text keeps its size on any screen."""
+
+import math
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+from django.utils.dateformat import format as format_date
+
+MOST_BARS = 120
+MOST_DATE_LABELS = 7
+
+
+@dataclass(frozen=True)
+class Bucket:
+    first: date
+    last: date
+    label: str
+
+
+def timeline(
+    counts: Iterable[tuple[date, str, int]],
+    series: dict[str, str],
+    first: date,
+    last: date,
+    link: Callable[[date, date], str],
+    height: int = 200,
+) -> dict[str, Any]:
+    """Stacked bars from (day, series, count). `series` maps each key to its label."""
+    unit, buckets = _buckets(first, last)
+    starts = [bucket.first for bucket in buckets]
+    totals: dict[int, Counter[str]] = defaultdict(Counter)
+    outside = 0
+    for day, key, count in counts:
+        if first <= day <= last:
+            totals[bisect_right(starts, day) - 1][key] += count
+        else:
+            outside += count
+
+    ceiling = _round_up(max((each.total() for each in totals.values()), default=0))
+    slot = 100 / len(buckets)
+    width = min(0.76 * slot, 6)
+    bars = []
+    for index, bucket in enumerate(buckets):
+        if amounts := totals.get(index):
+            top, segments = float(height), []
+            for key in filter(amounts.get, series):
+                size = max(1.0, amounts[key] / ceiling * height)
+                top -= size
+                segments.append({"key": key, "y": f"{top:.1f}", "height": f"{size:.1f}"})
+            parts = (
+                f"{amounts[key]:,} {series[key].lower()}" for key in filter(amounts.get, series)
+            )
+            bars.append(
+                {
+                    "x": f"{(index + 0.5) * slot - width / 2:.3f}%",
+                    "segments": segments,
+                    "title": f"{bucket.label}: {', '.join(parts)}",
+                    "url": link(bucket.first, bucket.last),
+                }
+            )
+    step = math.ceil(len(buckets) / MOST_DATE_LABELS)
+    return {
+        "unit": unit,
+        "height": height,
+        "full_height": height + 24,
+        "bar_width": f"{width:.3f}%",
+        "bars": bars,
+        "grid": [
+            {"y": height - height * n // 4, "label": f"{ceiling * n // 4:,}"} for n in range(5)
+        ],
+        "dates": [
+            {"x": f"{(index + 0.5) * slot:.2f}%", "label": buckets[index].label}
+            for index in range(step // 2, len(buckets), step)
+        ],
+        "legend": {
+            key: label for key, label in series.items() if any(t[key] for t in totals.values())
+        },
+        "outside": outside,
+    }
+
+
+def ranking(rows: Iterable[tuple[str, int, str]]) -> list[dict[str, Any]]:
+    """Horizontal bars from (label, count, url), scaled to the largest."""
+    rows = list(rows)
+    largest = max((count for _, count, _ in rows), default=0) or 1
+    return [
+        {"label": label, "count": count, "url": url, "width": f"{100 * count / largest:.1f}%"}
+        for label, count, url in rows
+    ]
+
+
+def _buckets(first: date, last: date) -> tuple[str, list[Bucket]]:
+    """The finest unit that fits."""
+    days = (last - first).days + 1
+    start_of: Callable[[date], date]
+    if days <= MOST_BARS:
+        unit, pattern, start_of = "day", "j M", lambda day: day
+    elif days <= 7 * MOST_BARS:
+        unit, pattern, start_of = "week", "j M Y", lambda day: day - timedelta(day.weekday())
+    elif days <= 30 * MOST_BARS:
+        unit, pattern, start_of = "month", "M Y", lambda day: day.replace(day=1)
+    else:
+        unit, pattern, start_of = "year", "Y", lambda day: day.replace(month=1, day=1)
+    starts = sorted({max(first, start_of(first + timedelta(offset))) for offset in range(days)})
+    ends = [start - timedelta(1) for start in starts[1:]] + [last]
+    return unit, [
+        Bucket(start, end, format_date(start, pattern))
+        for start, end in zip(starts, ends, strict=True)
+    ]
+
+
+def _round_up(value: int) -> int:
+    """A top for the axis whose quarters are round numbers."""
+    magnitude: int = 10 ** max(0, len(str(value // 4)) - 2)
+    steps = (1, 2, 3, 4, 5, 8, 10, 15, 20, 25, 30, 40, 50, 60, 80, 100)
+    return next(4 * step * magnitude for step in steps if 4 * step * magnitude >= value)

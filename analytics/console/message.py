@@ -1,0 +1,66 @@
+import re
+from typing import Any
+
+from django.http import Http404, HttpRequest
+
+from analytics.alerts.models import Alert, Evidence
+from analytics.console.pages import DIRECTIONS, console_page
+from analytics.query.events import open_events
+from core.domains import to_unicode
+from core.hostile_text import reveal
+from ingestion.parsing.defects import Defect
+from ingestion.parsing.identity import id_hash
+from tenants.audit.trail import audit
+from tenants.permissions import Permission, can
+
+MOST_COPIES = 50
+THIS_MESSAGE = "id_hash = $id_hash AND id = $id"
+TIME_SOURCES = {
+    "provider": "from the provider",
+    "received": "from the last Received header",
+    "date": "from the sender's Date header",
+    "file": "from the file, as the message has no usable date",
+}
+
+
+@console_page("analytics/message.html", "Message")
+def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
+    if not re.fullmatch("[0-9a-f]{32}", email_id):
+        raise Http404
+    may_read = can(request, Permission.READ_EXCERPTS)
+    key: dict[str, Any] = {"id": email_id, "id_hash": id_hash(email_id)}
+    with open_events(excerpts=may_read) as events:
+        # The time first: with it, only one row group's wide columns have to be read.
+        times = events.column(f"SELECT received_at FROM emails WHERE {THIS_MESSAGE}", **key)
+        if not times:
+            raise Http404
+        key["at"] = times[0]
+        [email] = events.rows(f"FROM emails WHERE received_at = $at AND {THIS_MESSAGE}", **key)
+        copies = events.rows(
+            """
+            SELECT id, mailbox, folder, received_at FROM emails
+            WHERE fingerprint = $fingerprint AND id != $id ORDER BY mailbox, id LIMIT $most
+            """,
+            fingerprint=email["fingerprint"],
+            id=email_id,
+            most=MOST_COPIES,
+        )
+        excerpt_sql = "SELECT excerpt FROM excerpts WHERE received_at = $at AND email_id = $id"
+        excerpts = events.column(excerpt_sql, **key) if may_read else []
+
+    audit("message.viewed", request=request, target=email_id, excerpt=bool(excerpts))
+    evidence = Evidence.objects.filter(event_id=email_id)
+    from_domain = email["from_domain"] or ""
+    return {
+        "title": reveal(email["subject"] or "") or "(no subject)",
+        "email": email,
+        "direction": DIRECTIONS[email["direction"]],
+        "time_source": TIME_SOURCES[email["time_source"]],
+        "unicode_domain": to_unicode(from_domain) if "xn--" in from_domain else None,
+        "excerpt": excerpts[0] if excerpts else None,
+        "may_read": may_read,
+        "copies": copies,
+        "has_more_copies": len(copies) == MOST_COPIES,
+        "defects": [defect for defect in Defect if defect.value in email["defects"]],
+        "alerts": Alert.objects.filter(pk__in=evidence.values("alert")),
+    }

@@ -1,0 +1,100 @@
+from collections import Counter
+from datetime import date
+from typing import Any
+
+from django.http import HttpRequest
+
+from analytics.alerts.models import Severity
+from analytics.alerts.triage import open_alerts
+from analytics.console import charts
+from analytics.console.pages import DIRECTIONS, console_page, search_url
+from analytics.console.periods import PERIODS, span_of_mail
+from analytics.detection.models import RuleState
+from analytics.query.events import Events, open_events
+from ingestion.people.models import Person
+from tenants.models import Domain
+
+TOP = 7
+TRUST = {True: "Authenticated", False: "Not authenticated", None: "No trusted verdict"}
+TRUST_FILTERS = {True: "yes", False: "no", None: "unknown"}
+
+
+@console_page("analytics/overview.html", "Overview")
+def overview(request: HttpRequest) -> dict[str, Any]:
+    with open_events() as events:
+        span = span_of_mail(events)
+        if span is None:
+            return {}
+        period = request.GET.get("period", "")
+        if period not in (*PERIODS, "all"):
+            period = "90d" if span.is_live else "all"
+        since = span.start_of(period)
+        volume = _volume(events, since)
+        senders = _top_senders(events, since)
+
+    first = max(since or span.first, span.first)
+    directions: Counter[str] = Counter()
+    trust: Counter[bool | None] = Counter()
+    for row in volume:
+        directions[row["direction"]] += row["messages"]
+        trust[row["authenticated"]] += row["messages"] * (row["direction"] == "inbound")
+    inbound = {"since": since, "direction": "inbound"}
+    return {
+        "span": span,
+        "first": first,
+        "period": period,
+        "periods": {key: f"Last {label}" for key, (label, _) in PERIODS.items()} | {"all": "All"},
+        "messages_total": directions.total(),
+        "inbound": directions["inbound"],
+        "unauthenticated": trust[False],
+        "urls": {
+            "all": search_url(since=since),
+            "inbound": search_url(**inbound),
+            "unauthenticated": search_url(**inbound, authenticated="no"),
+        },
+        "chart": charts.timeline(
+            ((row["day"], row["direction"], row["messages"]) for row in volume),
+            DIRECTIONS,
+            first,
+            span.last,
+            link=lambda since, until: search_url(since=since, until=until),
+        ),
+        "senders": charts.ranking(
+            (row["domain"], row["messages"], search_url(**inbound, domain=row["domain"]))
+            for row in senders
+        ),
+        "trust": charts.ranking(
+            (label, trust[key], search_url(**inbound, authenticated=TRUST_FILTERS[key]))
+            for key, label in TRUST.items()
+        ),
+        "alerts": open_alerts()[:TOP],
+        "open_alerts": open_alerts().count(),
+        "severe_alerts": open_alerts().filter(severity__gte=Severity.HIGH).count(),
+        "failing_rules": RuleState.objects.exclude(error=""),
+        "lacks_domains": not Domain.objects.exists(),
+        "lacks_people": not Person.objects.exists(),
+        "lacks_verdicts": trust[None] == directions["inbound"] > 0,
+    }
+
+
+def _volume(events: Events, since: date | None) -> list[dict[str, Any]]:
+    return events.rows(
+        """
+        SELECT received_at::DATE AS day, direction, authenticated, count(*) AS messages
+        FROM emails WHERE received_at >= $since GROUP BY ALL
+        """,
+        since=since or date.min,
+    )
+
+
+def _top_senders(events: Events, since: date | None) -> list[dict[str, Any]]:
+    return events.rows(
+        """
+        SELECT from_registered_domain AS domain, count(*) AS messages
+        FROM emails
+        WHERE received_at >= $since AND NOT is_own(from_domain) AND NOT in_sent AND domain != ''
+        GROUP BY ALL ORDER BY messages DESC, domain LIMIT $top
+        """,
+        since=since or date.min,
+        top=TOP,
+    )

@@ -1,0 +1,58 @@
+"""Date ranges that follow the data, which may have ended years ago."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import pairwise
+
+from django.utils import timezone
+
+from analytics.query.events import Events
+
+PERIODS = {"7d": ("7 days", 7), "30d": ("30 days", 30), "90d": ("90 days", 90), "1y": ("year", 365)}
+STRAY_SHARE = 0.005
+STRAY_GAP = timedelta(days=120)
+LIVE_WITHIN = timedelta(days=14)
+
+
+@dataclass(frozen=True)
+class Span:
+    first: date
+    last: date
+
+    @property
+    def is_live(self) -> bool:
+        return timezone.now().date() - self.last <= LIVE_WITHIN
+
+    def start_of(self, period: str) -> date | None:
+        """A period counts back from the newest mail. None for all time."""
+        return self.last - timedelta(days=PERIODS[period][1] - 1) if period in PERIODS else None
+
+
+def span_of_mail(events: Events) -> Span | None:
+    days = events.rows(
+        """
+        SELECT received_at::DATE AS day, count(*) AS messages,
+            count(*) FILTER (time_source != 'file') AS dated
+        FROM emails GROUP BY day ORDER BY day
+        """
+    )
+    # A message with no date of its own has its file's, which says nothing about the mail.
+    counts = [(row["day"], row["dated"]) for row in days if row["dated"]]
+    return without_strays(counts or [(row["day"], row["messages"]) for row in days])
+
+
+def without_strays(counts: list[tuple[date, int]]) -> Span | None:
+    """A few messages from wrong clocks must not stretch every chart over empty years."""
+    if not counts:
+        return None
+    total = sum(count for _, count in counts)
+    first, last, before = counts[0][0], counts[-1][0], 0
+    for (day, count), (next_day, _) in pairwise(counts):
+        before += count
+        if next_day - day <= STRAY_GAP:
+            continue
+        if before < STRAY_SHARE * total:
+            first = next_day
+        elif total - before < STRAY_SHARE * total and not Span(first, last).is_live:
+            return Span(first, day)
+    return Span(first, last)

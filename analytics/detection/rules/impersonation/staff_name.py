@@ -1,0 +1,103 @@
+from analytics.detection.names import StaffNames
+from analytics.detection.rule import Rule
+from analytics.query.events import Events
+from ingestion.people.models import Person
+from ingestion.store.tables import TEXT
+
+
+def match_names(events: Events) -> None:
+    staff = StaffNames(Person.objects.all())
+    names = events.column(
+        "SELECT DISTINCT from_name FROM judged WHERE NOT is_own(from_domain) AND from_name != ''"
+    )
+    matches = [
+        {"from_name": name, "email": person.email}
+        for name in names
+        for person in staff.matches(name)
+    ]
+    events.add_table("name_matches", matches, from_name=TEXT, email=TEXT)
+
+
+RULE = Rule(
+    name="name_impersonation",
+    version=1,
+    title="Staff name on an outside address",
+    attack_id="T1684.001",
+    needs="people with names",
+    advice="Ask the person named, by phone or chat, whether the address is theirs. If it is not, "
+    "warn the recipients, check whether anyone replied, and block the sender.",
+    thresholds={
+        # These put a user's name on their own address, and only their own servers can.
+        "notifiers": [
+            *("atlassian.net", "box.com", "docusign.net", "dropbox.com", "github.com"),
+            *("gitlab.com", "google.com", "linkedin.com", "microsoft.com", "sharepointonline.com"),
+            *("slack.com", "zoom.us"),
+        ],
+        "names_on_a_shared_address": 3,
+    },
+    prepare=match_names,
+    sql="""
+        WITH named AS MATERIALIZED (
+            SELECT event_id, occurred_at, snapshot, targets, asks, presses, phrases, authenticated,
+                from_name, from_address, person,
+                from_domain IN (FROM free_mail) AS is_free_mail,
+                regexp_matches(from_name, '(?i)\\bvia\\b') OR list_id IS NOT NULL AS is_relayed,
+                len(recipient_addresses) <= 1 AND list_has_any(
+                    recipient_addresses || [mailbox], person.aliases || [person.email]
+                ) AS is_to_self
+            FROM judged JOIN name_matches USING (from_name) JOIN people AS person USING (email)
+            WHERE direction = 'inbound' AND NOT is_own(from_domain) AND from_address IS NOT NULL
+              AND NOT (authenticated IS true AND from_registered_domain IN $notifiers)
+              AND NOT (authenticated IS NOT false AND from_address IN person.aliases)
+        ),
+        seen AS MATERIALIZED (FROM names_seen SEMI JOIN named USING (from_address)),
+        weighed AS (
+            SELECT named.*, first_seen,
+                -- A known address vouches for nothing when it is forged.
+                CASE WHEN authenticated IS false THEN standing(occurred_at, NULL, NULL)
+                    ELSE standing(occurred_at, first_seen, first_written) END AS state,
+                -- A ticket system or a list writes under many names. So does free mail for fraud.
+                authenticated IS NOT false AND NOT is_free_mail AND (
+                    SELECT count(*) FROM seen
+                    WHERE seen.from_address = named.from_address
+                      AND seen.first_seen < named.occurred_at - INTERVAL 7 DAY
+                ) >= $names_on_a_shared_address AS is_shared_address
+            FROM named
+            LEFT JOIN seen USING (from_address, from_name)
+            LEFT JOIN addresses_written_to ON address = from_address
+        )
+        SELECT event_id, occurred_at, snapshot,
+            targets || [person.email] AS people,
+            from_address AS campaign,
+            CASE
+                WHEN asks THEN 'high'
+                WHEN is_relayed AND NOT is_free_mail THEN 'low'
+                WHEN presses THEN 'medium'
+                WHEN state = 'new' AND (person.vip OR is_free_mail) THEN 'medium'
+                ELSE 'low'
+            END AS severity,
+            format('{} writes as {}', from_address, coalesce(nullif(person.name, ''), person.email))
+                AS title,
+            [
+                format(
+                    'The display name “{}” matches {}{}, but the address is {}.',
+                    from_name,
+                    person.email,
+                    coalesce(' (' || nullif(concat_ws(
+                        ', ', nullif(person.title, ''), CASE WHEN person.vip THEN 'VIP' END
+                    ), '') || ')', ''),
+                    from_address
+                ),
+                CASE WHEN authenticated IS false THEN 'The sender failed authentication.'
+                    ELSE history_reason('that name and address', state, occurred_at, first_seen)
+                END,
+                CASE WHEN is_free_mail THEN 'Anyone can get an address at that provider.' END,
+                wording_reason(phrases)
+            ] AS reasons
+        FROM weighed
+        WHERE state IN ('new', 'unknown') AND NOT is_shared_address
+          AND (asks OR is_free_mail OR NOT (is_relayed AND authenticated IS true))
+        QUALIFY NOT bool_or(is_to_self) OVER (PARTITION BY event_id)
+            AND row_number() OVER (PARTITION BY event_id ORDER BY person.vip DESC, person.email) = 1
+    """,
+)

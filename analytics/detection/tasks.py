@@ -1,0 +1,15 @@
+from analytics.detection.engine import detect, is_due
+from ingestion.store.tasks import organisations_with_events
+from tenants.scope import scope
+from tenants.tasks import run_later
+
+
+def detect_where_due() -> None:
+    for organisation in organisations_with_events():
+        with scope(organisation):
+            if is_due():
+                run_later(detect_unless_running)
+
+
+def detect_unless_running() -> None:
+    detect(wait=False)

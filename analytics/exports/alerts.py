@@ -1,0 +1,63 @@
+"""Alerts as plain records, and as OCSF Detection Findings."""
+
+from typing import Any
+
+from django.conf import settings
+
+from analytics.alerts.models import Alert, Severity
+from analytics.detection.rules import RULES, rule_title
+
+OCSF_VERSION = "1.8.0"
+DETECTION_FINDING = 2004
+OCSF_STATUS = {Alert.Status.NEW: 1, Alert.Status.IN_PROGRESS: 2, Alert.Status.RESOLVED: 4}
+FIELDS = [
+    *("id", "rule", "severity", "status", "title", "reasons", "first_at", "last_at"),
+    *("people", "message_ids", "email_ids", "url"),
+]
+
+
+def alert_record(alert: Alert) -> dict[str, Any]:
+    evidence = list(alert.evidence.all())
+    console = settings.SITE_URL + alert.organisation.console_path
+    message_ids = (each.snapshot.get("message_id") for each in evidence)
+    return {
+        "id": alert.pk,
+        "rule": alert.rule,
+        "severity": Severity(alert.severity).name.lower(),
+        "status": alert.status,
+        "title": alert.title,
+        "reasons": alert.reasons,
+        "first_at": alert.first_at.isoformat(),
+        "last_at": alert.last_at.isoformat(),
+        "people": alert.people,
+        "message_ids": list(dict.fromkeys(filter(None, message_ids))),
+        "email_ids": [each.event_id for each in evidence],
+        "url": f"{console}alerts/alert/{alert.pk}/change/",
+    }
+
+
+def ocsf_finding(alert: Alert) -> dict[str, Any]:
+    record = alert_record(alert)
+    rule = RULES.get(alert.rule)
+    return {
+        "category_uid": 2,
+        "class_uid": DETECTION_FINDING,
+        "activity_id": 1,
+        "type_uid": DETECTION_FINDING * 100 + 1,
+        "time": int(alert.last_at.timestamp() * 1000),
+        "severity_id": alert.severity + 1,  # OCSF has "informational" below our lowest
+        "status_id": OCSF_STATUS[Alert.Status(alert.status)],
+        "metadata": {
+            "version": OCSF_VERSION,
+            "product": {"name": "Mailward", "vendor_name": "Mailward"},
+        },
+        "finding_info": {
+            "uid": str(alert.pk),
+            "title": alert.title,
+            "desc": " ".join(alert.reasons),
+            "src_url": record["url"],
+            "analytic": {"uid": alert.rule, "name": rule_title(alert.rule), "type_id": 1},
+            "attacks": [{"sub_technique": {"uid": rule.attack_id}}] if rule else [],
+        },
+        "evidences": [{"data": each.snapshot} for each in alert.evidence.all()],
+    }

@@ -1,0 +1,70 @@
+"""Rows as JSON, CSV or a table, in which text from mail stays text."""
+
+import csv
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from rich.cells import cell_len, set_cell_size
+
+from core.hostile_text import reveal, spreadsheet_text
+
+WIDEST_COLUMN = 80
+
+Rows = Iterable[Sequence[Any]]
+
+
+class Output(Protocol):
+    def write(self, text: str, /) -> object: ...
+
+
+def write_json(output: Output, records: Iterable[dict[str, Any]]) -> None:
+    """ASCII only, so that a terminal shows control characters instead of obeying them."""
+    opening = "["
+    for record in records:
+        output.write(f"{opening}\n{json.dumps(record)}")
+        opening = ","
+    output.write("[]\n" if opening == "[" else "\n]\n")
+
+
+def as_records(columns: list[str], rows: Rows) -> Iterable[dict[str, Any]]:
+    """Columns with the same name get a number, so that neither is lost."""
+    keys: list[str] = []
+    for name in columns:
+        key, number = name, 1
+        while key in keys:
+            key, number = f"{name}_{number}", number + 1
+        keys.append(key)
+    return (dict(zip(keys, row, strict=True)) for row in rows)
+
+
+def write_csv(output: Output, columns: list[str], rows: Rows) -> None:
+    writer = csv.writer(output)
+    writer.writerow(map(_spreadsheet_cell, columns))
+    writer.writerows(map(_spreadsheet_cell, row) for row in rows)
+
+
+def write_table(output: Output, columns: list[str], rows: Rows) -> None:
+    lines = [[" ".join(_text(cell).split()) for cell in row] for row in (columns, *rows)]
+    widths = [min(WIDEST_COLUMN, max(map(cell_len, column))) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        output.write("  ".join(map(_fitted, line, widths)).rstrip() + "\n")
+
+
+def _fitted(text: str, width: int) -> str:
+    return (
+        set_cell_size(text, width - 1) + "…"
+        if cell_len(text) > width
+        else set_cell_size(text, width)
+    )
+
+
+def _spreadsheet_cell(value: Any) -> str:
+    return spreadsheet_text(_text(value)) if isinstance(value, str) else _text(value)
+
+
+def _text(value: Any) -> str:
+    if value is None:
+        return ""
+    return reveal(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

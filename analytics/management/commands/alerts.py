@@ -1,0 +1,31 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from analytics.alerts.models import Alert
+from analytics.exports.alerts import FIELDS, alert_record, ocsf_finding
+from analytics.exports.tables import write_csv, write_json, write_table
+from tenants.audit.trail import audit
+from tenants.commands import TenantCommand
+
+TABLE_FIELDS = ["id", "severity", "status", "last_at", "rule", "title"]
+
+
+class Command(TenantCommand):
+    help = "Print the alerts, the most severe first."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--format", choices=["table", "json", "csv", "ocsf"], default="table")
+
+    def handle_tenant(self, format: str, **options: Any) -> None:
+        audit("alerts.exported", format=format)
+        self.stdout.ending = ""
+        selected = Alert.objects.select_related("organisation").prefetch_related("evidence")
+        alerts = selected.iterator(chunk_size=200)
+        if format in ("json", "ocsf"):
+            write_json(self.stdout, map(ocsf_finding if format == "ocsf" else alert_record, alerts))
+        else:
+            write, fields = (write_csv, FIELDS) if format == "csv" else (write_table, TABLE_FIELDS)
+            records = map(alert_record, alerts)
+            write(self.stdout, fields, ([record[name] for name in fields] for record in records))

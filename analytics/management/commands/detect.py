@@ -1,0 +1,18 @@
+from typing import Any
+
+from analytics.alerts.triage import open_alerts
+from analytics.detection.engine import detect
+from core.errors import UserError
+from core.hostile_text import reveal
+from tenants.commands import TenantCommand
+
+
+class Command(TenantCommand):
+    help = "Run the rules over all that they have not yet judged."
+
+    def handle_tenant(self, **options: Any) -> None:
+        outcome = detect()
+        self.stdout.write(f"Alerts: {outcome.new_alerts:,} new, {open_alerts().count():,} open.")
+        if outcome.failures:
+            failures = (f"Rule {rule} failed: {why}" for rule, why in outcome.failures.items())
+            raise UserError(reveal("\n".join(failures)))

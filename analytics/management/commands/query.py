@@ -1,0 +1,34 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from analytics.exports.tables import as_records, write_csv, write_json, write_table
+from analytics.query.confined import run_confined
+from ingestion.parsing.charsets import storable
+from tenants.audit.trail import audit
+from tenants.commands import TenantCommand
+
+
+class Command(TenantCommand):
+    help = "Run one SELECT on a tenant's views, such as emails, recipients, links and people."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("sql")
+        parser.add_argument("--format", choices=["table", "json", "csv"], default="table")
+
+    def handle_tenant(self, sql: str, format: str, **options: Any) -> None:
+        sql = storable(sql)
+        audit("sql.run", target=sql[:10_000])
+        result = run_confined(sql, excerpts=True)
+        self.stdout.ending = ""
+        if format == "json":
+            write_json(self.stdout, as_records(result.columns, result.rows))
+        else:
+            write = write_csv if format == "csv" else write_table
+            write(self.stdout, result.columns, result.rows)
+        if result.was_cut:
+            self.stderr.write(
+                f"The result was cut after {len(result.rows):,} rows: it may hold at most "
+                "SQL_MAX_ROWS rows and 128 MB. Narrow the query."
+            )

@@ -1,0 +1,135 @@
+"""The other end of `confined`: a script that imports nothing of ours and so knows no settings.
+
+It reads a request, and prints a line of JSON for each row and then one that ends the result.
+"""
+
+import json
+import math
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any
+
+import duckdb
+
+# Other table functions read files, run more SQL, or write logs.
+TABLE_FUNCTIONS = {"unnest", "range", "generate_series", "json_each", "json_tree"}
+
+
+class Refused(Exception):
+    pass
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    limit_process(request["seconds"], request["memory_mb"])
+    try:
+        ending = run(request)
+    except duckdb.OutOfMemoryException:
+        ending = {"error": "The query needs more memory than QUERY_MEMORY_MB allows."}
+    except (Refused, duckdb.Error) as error:
+        ending = {"error": str(error)}
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        ending = {"error": f"The query or its result cannot be read: {error}"}
+    print(json.dumps(ending))
+
+
+def limit_process(seconds: float, memory_mb: int) -> None:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.alarm(math.ceil(seconds) + 1)  # in case the parent is gone
+
+    def watch_memory() -> None:
+        # DuckDB's own limit does not count everything, such as one huge string.
+        while resident_mb() < 2 * memory_mb + 200:
+            time.sleep(0.02)
+        os._exit(1)
+
+    threading.Thread(target=watch_memory, daemon=True).start()
+
+
+def resident_mb() -> float:
+    if sys.platform == "linux":  # its ru_maxrss starts at the parent's
+        with open("/proc/self/statm") as statm:  # noqa: PTH123
+            return int(statm.read().split()[1]) * resource.getpagesize() / 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def run(request: dict[str, Any]) -> dict[str, Any]:
+    connection = duckdb.connect(config=request["configuration"] | {"temp_directory": ""})
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute("SET allowed_paths = ?::VARCHAR[]", [request["paths"]])
+    connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+    require_one_select(connection, request["sql"])
+    for definition in request["definitions"]:
+        connection.execute(definition)
+
+    result = connection.execute(request["sql"])
+    ending = {"columns": [column[0] for column in result.description], "was_cut": False}
+    rows_left, bytes_left = request["max_rows"], request["max_bytes"]
+    while rows := result.fetchmany(1000):
+        for row in rows:
+            line = json.dumps(plain(row))
+            rows_left, bytes_left = rows_left - 1, bytes_left - len(line)
+            if rows_left < 0 or bytes_left < 0:
+                return ending | {"was_cut": True}
+            print(line)
+    return ending
+
+
+def require_one_select(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
+    """By DuckDB's own parser, which serialises nothing but SELECT."""
+    [(serialised,)] = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+    tree = json.loads(serialised)
+    if tree.get("error_type") == "parser":
+        raise Refused(f"The query has a mistake: {tree['error_message']}")
+    nodes = list(nodes_of(tree))
+    changes_data = any(
+        node.get("type") in ("INSERT_QUERY_NODE", "UPDATE_QUERY_NODE", "DELETE_QUERY_NODE")
+        for node in nodes
+    )
+    if tree["error"] or len(tree["statements"]) != 1 or changes_data:
+        raise Refused("Give exactly one SELECT statement.")
+    for node in nodes:
+        if node.get("type") == "TABLE_FUNCTION":
+            name = node["function"].get("function_name", "").lower()
+            if name not in TABLE_FUNCTIONS:
+                raise Refused(f"{name}() is not allowed. Select from the views, such as emails.")
+
+
+def nodes_of(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from nodes_of(branch)
+
+
+def plain(value: Any) -> Any:
+    match value:
+        case None | str() | int():
+            return value
+        case float() | Decimal():
+            return float(value) if math.isfinite(value) else None
+        case datetime():
+            return (value if value.tzinfo else value.replace(tzinfo=UTC)).isoformat()
+        case date():
+            return value.isoformat()
+        case bytes():
+            return value.hex()
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case dict():
+            return {str(key): plain(item) for key, item in value.items()}
+    return str(value)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Our own queries over the current tenant's events. Analysts' SQL goes through `confined`."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from django.conf import settings
+
+from analytics.query.slots import QueryError, query_slot
+from analytics.query.views import table_of, view_definitions
+from ingestion.store import duck
+from ingestion.store.files import listed_files
+
+Row = dict[str, Any]
+
+BACKGROUND_DEADLINE_SECONDS = 25 * 60  # inside django-q2's time-out
+
+_TEXT_OR_COMMENT = re.compile(r"'[^']*'|--.*")
+
+logger = logging.getLogger(__name__)
+
+
+class Events:
+    """One snapshot: every query sees the same files, whatever is written meanwhile."""
+
+    def __init__(self, connection: "duck.Connection", definitions: dict[str, str]) -> None:
+        self._connection = connection
+        self._undefined = definitions
+
+    def define(self, **definitions: str) -> None:
+        """Add views, tables or macros. Each is made when a query first names it."""
+        self._undefined |= definitions
+
+    def add_table(self, name: str, rows: list[Row], **columns: str) -> None:
+        self.define(**{name: table_of(name, rows, **columns)})
+
+    def rows(self, sql: str, **parameters: Any) -> list[Row]:
+        """Times go in and come out aware. Parameters that `sql` does not name are ignored."""
+        self._make_what_is_named(sql)
+        named = set(re.findall(r"\$(\w+)", sql))
+        values = {name: _naive(value) for name, value in parameters.items() if name in named}
+        result = self._connection.execute(sql, values)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, map(_aware, row), strict=True)) for row in result.fetchall()]
+
+    def column(self, sql: str, **parameters: Any) -> list[Any]:
+        return [value for row in self.rows(sql, **parameters) for value in row.values()]
+
+    def _make_what_is_named(self, sql: str) -> None:
+        for name in dict.fromkeys(re.findall(r"\w+", _TEXT_OR_COMMENT.sub(" ", sql))):
+            if definition := self._undefined.pop(name, None):
+                self._make_what_is_named(definition)
+                self._connection.execute(definition)
+
+
+@contextmanager
+def open_events(*, excerpts: bool = False, background: bool = False) -> Iterator[Events]:
+    """All the queries inside share one deadline, so a page cannot take longer by asking twice."""
+    import duckdb
+
+    seconds = BACKGROUND_DEADLINE_SECONDS if background else settings.PAGE_DEADLINE_SECONDS
+    deadline = time.monotonic() + seconds
+    with query_slot(deadline), duck.connect() as connection, _interrupting(connection, deadline):
+        definitions = view_definitions(listed_files(), excerpts=excerpts, people=background)
+        try:
+            yield Events(connection, definitions)
+        except duckdb.InterruptException as error:
+            setting = "" if background else " (PAGE_DEADLINE_SECONDS)"
+            raise QueryError(
+                f"The query was stopped after {seconds:g} seconds{setting}. Narrow the dates."
+            ) from error
+        except duckdb.OutOfMemoryException as error:
+            raise QueryError("The query needs more memory than QUERY_MEMORY_MB allows.") from error
+        except duckdb.IOException as error:
+            logger.error("An event file cannot be read: %s", error)
+            raise QueryError("An event file cannot be read. The server's log names it.") from error
+
+
+@contextmanager
+def _interrupting(connection: "duck.Connection", deadline: float) -> Iterator[None]:
+    finished = threading.Event()
+
+    def watch() -> None:
+        # Again and again, because an interrupt between two queries is lost.
+        while not finished.wait(max(0.01, deadline - time.monotonic())):
+            connection.interrupt()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
+
+
+def _naive(value: Any) -> Any:
+    return value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) else value
+
+
+def _aware(value: Any) -> Any:
+    return value.replace(tzinfo=UTC) if isinstance(value, datetime) and not value.tzinfo else value

@@ -1,0 +1,73 @@
+"""The public SQL views. They draw conclusions, such as direction, from today's own domains."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from ingestion.people.models import Person
+from ingestion.store.duck import literal
+from ingestion.store.files import scan
+from ingestion.store.models import EventFile
+from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, FLAG, TEXT, TEXTS
+from tenants.models import own_domains
+
+# From alone would file every spoof of our own domain as internal, so it takes evidence.
+DIRECTION = """
+    CASE
+        WHEN in_sent AND (authenticated IS NOT false OR provider_origin = 'internal') THEN
+            CASE WHEN list_bool_and([is_own(d) FOR d IN recipient_domains]) IS false
+                THEN 'outbound' ELSE 'internal' END
+        WHEN from_domain IS NULL AND auth_source IS NULL THEN 'unknown'
+        WHEN NOT is_own(from_domain) THEN 'inbound'
+        WHEN provider_origin = 'internal' OR authenticated THEN 'internal'
+        WHEN auth_source IS NOT NULL OR provider_origin = 'anonymous' THEN 'inbound'
+        ELSE 'unknown'
+    END
+"""
+
+# Each child row repeats these, so that it needs no join.
+PARENT_COLUMNS = "id AS email_id, mailbox, received_at, direction, from_address, from_domain"
+
+PEOPLE = {
+    "email": TEXT,
+    "name": TEXT,
+    "department": TEXT,
+    "title": TEXT,
+    "vip": FLAG,
+    "aliases": TEXTS,
+}
+
+
+def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool) -> dict[str, str]:
+    """By name, each after those that it needs."""
+    files = list(files)
+    own = " OR ".join(
+        f"domain = {literal(name)} OR ends_with(domain, {literal('.' + name)})"
+        for name in own_domains()
+    )
+    definitions = {
+        "is_own": f"CREATE MACRO is_own(domain) AS coalesce({own or 'false'}, false)",
+        "emails": f"CREATE VIEW emails AS SELECT *, {DIRECTION} AS direction "
+        f"FROM {scan(EMAILS, files)}",
+        "activity": f"CREATE VIEW activity AS FROM {scan(ACTIVITY, files)}",
+    }
+    for child in ("recipients", "attachments", "links"):
+        # Unnesting in the select list is fifty times faster than a lateral join.
+        definitions[child] = (
+            f"CREATE VIEW {child} AS SELECT {PARENT_COLUMNS}, "
+            f"unnest({child}, max_depth := 2) FROM emails"
+        )
+    if excerpts:
+        definitions["excerpts"] = (
+            "CREATE VIEW excerpts AS SELECT id AS email_id, * EXCLUDE (id) "
+            f"FROM {scan(EXCERPTS, files)}"
+        )
+    if people:
+        definitions["people"] = table_of("people", list(Person.objects.values(*PEOPLE)), **PEOPLE)
+    return definitions
+
+
+def table_of(name: str, rows: list[dict[str, Any]], /, **columns: str) -> str:
+    """SQL that makes a small table. One JSON text loads far faster than a row at a time."""
+    data, shape = literal(json.dumps(rows)), literal(json.dumps([columns]))
+    return f"CREATE TABLE {name} AS SELECT unnest(from_json({data}, {shape}), max_depth := 2)"

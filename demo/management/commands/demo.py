@@ -1,0 +1,87 @@
+import secrets
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management.base import BaseCommand, CommandParser
+
+from config.ops import server
+from core.errors import UserError
+from demo.company import COMPANIES
+from demo.fictional import load_company
+from demo.own_mail import load_export
+from ingestion.sync.mail_import import require_paths
+from tenants.accounts.models import User
+from tenants.models import Membership, Organisation, Role
+from tenants.scope import scope
+
+LOGIN = "demo@mailward.example"
+
+
+class Command(BaseCommand):
+    help = "Load two fictional companies, or your own export, and serve the console."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("path", nargs="?", type=Path, help="your own mail export")
+        parser.add_argument("--no-serve", action="store_true", help="only load the data")
+        parser.add_argument("--bind", metavar="HOST:PORT", help="default: port 8000, or a free one")
+        parser.add_argument("--domain", action="append", default=[], help="an own domain")
+        parser.add_argument("--people", type=Path, metavar="FILE", help="a directory CSV")
+        parser.add_argument("--mailbox", metavar="ADDRESS", help="as for import_mail")
+        parser.add_argument("--trust", metavar="SERVER", help="as for import_mail")
+
+    def handle(self, *args: Any, path: Path | None, no_serve: bool, **options: Any) -> None:
+        require_paths([path] if path else [])
+        with ExitStack() as stack:
+            if not no_serve:
+                stack.enter_context(server.only_server())
+                listener = stack.enter_context(_listen(options["bind"]))
+            stack.enter_context(server.database(keep_running=no_serve))
+            organisations = self.load(path, options)
+            password = _make_login(organisations)
+            if no_serve:
+                self.announce("Loaded. Run `mailward serve` to see it.", password)
+            else:
+                address = server.site_url(listener) + organisations[0].console_path
+                server.run(listener, lambda: self.announce(f"Open {address}", password))
+
+    def load(self, path: Path | None, options: dict[str, Any]) -> list[Organisation]:
+        if path is None:
+            self.say(f"Loading {' and '.join(company.name for company in COMPANIES)}…")
+            return [load_company(company) for company in COMPANIES]
+        chosen = {name: options[name] for name in ("people", "mailbox", "trust")}
+        try:
+            return [load_export(path, self.say, domains=options["domain"], **chosen)]
+        except ValidationError as error:
+            raise UserError(" ".join(error.messages)) from error
+
+    def announce(self, headline: str, password: str) -> None:
+        self.say(f"\n{headline}\n  Email:    {LOGIN}\n  Password: {password}\n")
+
+    def say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
+
+
+def _listen(bind: str | None) -> socket.socket:
+    try:
+        return server.listen(bind or server.DEFAULT_BIND)
+    except UserError:
+        if bind:
+            raise
+        return server.listen("127.0.0.1:0")
+
+
+def _make_login(organisations: list[Organisation]) -> str:
+    """An owner of these organisations and no operator, with a new password each time."""
+    password = secrets.token_hex(8)
+    user, _ = User.objects.get_or_create(email=LOGIN)
+    user.set_password(password)
+    user.save()
+    for organisation in organisations:
+        with scope(organisation):
+            Membership.objects.update_or_create(user=user, defaults={"role": Role.OWNER})
+    return password

@@ -1,0 +1,101 @@
+"""Loads the user's own export into a tenant of its own, and says what it assumed."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from django.utils.text import slugify
+
+from analytics.detection.engine import detect
+from analytics.query.events import open_events
+from core.errors import UserError
+from core.hostile_text import reveal
+from demo.assumptions import guess_own_domains, guess_people
+from ingestion.parsing.charsets import storable
+from ingestion.people.directory import save_people
+from ingestion.people.directory_csv import Directory, read_directory
+from ingestion.people.models import Person
+from ingestion.sync.mail_import import import_mail
+from ingestion.sync.terminal import skipped_lines, summary, terminal_watcher
+from tenants.models import Organisation, own_domains
+from tenants.organisations import add_own_domains, ensure_organisation
+from tenants.scope import scope
+
+Say = Callable[[str], None]
+
+
+def load_export(
+    path: Path,
+    say: Say,
+    *,
+    domains: list[str],
+    people: Path | None,
+    mailbox: str | None,
+    trust: str | None,
+) -> Organisation:
+    path = path.resolve()
+    directory = read_directory(people) if people else _directory_beside(path, say)
+    # Two exports with one name are different organisations, so the slug carries the whole path.
+    name = storable(path.name)[:100] or "mail"
+    label = slugify(name.lstrip(".").partition(".")[0])[:30].strip("-_") or "mail"
+    slug = f"{label}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:4]}"
+    organisation = ensure_organisation(slug, name)
+    with scope(organisation):
+        add_own_domains(domains)
+        with terminal_watcher() as watcher:
+            report = import_mail([path], mailbox=mailbox, trust=trust, watcher=watcher)
+        for line in skipped_lines(report):
+            say(line)
+        if not report.job.stored + report.job.duplicates:
+            raise UserError(f"Nothing was imported from {name}. {report.job.error}".strip())
+        say(summary(report))
+
+        _settle_domains(say)
+        _settle_people(directory, say)
+        _explain_trust(say)
+        say(f"Tenant: {slug}. New alerts: {detect().new_alerts:,}.")
+    return organisation
+
+
+def _directory_beside(path: Path, say: Say) -> Directory | None:
+    for candidate in sorted(path.glob("*.csv")):
+        with suppress(UserError):
+            directory = read_directory(candidate)
+            say(reveal(f"Assumed that {storable(candidate.name)} is the staff directory."))
+            return directory
+    return None
+
+
+def _settle_domains(say: Say) -> None:
+    if own_domains():
+        say(f"Own domain: {', '.join(own_domains())}.")
+        return
+    domains, grounds = guess_own_domains()
+    add_own_domains(domains)
+    if domains:
+        say(f"Assumed own domain: {', '.join(domains)} ({grounds}). Change it under Own domains.")
+    else:
+        say("Assumed no own domain: none stands out, and free mail is never one. Give --domain.")
+
+
+def _settle_people(directory: Directory | None, say: Say) -> None:
+    if directory:
+        save_people(directory.people)
+        say(f"People from the directory: {len(directory.people):,}.")
+    elif not Person.objects.exists():
+        added = save_people(guess_people())
+        say(
+            f"Assumed people: {added:,}, from the own addresses in the mail. "
+            "For departments and VIPs, give a directory with --people FILE.csv."
+        )
+
+
+def _explain_trust(say: Say) -> None:
+    with open_events(background=True) as events:
+        trusted = events.column("SELECT DISTINCT auth_source FROM emails WHERE auth_source != ''")
+    if trusted:
+        say(f"Believed the SPF, DKIM and DMARC verdicts of: {', '.join(sorted(trusted))}.")
+    else:
+        say("Believed no SPF, DKIM or DMARC verdicts. Name your mail server with --trust.")
