@@ -74,7 +74,7 @@ def timeline(
         ],
         "dates": [
             {"x": f"{(index + 0.5) * slot:.2f}%", "label": buckets[index].label}
-            for index in range(step // 2, len(buckets), step)
+            for index in range(step // 2, len(buckets) - step // 3, step)
         ],
         "legend": {
             key: label for key, label in series.items() if any(t[key] for t in totals.values())

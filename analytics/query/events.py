@@ -33,7 +33,7 @@ class Events:
         self._undefined = definitions
 
     def define(self, **definitions: str) -> None:
-        """Add views, tables or macros. Each is made when a query first names it."""
+        """Add views, tables or macros, each after those it uses. They are made when named."""
         self._undefined |= definitions
 
     def add_table(self, name: str, rows: list[Row], **columns: str) -> None:
@@ -52,10 +52,13 @@ class Events:
         return [value for row in self.rows(sql, **parameters) for value in row.values()]
 
     def _make_what_is_named(self, sql: str) -> None:
-        for name in dict.fromkeys(re.findall(r"\w+", _TEXT_OR_COMMENT.sub(" ", sql))):
-            if definition := self._undefined.pop(name, None):
-                self._make_what_is_named(definition)
-                self._connection.execute(definition)
+        named, needed = _names_in(sql), []
+        for name in reversed(self._undefined):
+            if name in named:
+                needed.append(name)
+                named |= _names_in(self._undefined[name])
+        for name in reversed(needed):
+            self._connection.execute(self._undefined.pop(name))
 
 
 @contextmanager
@@ -97,6 +100,10 @@ def _interrupting(connection: "duck.Connection", deadline: float) -> Iterator[No
     finally:
         finished.set()
         watcher.join()
+
+
+def _names_in(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", _TEXT_OR_COMMENT.sub(" ", sql)))
 
 
 def _naive(value: Any) -> Any:

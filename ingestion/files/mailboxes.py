@@ -119,7 +119,8 @@ def _roots(samples: dict[Folder, _Sample], *, is_one_mailbox: bool) -> dict[Fold
     for folder, sample in samples.items():
         starts = [folder[:end] for end in range(1, len(folder) + 1)]
         anchored = (start for start in starts if start in anchors)
-        addressed = (start for start in starts[len(sample.given) - 1 :] if _address_in(start[-1:]))
+        candidates = starts[max(len(sample.given), min(map(len, anchors), default=0)) - 1 :]
+        addressed = (start for start in candidates if _address_in(start[-1:]))
         roots[folder] = next(chain(anchored, addressed), folder[:user_depth])
     return roots
 

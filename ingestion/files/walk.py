@@ -75,11 +75,12 @@ class Walk:
         self._paths = list(paths)
         self._wants = wants
         self._finished_bytes = 0
-        self._open_file: IO[bytes] | None = None
+        self._last_file: IO[bytes] | None = None
 
     @property
     def bytes_read(self) -> int:
-        return self._finished_bytes + (self._open_file.tell() if self._open_file else 0)
+        file = self._last_file
+        return self._finished_bytes + (file.tell() if file and not file.closed else 0)
 
     def __iter__(self) -> Iterator[Found | Skipped]:
         for given in self._paths:
@@ -94,15 +95,13 @@ class Walk:
                 status = os.fstat(file.fileno())
                 expansion = archives.Expansion(status.st_size)
                 place = _Place(where, _names(path), given, status.st_mtime, expansion)
-                self._open_file = file
+                self._last_file = file
                 yield from self._content(Stream(chunks_of(file)), place, file)
                 self._finished_bytes += status.st_size
         except Unreadable as damage:
             yield Skipped(where, f"could not be read to its end: {damage}", is_failure=True)
         except OSError as error:
             yield Skipped(where, f"could not be opened: {error.strerror}", is_failure=True)
-        finally:
-            self._open_file = None
 
     def _content(
         self, stream: Stream, place: _Place, file: IO[bytes] | None = None

@@ -24,7 +24,7 @@ _ADDRESS = re.compile(
     r"""(?<!\S)(?P<local>(?:"[^"]*+"|[^\s"@>])++)@(?P<domain>\[[^\]]*+\]|\w[^\s"'@>]*+)"""
 )
 _FLAT_COMMENT = re.compile(r"\([^()]*\)")
-_NEEDLESS_QUOTES = re.compile(r'"([\w.+\'-]+)"')
+_NEEDS_NO_QUOTES = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+")
 _SPACED_PUNCTUATION = re.compile(r" ?([@.]) ?")
 LONGEST_ADDRESS = 320
 
@@ -129,7 +129,8 @@ def _split(text: str) -> tuple[str, str | None]:
     found = _ADDRESS.search(text)
     if found is None:
         return text, None
-    local = plain[1] if (plain := _NEEDLESS_QUOTES.fullmatch(found["local"])) else found["local"]
+    unquoted = found["local"].replace('"', "")
+    local = unquoted if _NEEDS_NO_QUOTES.fullmatch(unquoted) else found["local"]
     address = f"{local.lower()}@{to_ascii(found['domain'].rstrip('.'))}"
     return text[: found.start()].strip(), address[:LONGEST_ADDRESS]
 

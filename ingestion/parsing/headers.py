@@ -8,11 +8,12 @@ import binascii
 import codecs
 import re
 from contextlib import suppress
+from itertools import compress
 
 from ingestion.parsing import charsets, limits
 from ingestion.parsing.defects import Defect
 
-ENCODED_WORD = r"=\?([^?\s]{1,40})\?([BbQq])\?([^?]*)\?="
+ENCODED_WORD = r"=\?([^?\s]{0,40})\?([BbQq])\?([^?]*)\?="
 
 _ENCODED_WORD = re.compile(ENCODED_WORD)
 _FIELD = re.compile(r"^([!-9;-~]+)[ \t]*:[ \t]*(.*(?:\n[ \t].*)*)", re.MULTILINE)
@@ -88,6 +89,19 @@ class Headers:
         return charsets.storable("\n".join(decoded))
 
 
+def without_stray_lines(raw: bytes, end_of_headers: int) -> bytes:
+    """Drop lines among the headers that are none. Any after the last header begin the body."""
+    lines = raw[:end_of_headers].split(b"\n")
+    is_header = [not _STRAY_LINE.match(b"\n" + line) for line in lines]
+    last = max(
+        (at for at, line in enumerate(lines) if is_header[at] and line[:1].strip()), default=-1
+    )
+    while last + 1 < len(lines) and is_header[last + 1]:
+        last += 1  # its folded lines
+    head, rest = compress(lines[: last + 1], is_header), lines[last + 1 :]
+    return b"\n".join([*head, *([b"", *rest] if rest else [])]) + raw[end_of_headers:]
+
+
 def read_headers(raw: bytes) -> Headers:
     """For a look at a message before it is parsed."""
     return Headers(normalise(raw[: limits.HEADER_BYTES], set()), set())
@@ -112,12 +126,15 @@ def decode_words(value: str, defects: set[Defect]) -> str:
     pending, pending_charset, position = b"", "", 0
     for word in _ENCODED_WORD.finditer(value):
         gap, position = value[position : word.start()], word.end()
-        charset = word[1].partition("*")[0].lower()
+        charset = word[1].partition("*")[0].lower() or "utf-8"
         adjacent = bool(pending_charset) and not gap.strip()
         if not (adjacent and charset == pending_charset):
             pieces += charsets.decode(pending, pending_charset, defects), "" if adjacent else gap
             pending = b""
-        pending += _word_bytes(word[2], word[3].encode(), defects)
+        codec = charsets.codec_for(charset) or "utf-8"
+        # Some programs leave 8-bit letters in a word, and those were decoded with the header.
+        written = word[3].encode("ascii" if word[3].isascii() else codec, "replace")
+        pending += _word_bytes(word[2], written, defects)
         pending_charset = charset
     pieces += charsets.decode(pending, pending_charset, defects), value[position:]
     return "".join(pieces)

@@ -41,7 +41,7 @@ def read_html(markup: str, defects: set[Defect]) -> tuple[str, list[Anchor]]:
     for node in reversed(tree.css(_MAYBE_HIDDEN)):
         style = node.attrs.get("style") or ""
         # Layouts set a size of 0 on a wrapper and a real one inside it.
-        if _HIDDEN.search(style) or (_NO_SIZE.search(style) and not node.css("* [style]")):
+        if _HIDDEN.search(style) or (_NO_SIZE.search(style) and len(node.css("[style]")) == 1):
             node.decompose(recursive=False)
     for node in reversed(tree.css(_QUOTES)):
         node.decompose(recursive=False)

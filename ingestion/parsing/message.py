@@ -6,7 +6,7 @@ from typing import Any
 from ingestion.parsing import envelope, identity, limits
 from ingestion.parsing.body import body_columns
 from ingestion.parsing.defects import Defect
-from ingestion.parsing.headers import Headers, normalise
+from ingestion.parsing.headers import Headers, normalise, without_stray_lines
 from ingestion.parsing.mime import read_parts
 from ingestion.parsing.origin import Origin
 
@@ -35,7 +35,9 @@ def parse_message(raw: bytes, origin: Origin, hashing_key: bytes) -> dict[str, A
         **envelope.time_columns(headers, origin),
     }
     if Defect.TOO_LARGE not in defects:
-        row |= _body(raw, row["subject"] or "", hashing_key, defects)
+        is_malformed = Defect.MALFORMED_HEADER in defects
+        mended = without_stray_lines(raw, headers.end) if is_malformed else raw
+        row |= _body(mended, row["subject"] or "", hashing_key, defects)
 
     key = origin.vendor_key or (origin.mailbox, identity.content_hash(raw, headers.end))
     event_id = identity.event_id(origin.source, *key)

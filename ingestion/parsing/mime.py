@@ -58,8 +58,6 @@ def read_parts(raw: bytes, defects: set[Defect]) -> list[Part]:
         defects.add(Defect.TOO_MANY_PARTS)
         raw = b"\n--".join(raw.split(b"\n--", 10 * limits.MIME_PARTS)[:-1])
     try:
-        if Defect.MALFORMED_HEADER in defects:
-            raise _NeedsStandardLibrary
         tree = fast_mail_parser.parse_email_tree(raw)
         return _limited(_walk_fast(tree, raw, defects, 0, False), defects)
     except (fast_mail_parser.ParseError, _NeedsStandardLibrary):
@@ -166,6 +164,10 @@ def _walk_standard(
             yield from _walk_standard(child, raw, defects, depth + 1, attached)
         return
 
+    is_quoted = str(entity.get("content-transfer-encoding")).lower() == "quoted-printable"
+    if is_quoted and not entity.declared_type.startswith(("text/", "message/")):
+        # In a binary file, each line break of the encoding stands for CR LF.
+        entity.set_payload(entity._payload.replace("\n", "\r\n"))  # type: ignore[attr-defined]
     content = entity.get_payload(decode=True)
     assert isinstance(content, bytes)
     entity.set_payload("")  # a large message must not be in memory three times

@@ -1,6 +1,7 @@
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.safestring import mark_safe
 
 from ingestion.people.models import Person
 from tenants.admin import TenantAdmin
@@ -10,7 +11,7 @@ from tenants.permissions import Permission
 
 class PersonAdmin(TenantAdmin):
     add_needs = change_needs = delete_needs = Permission.MANAGE
-    list_display = ("email", "name", "department", "title", "vip")
+    list_display = ("email", "name", "department", "title", "badge")
     list_filter = ("vip", "department")
     search_fields = ("email", "name", "title")
     actions = ("mark_vip", "unmark_vip")
@@ -19,6 +20,10 @@ class PersonAdmin(TenantAdmin):
         "Add them here, or an operator can import a CSV:"
     )
     empty_command = "import_people"
+
+    @admin.display(description="VIP", ordering="vip")
+    def badge(self, person: Person) -> str:
+        return mark_safe('<span class="badge running">VIP</span>') if person.vip else ""
 
     @admin.action(description="Mark as VIP", permissions=["change"])
     def mark_vip(self, request: HttpRequest, people: QuerySet[Person]) -> None:

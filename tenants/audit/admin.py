@@ -11,10 +11,14 @@ from tenants.permissions import Permission
 class AuditAdmin(TenantAdmin):
     view_needs = Permission.MANAGE
     fields = ("at", "actor", "as_operator", "ip", "action", "what")
-    list_display: tuple[str, ...] = ("at", "actor", "action", "what", "as_operator")
+    list_display: tuple[str, ...] = ("at", "who", "action", "what")
     list_filter = ("action", "as_operator")
     search_fields = ("actor", "target")
     ordering = ("-id",)
+
+    @admin.display(ordering="actor")
+    def who(self, event: AuditEvent) -> str:
+        return f"{event.actor} (operator)" if event.as_operator else event.actor
 
     @admin.display()
     def what(self, event: AuditEvent) -> str:

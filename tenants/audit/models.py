@@ -13,7 +13,7 @@ class AuditEvent(models.Model):
     organisation = models.ForeignKey(Organisation, models.CASCADE, null=True, related_name="+")
     at = models.DateTimeField("time", auto_now_add=True)
     actor = models.CharField(max_length=254, help_text="An address, or 'command line'.")
-    as_operator = models.BooleanField(default=False)
+    as_operator = models.BooleanField("operator", default=False)
     ip = models.GenericIPAddressField("IP address", null=True)
     action = models.CharField(max_length=100)
     target = models.TextField(blank=True)
@@ -23,8 +23,6 @@ class AuditEvent(models.Model):
     across_tenants: ClassVar[models.Manager[Self]] = models.Manager()
 
     class Meta:
-        verbose_name = "audit event"
-        verbose_name_plural = "audit trail"
         indexes = [models.Index(fields=["organisation", "-id"], name="audit_newest")]
 
     def __str__(self) -> str:
@@ -38,4 +36,3 @@ class SiteAuditEvent(AuditEvent):
         proxy = True
         default_manager_name = "across_tenants"
         verbose_name = "audit event"
-        verbose_name_plural = "audit trail"
