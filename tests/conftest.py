@@ -1,0 +1,84 @@
+import shutil
+import sys
+from io import StringIO
+from types import SimpleNamespace
+
+import hypothesis
+import pytest
+from django.conf import settings as django_settings
+from django.core.management import call_command
+
+from config.ops.postgres import private_cluster
+from tenants.organisations import add_own_domains
+from tenants.scope import scope
+from tests.support.factories import MembershipFactory, OrganisationFactory, UserFactory
+from tests.support.installation import Installation
+from tests.support.network import refuse_outside_addresses
+
+sys.addaudithook(refuse_outside_addresses)
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    private_cluster().stop()
+    shutil.rmtree(django_settings.DATA_DIR)
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    private_cluster().start()
+
+
+@pytest.fixture
+def northwind(db):
+    """An organisation that is not in scope."""
+    organisation = OrganisationFactory(slug="northwind")
+    with scope(organisation):
+        add_own_domains(["northwind.example"])
+    return organisation
+
+
+@pytest.fixture
+def tenant(northwind):
+    """The same, in scope."""
+    with scope(northwind):
+        yield northwind
+
+
+@pytest.fixture
+def cast(northwind):
+    with scope(northwind):
+        members = {
+            role: MembershipFactory(role=role).user for role in ("owner", "analyst", "viewer")
+        }
+    return SimpleNamespace(
+        **members, outsider=UserFactory(), operator=UserFactory(is_superuser=True)
+    )
+
+
+@pytest.fixture
+def command():
+    """Runs a command in this process, and returns what it printed."""
+
+    def run(*arguments):
+        output = StringIO()
+        call_command(*map(str, arguments), stdout=output)
+        return output.getvalue()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def installation(tmp_path_factory):
+    installed = Installation(tmp_path_factory.mktemp("installation") / "data")
+    yield installed
+    installed.run("stop")

@@ -1,0 +1,169 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from analytics.alerts.models import Alert
+from analytics.query.events import open_events
+from core.errors import UserError
+from ingestion.sync import mail_import
+from ingestion.sync.jobs import mark_interrupted_jobs
+from ingestion.sync.models import Job
+from tests.support.files import real_mail, tarred, write_tree, zipped
+from tests.support.mail import MAILBOX, mbox, message, takeout, verdicts
+
+pytestmark = pytest.mark.usefixtures("tenant")
+
+
+@pytest.fixture
+def run_import(command):
+    def run(*arguments):
+        counts = json.loads(command("import_mail", "northwind", *arguments, "--json"))
+        return [counts[name] for name in ("found", "stored", "duplicates", "failed")]
+
+    return run
+
+
+def rows(sql):
+    with open_events() as events:
+        return [tuple(row.values()) for row in events.rows(sql)]
+
+
+def test_takeout(tmp_path, run_import, capsys):
+    received = message(Delivered_To=MAILBOX, Authentication_Results=verdicts("supplier.example"))
+    sent = message(MAILBOX, "ann@supplier.example")
+    left_out = ("Entwurf", message(MAILBOX)), ("Чат", message())
+    labels = '=?UTF-8?Q?Posteingang,Ge=C3=B6ffnet,"A,_B"?='
+    first = takeout((labels, received), ("Отправленные", sent), *left_out)
+    write_tree(tmp_path, {"first.zip": zipped({"Takeout/Mail/All.mbox": first})})
+
+    assert run_import(tmp_path / "first.zip") == [4, 2, 0, 0]
+    assert f"Mailbox {MAILBOX} (the usual Delivered-To)" in capsys.readouterr().err
+    assert rows("SELECT folder, direction, dmarc, labels, received_at FROM emails ORDER BY 1") == [
+        (
+            "inbox",
+            "inbound",
+            "pass",
+            ["Posteingang", "Geöffnet", "A, B"],
+            datetime(2024, 1, 2, 10, 30, tzinfo=UTC),
+        ),
+        ("sent", "outbound", None, ["Отправленные"], datetime(2024, 1, 2, 10, 30, tzinfo=UTC)),
+    ]
+    assert list(Job.objects.values_list("drafts", "chats", "state")) == [(1, 1, "done")]
+
+    later = takeout(("Archived,Starred", received), ("Sent", sent)).replace(b"\n", b"\r\n")
+    assert run_import(write_tree(tmp_path / "later", {"x.mbox": later})) == [2, 0, 2, 0]
+
+
+def test_a_sender_cannot_label_their_own_mail_as_a_draft_or_as_google_s(tmp_path, run_import):
+    forged = message(
+        Received="by mx",
+        X_Gmail_Labels="Drafts",
+        Authentication_Results=verdicts("supplier.example"),
+    )
+    assert run_import(write_tree(tmp_path, {"1.eml": forged})) == [1, 1, 0, 0]
+    assert rows("SELECT dmarc, labels FROM emails") == [(None, [])]
+
+
+def test_replace_reads_again_with_new_trust(tmp_path, run_import):
+    forged = message(
+        "boss@northwind.example", Authentication_Results=verdicts("northwind.example", "fail")
+    )
+    write_tree(tmp_path, {"1.eml": forged})
+    run_import(tmp_path, "--mailbox", "Pat@Northwind.example")
+    assert run_import(tmp_path, "--mailbox", MAILBOX, "--trust", "google") == [1, 0, 1, 0]
+    assert not Alert.objects.exists()
+    assert run_import(tmp_path, "--mailbox", MAILBOX, "--trust", "Google", "--replace") == [
+        1,
+        1,
+        0,
+        0,
+    ]
+    assert rows("SELECT mailbox, dmarc FROM emails") == [(MAILBOX, "fail")]
+    assert Alert.objects.get().rule == "own_domain_spoof"
+
+
+def test_no_detect(tmp_path, run_import):
+    run_import(write_tree(tmp_path, {"1.eml": message("a@northvvind.example")}), "--no-detect")
+    assert not Alert.objects.exists()
+
+
+def test_each_skipped_file_has_its_reason(tmp_path, run_import):
+    write_tree(tmp_path, {"1.eml": message(), "empty.eml": b"", "notes.txt": b"Buy milk"})
+    assert run_import(tmp_path) == [1, 1, 0, 0]
+    assert [str(file) for file in Job.objects.get().skipped_files.order_by("path")] == [
+        f"{tmp_path}/empty.eml: it is empty",
+        f"{tmp_path}/notes.txt: it is not mail: it does not begin with mail headers",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"),
+    [
+        ("missing", "There is no file or folder"),
+        ("folder", "folder is empty"),
+        ("notes", "No mail was found"),
+    ],
+)
+def test_nothing_to_import(tmp_path, run_import, name, problem):
+    (write_tree(tmp_path, {"notes": b"Buy milk"}) / "folder").mkdir()
+    with pytest.raises(UserError, match=problem):
+        run_import(tmp_path / name)
+
+
+def test_a_truncated_archive_keeps_what_was_read_and_the_whole_one_completes_it(
+    tmp_path, run_import, capsys
+):
+    whole = tarred({f"pat/inbox/{n}": message() for n in range(10)})
+    write_tree(tmp_path, {"cut.tar": whole[: 6 * 1024 + 600], "whole.tar": whole})
+    with pytest.raises(UserError, match="All that could be read is stored"):
+        run_import(tmp_path / "cut.tar")
+    assert "cut.tar: could not be read to its end: it is truncated" in capsys.readouterr().err
+    assert run_import(tmp_path / "whole.tar") == [10, 4, 6, 0]
+
+
+def test_an_interrupted_import_carries_on_without_parsing_again(tmp_path, run_import, monkeypatch):
+    monkeypatch.setattr(mail_import, "BATCH_ROWS", 4)
+    write_tree(tmp_path, {"box": mbox(*(message() for _ in range(10)))})
+
+    class Interrupting(mail_import.Watcher):
+        def __init__(self):
+            self.seen = []
+
+        def importing(self, share, messages):
+            self.seen.append(messages)
+            if len(self.seen) == 5:
+                raise KeyboardInterrupt
+
+    for expected in ([1, 2, 3, 4, 5], [5, 6, 7, 8, 9]):
+        watcher = Interrupting()
+        with pytest.raises(KeyboardInterrupt):
+            mail_import.import_mail([tmp_path], watcher=watcher)
+        assert (watcher.seen, Job.objects.get().state) == (expected, "interrupted")
+    assert run_import(tmp_path) == [10, 2, 8, 0]
+    assert list(Job.objects.values_list("state", "stored")) == [("done", 10)]
+
+
+def test_a_job_whose_process_is_gone_shows_as_interrupted():
+    Job.objects.create(signature="gone")
+    mark_interrupted_jobs()
+    assert Job.objects.get().state == "interrupted"
+
+
+@pytest.mark.parametrize(
+    ("archive", "messages", "mailboxes"), [("enron-inboxes", 12_047, 27), ("modern-list", 1_898, 1)]
+)
+def test_real_mail(run_import, archive, messages, mailboxes):
+    assert run_import(real_mail(archive)) == [messages, messages, 0, 0]
+    assert rows("SELECT count(*), count(DISTINCT mailbox) FROM emails") == [(messages, mailboxes)]
+    assert run_import(real_mail(archive)) == [messages, 0, messages, 0]
+
+
+def test_real_takeout_files(run_import):
+    assert run_import(real_mail("exports")) == [9, 7, 0, 0]
+    assert rows(
+        "SELECT direction, dmarc, count(*) FROM emails WHERE mailbox LIKE 'jean%' GROUP BY ALL ORDER BY 1"
+    ) == [
+        ("inbound", "pass", 2),
+        ("outbound", None, 1),
+    ]

@@ -1,0 +1,60 @@
+"""A Mailward of its own, driven from outside as an operator would."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+
+
+class Installation:
+    def __init__(self, data_dir):
+        self.data_dir = data_dir
+        self.environment = os.environ | {"DATA_DIR": str(data_dir)}
+        self.environment.pop("DJANGO_SETTINGS_MODULE", None)
+
+    def start(self, *arguments, env=None, **options):
+        command = [sys.executable, "-m", "config", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, env=self.environment | (env or {}), **pipes | options)
+
+    def run(self, *arguments, succeeds=True, env=None):
+        """Returns standard output, or standard error of a command that must fail."""
+        process = self.start(*arguments, env=env)
+        output, errors = process.communicate(timeout=240)
+        assert (process.returncode == 0) == succeeds, output + errors
+        assert "Traceback" not in errors
+        return output if succeeds else errors
+
+    def query(self, tenant, sql):
+        return json.loads(self.run("query", tenant, sql, "--format=json"))
+
+    def processes(self):
+        """Everything that runs on this DATA_DIR, PostgreSQL included."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                is_ours = process.environ().get("DATA_DIR") == str(self.data_dir)
+                if is_ours or process.cwd() == str(self.data_dir / "postgres"):
+                    found.append(process)
+        return found
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def read_until(process, text):
+    output = ""
+    while text not in output:
+        line = process.stdout.readline()
+        assert line, output + process.stderr.read()
+        output += line
+    return output
