@@ -61,3 +61,8 @@ ensure_postgres() {
     "$VENV/bin/python" -P -c 'from config.ops.postgres import find_programs as f; f()' 2>/dev/null ||
     install_package postgresql postgresql-server postgresql postgresql@17
 }
+
+ensure_chromium() {
+  (cd "$ROOT" && "$VENV/bin/python" -c 'from tests.support.browser import find_chromium as f; f()' 2>/dev/null) ||
+    install_package chromium chromium chromium google-chrome
+}

@@ -1,0 +1,144 @@
+import csv
+import json
+import random
+from dataclasses import replace
+
+import pytest
+from django.utils import timezone
+from django_q.models import OrmQ, Schedule
+
+from analytics.alerts.models import Alert, Evidence
+from analytics.detection.engine import detect, is_due
+from analytics.detection.models import RuleState
+from analytics.detection.rules import RULES
+from core.errors import UserError
+from ingestion.store.files import listed_files
+from tenants.organisations import add_own_domains
+from tenants.scope import scope
+from tenants.tasks import run_in_tenant
+from tests.support.factories import OrganisationFactory, PersonFactory
+from tests.support.mail import MAILBOX, message, parse, store
+
+pytestmark = pytest.mark.usefixtures("company")
+
+FRAUD = "a@northvvind.example"
+
+
+def test_a_campaign_is_one_alert_that_grows_and_says_why():
+    store(message(FRAUD))
+    assert detect().new_alerts == 1
+    store(message(FRAUD, day=3), mailbox="dana@northwind.example")
+    assert detect().new_alerts == 0
+    alert = Alert.objects.get()
+    assert (alert.events, alert.people) == (2, ["dana@northwind.example", MAILBOX])
+    assert alert.title == "northvvind.example imitates northwind.example"
+    assert "We first saw that domain 3 days earlier" in alert.evidence.last().reasons[1]
+
+
+def test_judging_everything_again_changes_nothing():
+    store(message(FRAUD))
+    detect()
+    assert not is_due()
+    before = list(Alert.objects.values()), list(Evidence.objects.values())
+    RuleState.objects.all().delete()
+    assert detect().new_alerts == 0
+    assert (list(Alert.objects.values()), list(Evidence.objects.values())) == before
+
+
+@pytest.mark.parametrize("is_triaged", [False, True])
+@pytest.mark.parametrize(
+    "explain",
+    [
+        lambda: add_own_domains(["northvvind.example"]),
+        lambda: store(message(MAILBOX, FRAUD, day=-10), in_sent=True),
+    ],
+)
+def test_later_knowledge_withdraws_only_untouched_alerts(explain, is_triaged):
+    store(message(FRAUD))
+    detect()
+    Alert.objects.update(triaged_at=timezone.now() if is_triaged else None)
+    explain()
+    detect()
+    assert Alert.objects.exists() == is_triaged
+
+
+def test_a_new_person_is_looked_for_in_old_mail():
+    store(message("Sam Hill <s@gmail.com>"))
+    assert detect().new_alerts == 0
+    PersonFactory(name="Sam Hill")
+    assert detect().new_alerts == 1
+
+
+def test_new_evidence_reopens():
+    store(message(FRAUD))
+    detect()
+    Alert.objects.update(status="resolved", triaged_at=timezone.now())
+    store(message(day=-1))
+    detect()
+    assert Alert.objects.get().status == "resolved"
+    store(message(FRAUD, day=1))
+    detect()
+    assert Alert.objects.get().status == "new"
+
+
+def test_any_order_of_arrival_settles_on_the_same_findings():
+    batches = [
+        [parse(message(day=-200 + n)) for n in range(100)],
+        [
+            parse(message("a@northwind-a.example", day=-40)),
+            parse(message("a@northwind-b.example", day=5)),
+        ],
+        [parse(message("a@northwind-a.example")), parse(message("a@northwind-c.example"))],
+        [parse(message(MAILBOX, "a@northwind-c.example", day=-1), in_sent=True)],
+    ]
+    findings = []
+    for seed in range(3):
+        with scope(OrganisationFactory()):
+            add_own_domains(["northwind.example"])
+            for batch in random.Random(seed).sample(batches, len(batches)):
+                store(*batch)
+                detect()
+            findings.append(list(Evidence.objects.values_list("event_id", "severity", "reasons")))
+    assert [event_id for event_id, *_ in findings[0]] == [row["id"] for row in batches[1]]
+    assert findings[0] == findings[1] == findings[2]
+
+
+def test_a_failing_rule_is_reported_stops_no_other_and_is_tried_again(monkeypatch, command):
+    store(message(FRAUD), message("Dana Whitlock <d@gmail.com>"))
+    with monkeypatch.context() as patch:
+        patch.setitem(RULES, "name_impersonation", replace(RULES["name_impersonation"], sql="oops"))
+        with pytest.raises(UserError, match="Rule name_impersonation failed"):
+            command("detect", "northwind")
+    assert Alert.objects.get().rule == "lookalike_domain"
+    assert command("detect", "northwind") == "Alerts: 1 new, 2 open.\n"
+    assert not RuleState.objects.exclude(error="").exists()
+
+
+def test_the_schedules_detect_and_compact(tenant):
+    for _ in range(4):
+        store(message(FRAUD))
+    OrganisationFactory()  # with no events, it gets no task
+    for schedule in Schedule.objects.all():
+        run_in_tenant(tenant.pk, schedule.func)
+    assert OrmQ.objects.count() == 2
+    for task in OrmQ.objects.all():
+        run_in_tenant(*task.args())
+    assert Alert.objects.get().events == 4
+    assert listed_files().filter(table="emails").count() == 2
+
+
+def test_the_alerts_command(command):
+    store(message("Robert Ashdown <=1+1@gmail.com>", body="Gift cards", Message_ID="<one@x>"))
+    detect()
+    [alert] = json.loads(command("alerts", "northwind", "--format", "json"))
+    assert alert == alert | {
+        "rule": "name_impersonation",
+        "severity": "high",
+        "message_ids": ["one@x"],
+        "people": [MAILBOX, "robert@northwind.example"],
+    }
+    assert "robert@northwind.example (CEO, VIP)" in alert["reasons"][0]
+    [row] = csv.DictReader(command("alerts", "northwind", "--format", "csv").splitlines())
+    assert row["title"] == "'=1+1@gmail.com writes as Robert Ashdown"
+    [finding] = json.loads(command("alerts", "northwind", "--format", "ocsf"))
+    assert (finding["type_uid"], finding["severity_id"]) == (200401, 4)

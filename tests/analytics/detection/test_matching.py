@@ -1,0 +1,108 @@
+import pytest
+
+from analytics.detection.lookalikes import Lookalikes
+from analytics.detection.names import StaffNames
+from core.domains import to_ascii
+from ingestion.people.models import Person
+
+STAFF = StaffNames(
+    Person(email=f"{number}@own.example", name=name)
+    for number, name in enumerate(
+        ["Robert J. Ashdown", "O’Neil, Zoë", "Иван Петров", "山田太郎", "Support", ""]
+    )
+)
+
+
+@pytest.mark.parametrize(
+    ("shown", "person"),
+    [
+        *(
+            (name, 0)
+            for name in [
+                "robert ashdown",
+                "Ashdown, Robert",
+                "Bob Ashdown",
+                "Dr Robert James Ashdown | CEO",
+            ]
+        ),
+        *(
+            (name, 0)
+            for name in ["Rоbеrt Аshdоwn", "R0bert Ash\u200bdown", "RobertAshdown", "0@own.example"]
+        ),
+        ("Zoe O'Neil", 1),
+        ("Петров Иван Сергеевич", 2),
+        ("山田 太郎", 3),
+        *(
+            (name, None)
+            for name in [
+                "Robert",
+                "Mary Ashdown",
+                "Robert Ash",
+                "Support",
+                "!",
+                "Robert Smith of Hill and Ashdown",
+            ]
+        ),
+    ],
+)
+def test_names(shown, person):
+    expected = [] if person is None else [f"{person}@own.example"]
+    assert [each.email for each in STAFF.matches(shown)] == expected
+
+
+OURS = Lookalikes(["northwind.com", "acme.co.uk", "mail.brightwater.org"])
+
+
+@pytest.mark.parametrize(
+    ("host", "is_deceptive"),
+    [
+        *(
+            (host, True)
+            for host in [
+                "northvvind.com",
+                "n0rthw1nd.net",
+                "nоrthwind.com",
+                "nörthwind.com",
+                "north-wind.com",
+            ]
+        ),
+        *(
+            (host, True)
+            for host in [
+                "nortwind.com",
+                "nrothwind.com",
+                "mail.northwinds.io",
+                "northwind.co",
+                "north.wind.com",
+            ]
+        ),
+        *((host, True) for host in ["acrne.co.uk", "brihgtwatr.org"]),
+        *(
+            (host, False)
+            for host in [
+                "northwind.de",
+                "northwind-pay.com",
+                "mynorthwind.com",
+                "acme-hr.com",
+                "northwind.com.evil.example",
+            ]
+        ),
+        *(
+            (host, None)
+            for host in [
+                "northwind.com",
+                "eu.northwind.com",
+                "brightwater.org",
+                "southwind.com",
+                "acne.co.uk",
+            ]
+        ),
+        *(
+            (host, None)
+            for host in ["northwind.zendesk.com", "pacmen.com", "192.0.2.1", "xn--", "localhost"]
+        ),
+    ],
+)
+def test_domains(host, is_deceptive):
+    found = OURS.check(to_ascii(host))
+    assert (found and found.is_deceptive) is is_deceptive

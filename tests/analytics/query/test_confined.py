@@ -1,0 +1,133 @@
+import csv
+import json
+
+import pytest
+
+from analytics.query.confined import run_confined
+from analytics.query.slots import QueryError
+from ingestion.store.files import listed_files, path_of
+from tenants.scope import scope
+from tests.support.factories import OrganisationFactory, PersonFactory
+from tests.support.mail import MAILBOX, message, store, with_files
+
+pytestmark = pytest.mark.usefixtures("tenant")
+
+
+def run(sql, excerpts=True):
+    return run_confined(sql, excerpts=excerpts).rows
+
+
+def test_the_public_views(command):
+    [row] = store(with_files(("a.txt", "text/plain", b"abc"), body="https://www.a.example/"))
+    PersonFactory(email=MAILBOX, name="Pat O'Neil", department="Finance", vip=True)
+    sql = """
+        SELECT e.id, e.received_at, r.kind, p.name, p.vip, a.name, a.size, l.domain, x.excerpt,
+            (SELECT count(*) FROM activity) AS events
+        FROM emails e JOIN recipients r ON r.email_id = e.id JOIN people p ON p.email = r.address
+        JOIN attachments a USING (email_id) JOIN links l USING (email_id)
+        JOIN excerpts x USING (email_id) WHERE e.received_at < now();
+    """
+    assert json.loads(command("query", "northwind", sql, "--format", "json")) == [
+        {
+            "id": row["id"],
+            "received_at": "2024-01-01T09:00:00+00:00",
+            "kind": "to",
+            "name": "Pat O'Neil",
+            "vip": True,
+            "name_1": "a.txt",
+            "size": 3,
+            "domain": "a.example",
+            "excerpt": "https://www.a.example/",
+            "events": 0,
+        }
+    ]
+
+
+def test_an_empty_tenant(command):
+    assert json.loads(command("query", "northwind", "FROM links, people", "--format=json")) == []
+
+
+def test_mail_stays_text_in_a_spreadsheet_and_a_terminal(command):
+    store(message(subject="=?utf-8?q?=3Dcmd()=1B[2J?="))
+    sql = "SELECT subject, -1 AS n FROM emails"
+    written = command("query", "northwind", sql, "--format=csv")
+    assert list(csv.reader(written.splitlines()))[1] == ["'=cmd()‹U+001B›[2J", "-1"]
+    assert command("query", "northwind", sql).splitlines()[2] == "=cmd()‹U+001B›[2J  -1"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "",
+        "SELECT 1; SELECT 2",
+        "COPY (SELECT 1) TO '{own}'",
+        "SET enable_external_access = true",
+        "PRAGMA database_list",
+        "ATTACH '{folder}/new.duckdb'",
+        "EXPLAIN ANALYZE COPY (SELECT 1) TO '{own}'",
+        "WITH gone AS (DELETE FROM people RETURNING *) FROM gone",
+        "WITH written AS (COPY (SELECT 1) TO '{own}') SELECT 1",
+        "FROM read_text('{folder}/note.csv')",
+        "FROM '{folder}/note.csv'",
+        "FROM '{other}'",
+        "FROM '{own_folder}/../*/*.parquet'",
+        "SELECT (FROM query('SELECT 1'))",
+        "FROM enable_logging(storage = 'file', storage_path = '{own}')",
+        "SELECT getenv('HOME')",
+    ],
+)
+def test_only_one_select_on_our_own_views(sql, tmp_path):
+    with scope(OrganisationFactory()):
+        store(message())
+        other = path_of(listed_files().first())
+    store(message())
+    own = path_of(listed_files().first())
+    before = own.read_bytes()
+    (tmp_path / "note.csv").write_text("a\n1\n")
+    with pytest.raises(QueryError):
+        run(sql.format(own=own, own_folder=own.parent, other=other, folder=tmp_path))
+    assert own.read_bytes() == before
+    assert [path.name for path in tmp_path.iterdir()] == ["note.csv"]
+
+
+def test_excerpts_need_permission_by_view_and_by_path():
+    store(message())
+    path = path_of(listed_files().get(table="excerpts"))
+    for sql in ("SELECT excerpt FROM excerpts", f"SELECT excerpt FROM '{path}'"):
+        assert run(sql) == [["Good morning."]]
+        with pytest.raises(QueryError):
+            run(sql, excerpts=False)
+
+
+@pytest.mark.parametrize(
+    ("sql", "problem"), [("SELEC 1", "mistake"), ("SELECT nope FROM emails", "nope")]
+)
+def test_mistakes_are_explained(sql, problem):
+    with pytest.raises(QueryError, match=problem):
+        run(sql)
+
+
+def test_a_caller_cannot_extend_the_deadline(settings):
+    settings.SQL_DEADLINE_SECONDS = 1
+    with pytest.raises(QueryError, match="after 1 seconds"):
+        run_confined(
+            "SELECT sum(hash(range)) FROM range(1000000000000000)", excerpts=False, seconds=999
+        )
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT list(range) FROM range(10000000000)",
+        "SELECT len(repeat(x, 2000000000)) FROM (VALUES ('ab')) t(x)",
+    ],
+)
+def test_memory_is_capped(sql):
+    with pytest.raises(QueryError, match="QUERY_MEMORY_MB"):
+        run(sql)
+
+
+def test_the_row_cap_says_when_it_cut(settings):
+    settings.SQL_MAX_ROWS = 3
+    results = [run_confined(f"FROM range({count})", excerpts=False) for count in (3, 10**12)]
+    assert [(len(result.rows), result.was_cut) for result in results] == [(3, False), (3, True)]
