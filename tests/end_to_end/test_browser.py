@@ -63,7 +63,8 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
         WHERE from_domain = '{SUPPLIER}'
           AND received_at::DATE > (SELECT max(received_at)::DATE - 365 FROM emails)
           AND (mailbox IN (SELECT email FROM people WHERE department = 'Finance') OR id IN (
-            SELECT email_id FROM recipients JOIN people ON email = address WHERE department = 'Finance'))
+            SELECT email_id FROM recipients JOIN people ON email = address
+            WHERE department = 'Finance'))
         """,
     )
     results = page.get_by_role("heading", name=re.compile(rf"^\s*{expected['messages']} messages"))

@@ -11,15 +11,16 @@ import psutil
 
 
 class Installation:
-    def __init__(self, data_dir):
+    def __init__(self, data_dir, program=(sys.executable, "-m", "config")):
         self.data_dir = data_dir
+        self.program = program
         self.environment = os.environ | {"DATA_DIR": str(data_dir)}
         self.environment.pop("DJANGO_SETTINGS_MODULE", None)
 
     def start(self, *arguments, env=None, **options):
-        command = [sys.executable, "-m", "config", *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(command, env=self.environment | (env or {}), **pipes | options)
+        command = [*self.program, *map(str, arguments)]
+        usual = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": "/"}
+        return subprocess.Popen(command, env=self.environment | (env or {}), **usual | options)
 
     def run(self, *arguments, succeeds=True, env=None):
         """Returns standard output, or standard error of a command that must fail."""

@@ -99,8 +99,8 @@ def autocompletes(site, root):
     for model in apps.get_models():
         for field in model._meta.fields:
             if field.related_model in site._registry:
-                meta = model._meta
-                yield f"{root}autocomplete/?app_label={meta.app_label}&model_name={meta.model_name}&field_name={field.name}"
+                names = f"app_label={model._meta.app_label}&model_name={model._meta.model_name}"
+                yield f"{root}autocomplete/?{names}&field_name={field.name}"
 
 
 def is_offered(name, model_admin):

@@ -113,7 +113,7 @@ def test_a_sender_s_text_stays_text_on_every_page(client):
     markup = "<img src=x onerror=alert(1)>"
     sender = f'"{markup}" <"{markup[1:-1]}"@northvvind.example>'
     body = (
-        f"<a href='javascript:alert(1)'>&lt;img src=x&gt;</a><a href='https://evil.example/a'>b</a>"
+        "<a href='javascript:alert(1)'>&lt;img src=x&gt;</a><a href='https://evil.example/a'>b</a>"
     )
     [row] = store(
         message(sender, subject=f"{markup}\u202e", body=body, Content_Type="text/html"),

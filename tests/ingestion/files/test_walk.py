@@ -58,7 +58,7 @@ def test_every_container_gives_the_same_messages_whatever_its_name(tmp_path, kin
 
 
 def test_a_sentence_that_starts_with_from_does_not_split():
-    body = "Best film:\n\nFrom Russia with love\nYear: 1963\n\nFrom Monday at 10:00 we are open.\nThanks"
+    body = "Film:\n\nFrom Russia with love\nYear: 1963\n\nFrom Monday at 10:00 we open.\nThanks"
     assert len(list(split_mbox([b"From - \n" + message(body=body)]))) == 1
 
 

@@ -155,13 +155,14 @@ def test_past_the_size_limit_the_body_is_unknown_rather_than_empty():
 
 
 SAMPLE = multipart(
-    b"Content-Type: text/html; charset=utf-7\n\n<a href='https://a.example/'>b.example</a> 4111111111111111",
+    b"Content-Type: text/html; charset=utf-7\n\n"
+    b"<a href='https://a.example/'>b.example</a> 4111111111111111",
     b"Content-Type: message/rfc822; name*=utf-8''%FF\n\n"
     + with_files(("a.zip", "application/zip", zipped({"a": b"b"}))),
 )
 SAMPLE = (
-    b"Authentication-Results: mx.google.com; spf=pass (a) smtp.mailfrom=a@b\nCc: =?utf-8?q?A?= <a@b>\n"
-    + SAMPLE
+    b"Authentication-Results: mx.google.com; spf=pass (a) smtp.mailfrom=a@b\n"
+    b"Cc: =?utf-8?q?A?= <a@b>\n" + SAMPLE
 )
 NOISE = st.one_of(
     st.binary(max_size=4),

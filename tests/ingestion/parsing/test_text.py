@@ -34,8 +34,10 @@ def test_an_answer_below_the_quotation_is_new_text():
 
 def test_html_gives_what_a_reader_sees():
     row = read(
-        "<style>p{}</style><p>Wire <b>trans</b><span style='display: none'>junk</span>fer\n today</p>"
-        "<div style='font-size:0'><p style='font-size:12px'>Bo</p></div><i style='font-size:0'>x</i>"
+        "<style>p{}</style>"
+        "<p>Wire <b>trans</b><span style='display: none'>junk</span>fer\n today</p>"
+        "<div style='font-size:0'><p style='font-size:12px'>Bo</p></div>"
+        "<i style='font-size:0'>x</i>"
         "<table><tr><td>a</td><td>b</td></table><blockquote type=cite>Gift cards</blockquote>",
         "html",
     )

@@ -75,7 +75,8 @@ def test_russian_excel(saved):
 
 def test_google_s_export(saved):
     content = (
-        "First Name [Required],Last Name [Required],Email Address [Required],Recovery Email,Employee Title,Department\n"
+        "First Name [Required],Last Name [Required],Email Address [Required],"
+        "Recovery Email,Employee Title,Department\n"
         "Ann,Lee,ann@own.example,home@else.example,CFO,Finance\n"
     )
     assert read_directory(saved(content)).people == [
@@ -86,7 +87,8 @@ def test_google_s_export(saved):
 def test_microsoft_s_export(saved):
     content = (
         "Department,Display name,First name,Last name,Proxy addresses,Title,User principal name\n"
-        "Finance,Ann B. Lee,Ann,Lee,SMTP:ann@own.example+smtp:a+b@own.example+SIP:x@own.example,CFO,ann@own.example\n"
+        "Finance,Ann B. Lee,Ann,Lee,SMTP:ann@own.example+smtp:a+b@own.example+SIP:x@own.example,"
+        "CFO,ann@own.example\n"
     )
     assert read_directory(saved(content)).people == [
         {

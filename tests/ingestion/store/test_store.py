@@ -162,7 +162,8 @@ def test_a_later_schema_opens_today_s_files():
     links = EMAILS.columns["links"].replace("STRUCT(", "STRUCT(from_qr_code BOOLEAN, ")
     later = replace(EMAILS, columns={"language": "VARCHAR"} | EMAILS.columns | {"links": links})
     with duck.connect() as connection:
-        sql = f"SELECT language, links[1].from_qr_code, links[1].domain FROM {scan(later, listed_files())}"
+        source = scan(later, listed_files())
+        sql = f"SELECT language, links[1].from_qr_code, links[1].domain FROM {source}"
         assert connection.execute(sql).fetchall() == [(None, None, "a.example")]
 
 

@@ -161,9 +161,5 @@ def test_real_mail(run_import, archive, messages, mailboxes):
 
 def test_real_takeout_files(run_import):
     assert run_import(real_mail("exports")) == [9, 7, 0, 0]
-    assert rows(
-        "SELECT direction, dmarc, count(*) FROM emails WHERE mailbox LIKE 'jean%' GROUP BY ALL ORDER BY 1"
-    ) == [
-        ("inbound", "pass", 2),
-        ("outbound", None, 1),
-    ]
+    sql = "SELECT direction, dmarc, count(*) FROM emails WHERE mailbox LIKE 'jean%' GROUP BY ALL"
+    assert sorted(rows(sql)) == [("inbound", "pass", 2), ("outbound", None, 1)]
