@@ -1,5 +1,7 @@
 """The search is a GET form, so its address is the link to share."""
 
+from datetime import date, datetime
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import Max
@@ -36,7 +38,8 @@ def search(request: HttpRequest) -> dict[str, Any]:
             f"FROM emails WHERE {condition} GROUP BY ALL",
             **values,
         )
-        rows = _page(events, condition, values) if days else []
+        start = _start_of_page(days, form.cleaned_data["before"])
+        rows = _page(events, *form.condition(start)) if start else []
 
     until = form.cleaned_data["until"]
     context = {
@@ -63,6 +66,18 @@ def search(request: HttpRequest) -> dict[str, Any]:
             height=80,
         )
     return context
+
+
+def _start_of_page(days: list[Row], before: tuple[datetime, str] | None) -> date | None:
+    """How far back the page reaches, so that the wide columns of older mail are never read."""
+    start, messages = None, 0
+    for row in sorted(days, key=itemgetter("day"), reverse=True):
+        start = row["day"]
+        if before is None or start < before[0].date():
+            messages += row["messages"]
+        if messages > PAGE_SIZE:
+            break
+    return start
 
 
 def _page(events: Events, condition: str, values: dict[str, Any]) -> list[Row]:

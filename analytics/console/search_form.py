@@ -111,8 +111,7 @@ class SearchForm(forms.Form):
             "sender": _sender(values["sender"]),
             "domain": "from_domain = $domain OR ends_with(from_domain, '.' || $domain)",
             "recipient": _recipient(values["recipient"]),
-            "department": "mailbox IN (SELECT unnest($staff)) "
-            "OR list_has_any(recipient_addresses, $staff)",
+            "department": _department("received_at >= $since" if since else "true"),
             "subject": "contains(lower(subject), $subject)",
             "direction": "direction = $direction",
             "since": "received_at >= $since",
@@ -141,6 +140,17 @@ def _recipient(typed: str) -> str:
         "list_bool_or([contains(a, $recipient) FOR a IN recipient_addresses]) "
         "OR (contains(lower(mailbox), $recipient) AND NOT in_sent)"
     )
+
+
+def _department(dates: str) -> str:
+    """A join, because `list_has_any` hashes the whole department again for every row."""
+    return f"""
+        mailbox IN (SELECT unnest($staff)) OR id_hash IN (
+            SELECT id_hash
+            FROM (SELECT id_hash, unnest(recipient_addresses) AS address FROM emails WHERE {dates})
+            WHERE address IN (SELECT unnest($staff))
+        )
+    """
 
 
 def _attachment(typed: str) -> str:
