@@ -1,0 +1,91 @@
+"""The manual says what the code does."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+from django.core.management import get_commands, load_command_class
+from django.utils.module_loading import import_string
+
+from analytics.console.search_form import SearchForm
+from analytics.detection.rules import RULES
+from analytics.query.events import open_events
+from tests.support.files import write_tree
+from tests.support.mail import message
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OUR_COMMANDS = {name: app for name, app in get_commands().items() if not app.startswith("django")}
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def section(name, heading):
+    return page(name).partition(f"## {heading}\n")[2].partition("\n## ")[0]
+
+
+def first_cells(text):
+    """What stands in backticks in the first column of the tables."""
+    cells = re.findall(r"^\| (`.*?) \|", text, re.MULTILINE)
+    return [name for cell in cells for name in re.findall("`(.*?)`", cell)]
+
+
+def test_every_setting():
+    source = (ROOT / "config/settings.py").read_text() + (ROOT / "config/data_dir.py").read_text()
+    read = re.findall(r'(?:env\.\w+\(|environ\.get\(|read_secret\(DATA_DIR, )"(\w+)"', source)
+    assert set(first_cells(section("operating", "Settings"))) == set(read)
+
+
+@pytest.mark.parametrize("name", sorted(OUR_COMMANDS))
+def test_every_command_with_its_flags(name):
+    def flags(command):
+        return set(re.findall(r"--[\w-]+", command.create_parser("mailward", name).format_usage()))
+
+    ours = flags(load_command_class(OUR_COMMANDS[name], name))
+    ours -= flags(import_string("django.core.management.BaseCommand")())
+    [usage] = [c for c in first_cells(section("operating", "Commands")) if c.split()[0] == name]
+    assert set(re.findall(r"--[\w-]+", usage)) == ours
+
+
+def test_every_column_of_every_view(tenant):
+    views = re.findall(r"^## `(\w+)`", page("sql"), re.MULTILINE)
+    assert set(views) >= {"emails", "recipients", "attachments", "links", "activity", "people"}
+    repeated = {"email_id", "mailbox", "received_at", "direction", "from_address", "from_domain"}
+    with open_events(excerpts=True, background=True) as events:
+        for view in views:
+            documented = set(first_cells(section("sql", f"`{view}`").partition("\n\nFrom ")[0]))
+            if view in ("recipients", "attachments", "links"):
+                documented |= repeated
+            assert documented == set(events.column(f"SELECT column_name FROM (DESCRIBE {view})"))
+
+
+def test_every_rule_and_search_filter():
+    assert set(re.findall(r"^## `(\w+)`", page("rules"), re.MULTILINE)) == set(RULES)
+    assert {*first_cells(section("console", "Search")), "before"} == set(SearchForm.base_fields)
+
+
+@pytest.mark.parametrize("listed", first_cells(page("python-api")))
+def test_the_python_api_takes_its_listed_arguments(listed):
+    name, _, arguments = listed.partition("(")
+    offered = import_string(name)
+    for argument in re.findall(r"(?<!=)\b\w+", arguments):
+        assert argument in inspect.signature(offered).parameters
+
+
+def test_the_python_example_runs(db, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(write_tree(tmp_path, {"export/1.eml": message()}))
+    exec(re.search(r"```python\n(.*?)```", page("python-api"), re.DOTALL)[1], {})
+    assert capsys.readouterr().out == "1 stored\n0 alerts\n[[1]]\n"
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for file, _, anchor in (t.partition("#") for t in re.findall(r"]\((.*?)\)", path.read_text())):
+        target = path.parent / file if file else path
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
