@@ -1,5 +1,6 @@
 """The entry point behind `mailward` and `manage.py`."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -18,6 +19,8 @@ def main() -> None:
     from config.ops.postgres import private_cluster
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a name's letters
     arguments = sys.argv[1:]
     if arguments in (["version"], ["--version"]):
         print(f"Mailward {version('mailward')}")

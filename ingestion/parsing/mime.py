@@ -18,6 +18,7 @@ from ingestion.parsing.headers import decode_words, legacy_charset, normalise
 ATTACHED_MESSAGE_TYPES = ("message/rfc822", "message/global")
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""", re.IGNORECASE)
+_ENCODING = re.compile(r"""^(?:[\s"']|\([^()]*\))*([\w-]+)""")  # without comments or quotes
 _FAST_ENCODINGS = {"", "7bit", "8bit", "binary", "base64", "quoted-printable"}
 _BASE64_DEFECTS = (
     errors.InvalidBase64CharactersDefect,
@@ -95,7 +96,8 @@ def _fast_part(
     attached: bool,
 ) -> Part:
     headers = {name.lower(): values[0] for name, values in node.headers.items()}
-    encoding = headers.get("content-transfer-encoding", "").strip().lower()
+    # Not stripped, as the library leaves a part encoded if anything follows the encoding's name.
+    encoding = headers.get("content-transfer-encoding", "").lower()
     charset = _CHARSET.search(headers.get("content-type", ""))
     part = Part(
         content_type=node.content_type,
@@ -164,7 +166,10 @@ def _walk_standard(
             yield from _walk_standard(child, raw, defects, depth + 1, attached)
         return
 
-    is_quoted = str(entity.get("content-transfer-encoding")).lower() == "quoted-printable"
+    named = _ENCODING.search(str(entity.get("content-transfer-encoding", "")).lower())
+    if named:
+        entity.replace_header("content-transfer-encoding", named[1])
+    is_quoted = named and named[1] == "quoted-printable"
     if is_quoted and not entity.declared_type.startswith(("text/", "message/")):
         # In a binary file, each line break of the encoding stands for CR LF.
         entity.set_payload(entity._payload.replace("\n", "\r\n"))  # type: ignore[attr-defined]

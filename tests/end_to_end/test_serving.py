@@ -69,3 +69,9 @@ def test_a_directory_in_the_export_is_used(installation, tmp_path):
         tmp_path, {"1.eml": message(), "staff.csv": b"email\npat@northwind.example"}
     )
     assert "People from the directory: 1." in installation.run("demo", export, "--no-serve")
+
+
+def test_a_terminal_that_lacks_a_letter_gets_an_escape(installation):
+    installation.run("create_tenant", "plain", "--domain", "plain.example")
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    assert "Jos\\xe9" in installation.run("query", "plain", "SELECT 'José'", env=ascii_only)

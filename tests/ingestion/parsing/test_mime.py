@@ -180,3 +180,13 @@ def test_any_damage_still_gives_a_storable_row(edits):
     row = parse(raw)
     assert "unreadable_body" not in row["defects"]
     assert not re.search(r"(?<!\\)\\(x00|ud[89a-f])", repr(row))
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["base64 ", "BASE64\t", '"base64"', "base64;", "base64 (a)", "(a) base64", "\n base64"],
+)
+def test_an_untidy_encoding_name_hides_no_file(written):
+    headers = f"Content-Type: application/pdf\nContent-Transfer-Encoding: {written}\n\n"
+    [attachment] = parse(multipart(headers.encode() + base64.encodebytes(PDF)))["attachments"]
+    assert (attachment["sha256"], attachment["sniffed_type"]) == (sha256(PDF), "application/pdf")
