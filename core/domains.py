@@ -15,8 +15,8 @@ _IP_ADDRESS = re.compile(r"\[.*\]|[\d.]+")
 
 
 @cache
-def _suffixes(*, accept_unknown: bool = True) -> PublicSuffixList:
-    return PublicSuffixList(accept_unknown=accept_unknown)
+def _suffixes(*, accept_unknown: bool = True, only_icann: bool = False) -> PublicSuffixList:
+    return PublicSuffixList(accept_unknown=accept_unknown, only_icann=only_icann)
 
 
 @lru_cache(maxsize=50_000)
@@ -28,6 +28,11 @@ def registrable_domain(host: str) -> str:
         if host.endswith(f".{parent}"):
             return ".".join(host.split(".")[-3:])
     return _suffixes().privatesuffix(host) or host
+
+
+def is_hosted(host: str) -> bool:
+    """Whether a service gave out the name, as with `acme.myshopify.com`."""
+    return registrable_domain(host) != (_suffixes(only_icann=True).privatesuffix(host) or host)
 
 
 def is_ip_address(host: str) -> bool:

@@ -4,10 +4,14 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.db.models import Model
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 
 from tenants.audit.changes import AuditedChanges
+from tenants.audit.trail import audit
+from tenants.invitations import LIFETIME, invite
 from tenants.models import Membership, Role
 from tenants.permissions import Permission, can
 
@@ -61,10 +65,21 @@ class MembershipForm(forms.ModelForm):
         return role
 
 
+class InvitationForm(forms.Form):
+    email = forms.EmailField(max_length=254)
+    role = forms.ChoiceField(choices=Role.choices, initial=Role.ANALYST)
+
+    def clean_email(self) -> str:
+        email: str = self.cleaned_data["email"].lower()
+        if Membership.objects.filter(user__email=email).exists():
+            raise forms.ValidationError("That person is a member already.")
+        return email
+
+
 class MembershipAdmin(TenantAdmin):
     """Owners edit memberships and never users, who span tenants."""
 
-    view_needs = change_needs = delete_needs = Permission.MANAGE
+    view_needs = add_needs = change_needs = delete_needs = Permission.MANAGE
     form = MembershipForm
     fields = ("email", "role")
     readonly_fields = ("email",)
@@ -75,6 +90,18 @@ class MembershipAdmin(TenantAdmin):
     @admin.display(ordering="user__email")
     def email(self, membership: Membership) -> str:
         return membership.user.email
+
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        """Nobody becomes a member without accepting."""
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        form = InvitationForm(request.POST if request.method == "POST" else None)
+        context = self.admin_site.each_context(request) | {"title": "Invite a member", "form": form}
+        if form.is_valid():
+            email, role = form.cleaned_data["email"], Role(form.cleaned_data["role"])
+            audit("member.invited", request=request, target=email, role=role)
+            context |= {"email": email, "link": invite(email, role), "days": LIFETIME.days}
+        return render(request, "tenants/invite.html", context)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return super().has_delete_permission(request) and not (obj and _is_last_owner(obj))

@@ -3,7 +3,6 @@ import secrets
 from datetime import timedelta
 
 from django.conf import settings
-from django.urls import reverse
 from django.utils import timezone
 
 from tenants.accounts.models import User
@@ -23,7 +22,8 @@ def invite(email: str, role: Role) -> str:
             "expires_at": timezone.now() + LIFETIME,
         },
     )
-    return f"{settings.SITE_URL}{reverse('invitation', args=[token])}"
+    # Not `reverse`, which inside a console gives that tenant's routes.
+    return f"{settings.SITE_URL}/invitation/{token}/"
 
 
 def lock_invitation(token: str) -> Invitation | None:

@@ -30,8 +30,7 @@ def search(request: HttpRequest) -> dict[str, Any]:
         span = span_of_mail(events)
         if span is None:
             return {"form": form, "is_empty": True}
-        starts = (form.cleaned_data["since"], span.start_of(form.cleaned_data["period"]))
-        since = max(filter(None, starts), default=None)
+        since = form.cleaned_data["since"] or span.start_of(form.cleaned_data["period"])
         condition, values = form.condition(since)
         days = events.rows(
             "SELECT received_at::DATE AS day, direction, count(*) AS messages "

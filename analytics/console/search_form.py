@@ -18,6 +18,8 @@ VERDICTS = ANY + [
 ]
 
 _WHOLE_ADDRESS = re.compile(r"[^\s@]+@[^\s@]+\.\w{2,}")
+_NAME_AND_ADDRESS = re.compile(r".*<(\S+@\S+)>")
+_TERMS = re.compile(r'"([^"]+)"|(\S+)')
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _CURSOR = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+)_([0-9a-f]{32})")
 
@@ -99,20 +101,29 @@ class SearchForm(forms.Form):
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
         if since and until and since > until:
             self.add_error("until", "This is before the first date.")
+        if since or until:
+            self.data["period"] = self.cleaned_data["period"] = ""  # type: ignore[index]
 
     def condition(self, since: date | None) -> tuple[str, dict[str, Any]]:
         """`since` stands in for the period, whose start depends on the data."""
         values = {**self.cleaned_data, "since": since}
         for name in ("sender", "recipient", "subject", "attachment"):
             values[name] = values[name].lower()
-        values["domain"] = to_ascii(values["domain"].rpartition("@")[2].strip("*. "))
+        for name in ("sender", "recipient"):
+            if pasted := _NAME_AND_ADDRESS.fullmatch(values[name]):
+                values[name] = pasted[1]
+        values["domain"] = _domain_in(values["domain"])
+        terms = [phrase or word for phrase, word in _TERMS.findall(values["subject"])]
+        values |= {f"term_{number}": term for number, term in enumerate(terms)}
         values["staff"] = addresses_in(values["department"]) if values["department"] else []
         conditions = {
             "sender": _sender(values["sender"]),
             "domain": "from_domain = $domain OR ends_with(from_domain, '.' || $domain)",
             "recipient": _recipient(values["recipient"]),
             "department": _department("received_at >= $since" if since else "true"),
-            "subject": "contains(lower(subject), $subject)",
+            "subject": " AND ".join(
+                f"contains(lower(subject), $term_{number})" for number in range(len(terms))
+            ),
             "direction": "direction = $direction",
             "since": "received_at >= $since",
             "until": "received_at < $until + INTERVAL 1 DAY",
@@ -125,6 +136,12 @@ class SearchForm(forms.Form):
         }
         chosen = [f"({sql})" for name, sql in conditions.items() if values[name]]
         return " AND ".join(chosen) or "true", values
+
+
+def _domain_in(typed: str) -> str:
+    """Also from a pasted address or link, defanged or not."""
+    host = typed.replace("[.]", ".").rpartition("://")[2].partition("/")[0].rpartition("@")[2]
+    return to_ascii(host.strip("*.> ").removeprefix("www.")) or typed
 
 
 def _sender(typed: str) -> str:

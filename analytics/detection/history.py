@@ -17,6 +17,8 @@ NEW_FOR_DAYS = 30
 # Signals that ask for what fraud is after, and those that only set the scene for asking.
 ASKS = "['payment', 'gift_card', 'payroll', 'bank_change', 'credentials', 'secrecy']"
 PRESSES = "['urgency', 'availability']"
+# Notices and newsletters speak of payments and logins all day, but seldom of these.
+RARE_ASKS = "['gift_card', 'payroll', 'bank_change', 'secrecy']"
 
 DEFINITIONS = {
     "received": """
@@ -35,9 +37,11 @@ DEFINITIONS = {
         END AS ends_at
         FROM (SELECT received_at FROM emails ORDER BY received_at LIMIT {WARM_UP_MESSAGES})
     """,
-    "names_seen": """
+    "names_seen": f"""
         CREATE VIEW names_seen AS
-        SELECT from_address, from_name, min(received_at) AS first_seen FROM received GROUP BY ALL
+        SELECT from_address, from_name, min(received_at) AS first_seen,
+            min(received_at) FILTER (list_has_any(signals, {ASKS})) AS first_asked
+        FROM received GROUP BY ALL
     """,
     "addresses_written_to": """
         CREATE VIEW addresses_written_to AS
@@ -69,6 +73,12 @@ DEFINITIONS = {
             WHEN least(first_seen, moment) < (SELECT ends_at FROM warm_up) THEN 'unknown'
             ELSE 'new'
         END
+    """,
+    # Time alone must not clear a stranger who began with what would have raised an alert.
+    "began_badly": f"""
+        CREATE MACRO began_badly(first_seen, first_sign) AS
+        first_seen >= (SELECT ends_at FROM warm_up)
+            AND first_sign <= first_seen + INTERVAL {NEW_FOR_DAYS} DAY
     """,
     "ago": """
         CREATE MACRO ago(span) AS CASE
@@ -108,6 +118,8 @@ def define_history(events: Events, since: datetime) -> None:
                 received_at AS occurred_at,
                 coalesce(list_has_any(signals, {ASKS}), false) AS asks,
                 coalesce(list_has_any(signals, {PRESSES}), false) AS presses,
+                coalesce(list_has_any(signals, {RARE_ASKS}), false) OR (asks AND presses)
+                    AS insists,
                 CASE WHEN contains(mailbox, '@') THEN [mailbox]
                     ELSE [a FOR a IN recipient_addresses IF is_own(split_part(a, '@', -1))]
                 END AS targets,

@@ -23,6 +23,7 @@ class StaffNames:
     def __init__(self, people: Iterable[Person]) -> None:
         self._by_pair: dict[tuple[str, str], list[Person]] = defaultdict(list)
         self._by_whole: dict[str, list[Person]] = defaultdict(list)
+        self._by_initial: dict[str, list[Person]] = defaultdict(list)
         for person in people:
             self._by_whole[fold_shapes(person.email)].append(person)
             words = _own_words(person.name)
@@ -30,12 +31,16 @@ class StaffNames:
                 self._by_whole["".join(map(fold_shapes, words))].append(person)
             for pair in _pairs(words):
                 self._by_pair[pair].append(person)
+            if person.vip and len(words) > 1:
+                self._by_initial[fold_shapes(words[0][0] + words[-1])].append(person)
 
     def matches(self, display_name: str) -> list[Person]:
         """In any order, with nicknames, look-alike letters, or a job title added."""
         words = _WORD.findall(fold_shapes(display_name.translate(_PUNCTUATION)))
+        abbreviated = "".join(words) if len(words) == 2 and len(words[0]) == 1 else ""
         words = [word for word in words if len(word) > 1 or not word.isascii()][:LONGEST_NAME_WORDS]
         found = [
+            *self._by_initial.get(abbreviated, ()),
             *self._by_whole.get(fold_shapes(display_name), ()),
             *self._by_whole.get("".join(words) or "\0", ()),
         ]
@@ -59,9 +64,10 @@ def _own_words(name: str) -> list[str]:
 def _pairs(words: list[str]) -> set[tuple[str, str]]:
     if len(words) < 2:
         return set()
-    given, family = words[0], words[-1]
+    # Spanish names put the family name that people use before the last.
+    given, families = words[0], words[1:][-2:]
     forms = {given} | _nicknames().nicknames_of(given) | _nicknames().canonicals_of(given)
-    return {(fold_shapes(form), fold_shapes(family)) for form in forms}
+    return {(fold_shapes(form), fold_shapes(family)) for form in forms for family in families}
 
 
 @cache

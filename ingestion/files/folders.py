@@ -53,12 +53,22 @@ def filing_in_folder(path: tuple[str, ...]) -> Filing:
     return Filing("/".join([standard or names[0], *names[1:]]), in_sent=standard == "sent")
 
 
+@lru_cache(maxsize=1_000)
 def filing_by_labels(header: str) -> Filing:
     text = " ".join(decode_words(header[:10_000], set()).split())
     labels = tuple(filter(None, (label.strip() for label in next(csv.reader([text]), []))))
-    standard = {standard_folder(label) for label in labels}
+    # A user's own label may be a standard one in another language, so only one language counts.
+    names = [_comparable(label) for label in labels]
+    readings = ([known[name] for name in names if name in known] for known in _languages())
+    standard = max(readings, key=lambda found: (_count_sure_signs(found), len(found)))
+    if "inbox" in standard:
+        standard = [name for name in standard if name != "drafts"]
     folder = next((name for name in _LABEL_PRIORITY if name in standard), "archive")
     return Filing(folder, labels, "sent" in standard)
+
+
+def _count_sure_signs(standard: list[str]) -> int:
+    return standard.count("inbox") + standard.count("marks")
 
 
 def has_gmail_headers(content: bytes, *, above_received: bool) -> bool:
@@ -74,5 +84,14 @@ def _comparable(name: str) -> str:
 
 @cache
 def _standard_names() -> dict[str, str]:
+    every = (item for known in _languages() for item in known.items())
+    return {name: folder for name, folder in every if folder != "marks"}
+
+
+@cache
+def _languages() -> list[dict[str, str]]:
     listed = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-    return {_comparable(name): folder for folder, names in listed.items() for name in names}
+    return [
+        {_comparable(name): folder for folder, names in language.items() for name in names}
+        for language in listed.values()
+    ]

@@ -107,11 +107,7 @@ def _choose(samples: dict[Folder, _Sample], named: str | None) -> dict[Folder, M
 
 def _roots(samples: dict[Folder, _Sample], *, is_one_mailbox: bool) -> dict[Folder, Folder]:
     """For each folder, the start of its path that stands for a user."""
-    anchors = {
-        root
-        for folder, sample in samples.items()
-        if (root := _above_standard(folder, sample.given))
-    }
+    anchors = _anchors(samples)
     # Without such a sign, users sit beside those that have one, or where the paths first part.
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*samples, strict=False))))
     user_depth = max(min(map(len, anchors), default=0), shared + (not is_one_mailbox))
@@ -125,15 +121,32 @@ def _roots(samples: dict[Folder, _Sample], *, is_one_mailbox: bool) -> dict[Fold
     return roots
 
 
-def _above_standard(folder: Folder, given: Folder) -> Folder | None:
-    """What stands above "Inbox", "Sent" and the like is a user."""
+def _anchors(samples: dict[Folder, _Sample]) -> set[Folder]:
+    """What stands above "Inbox", "Sent" and the like is a user, unless surer users stand below."""
+
+    def above(*, only_inbox: bool) -> set[Folder]:
+        found = (_above_standard(f, each.given, only_inbox) for f, each in samples.items())
+        return set(filter(None, found))
+
+    def parents(roots: Iterable[Folder]) -> set[Folder]:
+        return {root[:end] for root in roots for end in range(len(root))}
+
+    sure = above(only_inbox=True)
+    addressed = {root for root in sure if _address_in(root[-1:])}
+    sure -= parents(addressed) - addressed
+    return sure | (above(only_inbox=False) - parents(sure))
+
+
+def _above_standard(folder: Folder, given: Folder, only_inbox: bool) -> Folder | None:
     for index in range(min(len(given), len(folder)) - 1, len(folder)):
         name = folder[index]
         if name == MAILDIR:
             is_subfolder = folder[index - 1].startswith(".") and folder[index - 1] != ".maildir"
             return folder[: index - 1 if is_subfolder else index]
-        is_standard = standard_folder(name) not in (None, "chats")
-        if is_standard or plain_name(name).lower() in _WRAPS_STANDARD_FOLDERS:
+        standard = standard_folder(name)
+        if standard == "inbox" or plain_name(name).lower() in _WRAPS_STANDARD_FOLDERS:
+            return folder[:index]
+        if standard not in (None, "chats") and not only_inbox:
             return folder[:index]
     return None
 

@@ -97,6 +97,9 @@ def _parse(entry: Placed, options: Options) -> Outcome:
             thread_id = headers.first("x-gm-thrid")[:100] or None
             if "x-gmail-labels" in headers:
                 filing = filing_by_labels(headers.first("x-gmail-labels"))
+        # Gmail's chats pass through no server, so mail that did has a label of the user's own.
+        if filing.folder == "chats" and "received" in read_headers(content):
+            filing = filing._replace(folder="archive")
         if filing.is_left_out:
             return LeftOut(str(filing.folder))
         origin = Origin(

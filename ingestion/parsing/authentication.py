@@ -17,7 +17,6 @@ _TOKEN = re.compile(rf'{QUOTED}|[^"(;]+|.', re.DOTALL)
 _PAIR = re.compile(rf'(?<!\S)([\w./-]++) ?= ?(?![\w.-]+\.\w+=)((?:{QUOTED}|[^\s"])*+)')
 _BRACKETED_IP = re.compile(r"[\[(](?:IPv6:)?([0-9a-fA-F:.]{7,45})[\])]")
 _SEAL = re.compile(r"\b([id])=\s*([\w.-]{1,253})")
-_NO_VERDICT = {"temperror"}
 
 
 class Result(NamedTuple):
@@ -113,9 +112,15 @@ def _is_authenticated(
     if "compauth" in first and first["compauth"].verdict == "fail":
         return False
     # A server that checks only DKIM cannot say that SPF would not have passed.
-    if "spf" not in first or any(result.verdict in _NO_VERDICT for result in first.values()):
+    if "spf" not in first or any(_might_have_passed(each, claimed) for each in first.values()):
         return None
     return False
+
+
+def _might_have_passed(result: Result, claimed: str) -> bool:
+    """A sender can make his own DNS time out, so only the claimed domain's time-out counts."""
+    checked = result.domain("header.d", "header.i", "header.from", "smtp.mailfrom") or claimed
+    return result.verdict == "temperror" and registrable_domain(checked) == claimed
 
 
 def provider_evidence(headers: Headers, trust: str | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from core.domains import has_known_suffix, is_ip_address, registrable_domain
 from ingestion.parsing import limits
 from ingestion.parsing.defects import Defect
 from ingestion.parsing.html import Anchor
+from ingestion.parsing.sensitive import URL_PASSWORD
 from ingestion.parsing.wrappers import is_opaque, unwrap
 
 _SCHEMES = {"http:", "https:", "ftp:", "file:", "javascript:", "data:"}
@@ -41,7 +42,7 @@ def describe_links(
         if len(links) == limits.LINKS:
             defects.add(Defect.TOO_MANY_LINKS)
             break
-        text = anchor.text[:200] if anchor.text else None
+        text = URL_PASSWORD.sub(r"\1removed", anchor.text[:2_000])[:200] if anchor.text else None
         link = target | {"text": text, "text_domain": _domain_shown(text), "found_in": found_in}
         links.setdefault((target["url"], text), link)
         targets.add(target["url"])
@@ -58,12 +59,15 @@ def _describe_target(raw_url: str) -> dict[str, Any] | None:
         return None
     target, wrapper = unwrap(url)
     host = target.hostname.rstrip(".")
+    has_password = bool(target.password)
+    if has_password:
+        target.password = "removed"
     return {
         "url": target.href[: limits.FIELD_CHARACTERS if host else 100],
         "host": host or None,
         "domain": registrable_domain(host) or None,
         "wrapper": wrapper,
-        "wrapped_url": raw_url[: limits.FIELD_CHARACTERS] if wrapper else None,
+        "wrapped_url": raw_url[: limits.FIELD_CHARACTERS] if wrapper and not has_password else None,
         "opaque": is_opaque(target),
         "has_userinfo": bool(target.username or target.password),
     }

@@ -45,6 +45,7 @@ _PASSWORD = re.compile(
     r"|(?:API|api)[ _-]?(?:[Kk]ey|KEY))"
     r"(?:(?: is)? ?[:=]\s{0,4}(\S{3,})| is (?=[^\s\d]{0,40}\d)(\S{4,}))"
 )
+URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,100}+:)([^\s/@]{1,200}+)(?=@)")
 _PHONE = re.compile(
     r"\+\d[\d ().-]{8,18}\d|\(\d{3}\) ?\d{3}[ .-]\d\d[ -]?\d\d|\b\d{3}[.-]\d{3}[.-]\d{4}\b"
 )
@@ -96,7 +97,7 @@ def _secrets(text: str) -> Iterator[Finding]:
     for kind, pattern in _SECRET_PATTERNS.items():
         for found in pattern.finditer(text):
             yield Finding(*found.span(), kind, "")
-    for found in _PASSWORD.finditer(text):
+    for found in (*_PASSWORD.finditer(text), *URL_PASSWORD.finditer(text)):
         yield Finding(*found.span(found.lastindex or 0), "password", "")
 
 

@@ -59,6 +59,8 @@ def read_directory(path: Path, encoding: str | None = None) -> Directory:
     without_address: list[int] = []
     for line, cells in _rows(path, lines, start + 1, separator):
         values = {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}
+        if cells[0].startswith("#") and (columns["email"] == 0 or "@" not in values["email"]):
+            continue  # a comment, and not a staff number such as #1001
         try:
             if any(cells[width:]):
                 raise ValueError(
@@ -151,7 +153,7 @@ def _rows(
             if any("@" in cell.partition("\n")[2] and separator in cell for cell in cells):
                 raise csv.Error("a quotation mark is never closed")
             cells = [_tidy(cell) for cell in cells]
-            if any(cells) and not cells[0].startswith("#"):
+            if any(cells):
                 yield line, cells
             line = start + reader.line_num + 1
     except csv.Error as error:

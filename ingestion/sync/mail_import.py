@@ -44,6 +44,7 @@ class Watcher:
 class Report:
     job: Job
     stored_earlier: int  # by the interrupted run that this one carried on
+    is_trusted_anew: bool  # which changes nothing for the messages that are stored already
 
     @property
     def counts(self) -> dict[str, int]:
@@ -73,13 +74,15 @@ def import_mail(
     require_paths(paths)
     paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (a link's name counts)
     mailbox = mailbox and (mailbox.strip().lower() if "@" in mailbox else mailbox.strip())
-    trust = trust and trust.strip().lower()
+    source = storable(", ".join(path.name for path in paths[:5]) + (", …" if paths[5:] else ""))
+    trust = (trust and trust.strip().lower()) or (_trusted_before(source) if replace else None)
     signature, total_bytes = _measure(paths, mailbox, trust, replace, PARSER_VERSION)
     options = Options(trust, tuple(own_domains()), current_tenant().hashing_key)
-    source = storable(", ".join(path.name for path in paths[:5]) + (", …" if paths[5:] else ""))
 
     with running_job(signature, source) as job:
-        report = Report(job, job.stored)
+        job.trust = trust or ""
+        is_trusted_anew = bool(trust) and not replace and trust != _trusted_before(source)
+        report = Report(job, job.stored, is_trusted_anew)
         audit("mail.imported", target=source, job=job.pk)
         mailboxes = survey(paths, mailbox, lambda done: watcher.surveying(done / total_bytes))
         job.mailboxes = {each.name: each.because for each in mailboxes.values()}
@@ -108,6 +111,12 @@ def require_paths(paths: list[Path]) -> None:
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 (this one never raises)
             raise UserError(f"There is no file or folder {storable(str(path))}.")
+
+
+def _trusted_before(source: str) -> str | None:
+    """Reading the same files again must not lose their verdicts for want of a flag."""
+    earlier = Job.objects.filter(source=source, stored__gt=0).exclude(trust="").order_by("id")
+    return earlier.values_list("trust", flat=True).last()
 
 
 @dataclass

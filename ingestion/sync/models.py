@@ -15,6 +15,7 @@ class Job(TenantModel):
     source = models.TextField()
     # A hash of the files and the options: the same import again carries on at `cursor`.
     signature = models.CharField(max_length=64, db_index=True)
+    trust = models.TextField(blank=True)
     cursor = models.PositiveBigIntegerField(default=0)
     state = models.CharField(max_length=12, choices=State, default=State.RUNNING)
     progress = models.FloatField(default=0)

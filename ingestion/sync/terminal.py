@@ -78,6 +78,8 @@ def summary(report: Report) -> str:
         sentences.append(
             "Over a limit of size or depth, so stored with headers but not in full: {over_limit:,}."
         )
+    if report.is_trusted_anew and report.job.duplicates:
+        sentences.append("To apply --trust to the messages already stored, add --replace.")
     if report.stored_earlier:
         sentences.append("This carried on an interrupted import.")
     return " ".join(sentences).format(**counts)

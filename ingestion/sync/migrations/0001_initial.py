@@ -23,6 +23,7 @@ class Migration(migrations.Migration):
                 ),
                 ("source", models.TextField()),
                 ("signature", models.CharField(db_index=True, max_length=64)),
+                ("trust", models.TextField(blank=True)),
                 ("cursor", models.PositiveBigIntegerField(default=0)),
                 (
                     "state",

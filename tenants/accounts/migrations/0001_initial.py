@@ -43,6 +43,7 @@ class Migration(migrations.Migration):
                     models.UniqueConstraint(
                         django.db.models.functions.text.Lower("email"),
                         name="user_email_unique_lower",
+                        violation_error_message="Someone already has an account with that address.",
                     )
                 ],
             },

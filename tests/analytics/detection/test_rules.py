@@ -12,6 +12,7 @@ from tests.support.mail import MAILBOX, message, parse, store, verdicts
 
 PAY = "Please make a wire transfer."
 CEO = "Robert Ashdown"
+ROBERT = "robert@northwind.example"
 
 
 def check(severities, rule, cases):
@@ -39,6 +40,7 @@ def test_staff_names(company, severities):
     write_to("bounced@gmail.com", -5, Auto_Submitted="auto-replied")
     store(
         message(f"{CEO} <old@gmail.com>", day=-60),
+        message(f"{CEO} <patient@gmail.com>", day=-60, body=PAY),
         message(f"{CEO} <replied@gmail.com>", day=-2),
         *(signed(f"User {n} <desk@tickets.example>", day=-20) for n in range(3)),
         *(signed(f"User {n} <many@gmail.com>", day=-20) for n in range(3)),
@@ -54,6 +56,13 @@ def test_staff_names(company, severities):
         ),
         "high: a forged notifier": message(f"{CEO} <no-reply@google.com>", body=PAY),
         "high: free mail under many names": signed(f"{CEO} <many@gmail.com>", body=PAY),
+        "high: asking again much later": message(f"{CEO} <patient@gmail.com>", body=PAY),
+        "high: the victim in Bcc": message(f"{CEO} <h@gmail.com>", ROBERT, body=PAY),
+        "high: no address": message(f"{CEO} <>", body=PAY, Reply_To="i@else.example"),
+        "high: the name as a free address": message("robert.ashdown@gmail.com", body=PAY),
+        "high: a VIP's initial": message("R. Ashdown <j@gmail.com>", body=PAY),
+        "high: a notice that insists": signed(f"{CEO} via App <a@app.example>", body="Gift cards"),
+        "low: a notice about an invoice": signed(f"{CEO} via App <b@app.example>", body="Invoice"),
         "medium: a VIP": message(f"{CEO} <b@else.example>"),
         "medium: free mail": message("Dana Whitlock <c@gmail.com>"),
         "medium: an opener": message(
@@ -63,7 +72,9 @@ def test_staff_names(company, severities):
         "quiet: we wrote first": message(f"{CEO} <asked@gmail.com>", body=PAY),
         "quiet: long known": message(f"{CEO} <old@gmail.com>", body=PAY),
         "quiet: a listed alias": message(f"{CEO} <bob@home.example>", body=PAY),
-        "quiet: to oneself": message(f"{CEO} <f@gmail.com>", "robert@northwind.example", body=PAY),
+        "quiet: to oneself": parse(
+            message(f"{CEO} <f@gmail.com>", ROBERT, body=PAY), mailbox=ROBERT
+        ),
         "quiet: a notifier": signed(f"{CEO} (via Drive) <no-reply@google.com>", body=PAY),
         "quiet: a ticket system": signed(f"{CEO} <desk@tickets.example>", body=PAY),
         "quiet: the real one": signed(f"{CEO} <robert@northwind.example>", body=PAY),
@@ -81,13 +92,19 @@ def test_with_too_little_history_nothing_is_called_new(tenant, severities):
 
 def test_lookalikes(company, severities):
     write_to("a@mail.northwind-labs.example", -5)
-    store(message("a@northwind-club.example", day=-60))
+    store(message("a@northwind-club.example", day=-60), message("a@northwindd.example", day=-60))
     cases = {
         "high: From": signed("a@northvvind.example"),
         "high: Reply-To": message(Reply_To="a@nortwind.example"),
         "high: a link": message(body="https://login.n0rthwind.example/"),
         "high: a word added, and a request": message("a@northwind-pay.example", body=PAY),
         "high: a login link": message(body="Verify your account https://northwind-sso.example/"),
+        "high: a misspelling asks much later": message("a@northwindd.example", body=PAY),
+        "high: our From, their Reply-To": message(ROBERT, Reply_To="a@northwimd.example"),
+        "low: our own shop": signed(
+            "a@shop.example",
+            body="Log in to northwind.myshopify.com https://northwind.myshopify.com/",
+        ),
         "medium: a word added": message("a@northwind-shop.example"),
         "low: a mere link": message(body="https://northwind-fans.example/"),
         "quiet: a sister company": message("b@northwind-labs.example", body=PAY),

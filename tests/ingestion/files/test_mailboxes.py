@@ -1,5 +1,6 @@
 import pytest
 
+from ingestion.files.folders import filing_by_labels
 from ingestion.files.mailboxes import survey
 from ingestion.files.walk import Found, Walk
 from tests.support.files import tarred, write_tree
@@ -30,6 +31,17 @@ LAYOUTS = {
             "inbox/ann@own.example",
         ),
         "for-it@own.example/cy@own.example.mbox": (mbox(TO_ANN), "cy@own.example", None),
+    },
+    "a standard name beside the users does not make them one": {
+        "bin/Inbox": (mbox(PLAIN), "bin", "inbox"),
+        "cy/Inbox": (mbox(PLAIN), "cy", "inbox"),
+        "cy/Trash.sbd/Inbox": (mbox(PLAIN), "cy", "trash/Inbox"),
+        "Spam": (mbox(TO_ANN), ANN, None),
+    },
+    "nor does an inbox beside their addresses": {
+        "bo@own.example/Inbox": (mbox(PLAIN), BO, "inbox"),
+        "cy@own.example/Inbox": (mbox(PLAIN), "cy@own.example", "inbox"),
+        "Inbox": (mbox(TO_ANN), ANN, None),
     },
     "a vault export": {"export-ann@own.example-0.mbox": (mbox(TO_ANN), ANN, None)},
     "a message's own file name says nothing": {"pile/from bo@own.example.eml": (TO_ANN, ANN, None)},
@@ -100,3 +112,21 @@ def test_the_operator_s_home_folder_is_not_a_mailbox(tmp_path, monkeypatch):
     home = write_tree(tmp_path / "it@own.example", {"dump/1.eml": TO_ANN})
     monkeypatch.setenv("HOME", str(home))
     assert placements(home / "dump") == {(ANN, None)}
+
+
+@pytest.mark.parametrize(
+    ("labels", "folder", "in_sent"),
+    [
+        ("Inbox,Concept", "inbox", False),
+        ("Archived,Utkast", "archive", False),
+        ("Inbox,Bulk mail", "inbox", False),
+        ("Enviados,Inbox", "inbox", False),
+        ("Recibidos,Enviados", "inbox", True),
+        ("Posteingang,Drafts", "inbox", False),
+        ("Utkast", "drafts", False),
+        ("Inbox,Verzonden,Geopend", "inbox", True),
+    ],
+)
+def test_a_user_s_label_is_not_another_language_s_folder(labels, folder, in_sent):
+    filing = filing_by_labels(labels)
+    assert (filing.folder, filing.in_sent) == (folder, in_sent)

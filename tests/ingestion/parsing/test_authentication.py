@@ -93,6 +93,7 @@ def test_the_sender_s_text_inside_a_genuine_header_is_no_verdict(planted):
         ("spf=pass smtp.mailfrom=x@bounces.supplier.example", True),
         ("dkim=pass header.d=list.example", None),
         ("spf=temperror smtp.mailfrom=x@supplier.example", None),
+        ("spf=fail; dkim=temperror header.i=@evil.example", False),
         ("none", None),
     ],
 )

@@ -131,3 +131,10 @@ def test_forms_count_and_mail_addresses_do_not():
         '<a href="mailto:a@b.example">a</a><form action="https://c.example/"></form>'
     )
     assert [each["url"] for each in links] == ["https://c.example/"]
+
+
+def test_a_password_in_a_link_is_not_kept():
+    url = "https://bob:s3cret@a.example/"
+    row = parse(message(body=f'<a href="{url}">{url}</a>', Content_Type="text/html"))
+    assert [link["url"] for link in row["links"]] == ["https://bob:removed@a.example/"]
+    assert "s3cret" not in str(row)

@@ -137,3 +137,8 @@ def test_a_bad_file_imports_nobody(tenant, command, saved):
     with pytest.raises(UserError):
         command("import_people", "northwind", saved(CLEAN + "bad,,,,\n"))
     assert not Person.objects.exists()
+
+
+def test_a_staff_number_is_not_a_comment(tmp_path):
+    (tmp_path / "a.csv").write_text("id,email\n#1001,ann@own.example\n# end of list\n")
+    assert read_directory(tmp_path / "a.csv").people == [{"email": "ann@own.example"}]

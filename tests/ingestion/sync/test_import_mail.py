@@ -163,3 +163,17 @@ def test_real_takeout_files(run_import):
     assert run_import(real_mail("exports")) == [9, 7, 0, 0]
     sql = "SELECT direction, dmarc, count(*) FROM emails WHERE mailbox LIKE 'jean%' GROUP BY ALL"
     assert sorted(rows(sql)) == [("inbound", "pass", 2), ("outbound", None, 1)]
+
+
+def test_a_later_trust_needs_replace_and_is_then_remembered(tmp_path, command):
+    write_tree(tmp_path, {"1.eml": message(Authentication_Results=verdicts("supplier.example"))})
+    command("import_mail", "northwind", tmp_path)
+    assert "add --replace" in command("import_mail", "northwind", tmp_path, "--trust=google")
+    command("import_mail", "northwind", tmp_path, "--trust=google", "--replace")
+    command("import_mail", "northwind", tmp_path, "--replace")
+    assert rows("SELECT dmarc FROM emails") == [("pass",)]
+
+
+def test_mail_that_a_user_labelled_chat_is_kept(tmp_path, run_import):
+    mail = takeout(("Chat", message(Received="by mx.google.com")), ("Chat", message()))
+    assert run_import(write_tree(tmp_path, {"All.mbox": mail})) == [2, 1, 0, 0]

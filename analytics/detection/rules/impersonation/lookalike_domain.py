@@ -1,19 +1,19 @@
 from analytics.detection.lookalikes import Lookalikes
 from analytics.detection.rule import Rule
 from analytics.query.events import Events
-from core.domains import registrable_domain, to_unicode
+from core.domains import is_hosted, registrable_domain, to_unicode
 from ingestion.store.tables import FLAG, TEXT
 from tenants.models import own_domains
 
 HOSTS_NAMED = """
     CREATE VIEW hosts_named AS
-    SELECT event_id, occurred_at, unnest(
+    SELECT event_id, occurred_at, direction, asks, unnest(
         [{host: from_domain, place: 'From'}]
         || [{host: split_part(address, '@', -1), place: 'Reply-To'} FOR address IN reply_to]
         || coalesce([{host: l.host, place: 'link'} FOR l IN links IF l.found_in = 'text'], []),
         max_depth := 2
     )
-    FROM judged WHERE direction = 'inbound'
+    FROM judged WHERE direction = 'inbound' OR (len(reply_to) > 0 AND NOT in_sent)
 """
 
 
@@ -27,9 +27,10 @@ def find_lookalikes(events: Events) -> None:
             shown = host if host.startswith(resemblance.resembles) else domain
             if to_unicode(shown) != shown:
                 shown = f"{to_unicode(shown)} ({shown})"
-            found.append({"host": host, "domain": domain, "shown": shown, **resemblance._asdict()})
+            names = {"host": host, "domain": domain, "shown": shown}
+            found.append(names | resemblance._asdict() | {"is_hosted": is_hosted(domain)})
     columns = dict.fromkeys(("host", "domain", "shown", "resembles", "how"), TEXT)
-    events.add_table("lookalikes", found, **columns, is_deceptive=FLAG)
+    events.add_table("lookalikes", found, **columns, is_deceptive=FLAG, is_hosted=FLAG)
 
 
 RULE = Rule(
@@ -49,12 +50,18 @@ RULE = Rule(
             GROUP BY ALL
         ),
         suspects AS (
-            SELECT event_id, shown, domain, resembles, how, is_deceptive, place, first_seen,
+            SELECT event_id, shown, domain, resembles, how, is_deceptive, is_hosted, place,
+                first_seen,
                 standing(occurred_at, first_seen, first_written) AS state
             FROM hosts_named JOIN lookalikes USING (host)
             LEFT JOIN domains_seen USING (domain)
             LEFT JOIN written_to USING (domain)
-            WHERE state IN ('new', 'unknown')
+            WHERE (direction = 'inbound' OR (place = 'Reply-To' AND (is_deceptive OR asks))) AND (
+                state IN ('new', 'unknown') OR (
+                    state = 'established' AND is_deceptive AND asks
+                    AND began_badly(first_seen, first_seen)
+                )
+            )
             QUALIFY row_number() OVER (
                 PARTITION BY event_id ORDER BY is_deceptive DESC, place, domain, shown
             ) = 1
@@ -64,8 +71,12 @@ RULE = Rule(
             domain AS campaign,
             CASE
                 WHEN is_deceptive THEN 'high'
-                WHEN place = 'link' THEN
-                    CASE WHEN list_contains(signals, 'credentials') THEN 'high' ELSE 'low' END
+                WHEN place = 'link' THEN CASE
+                    WHEN NOT list_contains(signals, 'credentials') THEN 'low'
+                    -- A hosting service writes about logging in to our own site there.
+                    WHEN is_hosted AND authenticated AND NOT insists THEN 'low'
+                    ELSE 'high'
+                END
                 WHEN asks THEN 'high'
                 WHEN state = 'new' THEN 'medium'
                 ELSE 'low'

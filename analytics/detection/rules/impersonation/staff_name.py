@@ -4,18 +4,28 @@ from analytics.query.events import Events
 from ingestion.people.models import Person
 from ingestion.store.tables import TEXT
 
+# With no display name, mail programs show the address, and free mail lets anyone choose that.
+OUTSIDERS = """
+    CREATE VIEW outsiders AS
+    SELECT *,
+        coalesce(from_name, CASE WHEN is_free_mail THEN split_part(from_address, '@', 1) END)
+            AS shown_name
+    FROM (SELECT *, (from_domain IN (FROM free_mail)) IS true AS is_free_mail FROM judged)
+    WHERE NOT is_own(from_domain)
+      AND (direction = 'inbound' OR (direction = 'unknown' AND len(reply_to) > 0))
+"""
+
 
 def match_names(events: Events) -> None:
     staff = StaffNames(Person.objects.all())
-    names = events.column(
-        "SELECT DISTINCT from_name FROM judged WHERE NOT is_own(from_domain) AND from_name != ''"
-    )
+    events.define(outsiders=OUTSIDERS)
+    names = events.column("SELECT DISTINCT shown_name FROM outsiders WHERE shown_name != ''")
     matches = [
-        {"from_name": name, "email": person.email}
+        {"shown_name": name, "email": person.email}
         for name in names
         for person in staff.matches(name)
     ]
-    events.add_table("name_matches", matches, from_name=TEXT, email=TEXT)
+    events.add_table("name_matches", matches, shown_name=TEXT, email=TEXT)
 
 
 RULE = Rule(
@@ -38,21 +48,23 @@ RULE = Rule(
     prepare=match_names,
     sql="""
         WITH named AS MATERIALIZED (
-            SELECT event_id, occurred_at, snapshot, targets, asks, presses, phrases, authenticated,
-                from_name, from_address, person,
-                from_domain IN (FROM free_mail) AS is_free_mail,
-                regexp_matches(from_name, '(?i)\\bvia\\b') OR list_id IS NOT NULL AS is_relayed,
-                len(recipient_addresses) <= 1 AND list_has_any(
-                    recipient_addresses || [mailbox], person.aliases || [person.email]
-                ) AS is_to_self
-            FROM judged JOIN name_matches USING (from_name) JOIN people AS person USING (email)
-            WHERE direction = 'inbound' AND NOT is_own(from_domain) AND from_address IS NOT NULL
-              AND NOT (authenticated IS true AND from_registered_domain IN $notifiers)
-              AND NOT (authenticated IS NOT false AND from_address IN person.aliases)
+            SELECT event_id, occurred_at, snapshot, targets, asks, presses, insists, phrases,
+                authenticated, from_name, shown_name, person, is_free_mail,
+                coalesce(from_address, reply_to[1], 'A sender with no address') AS from_address,
+                regexp_matches(shown_name, '(?i)\\bvia\\b') OR list_id IS NOT NULL AS is_relayed,
+                authenticated IS true AND NOT is_free_mail AND (
+                    is_relayed OR has_unsubscribe OR coalesce(auto_submitted, 'no') != 'no'
+                ) AS is_notice,
+                -- The sender writes To, so the mailbox decides where there is one.
+                len(recipient_addresses) <= 1
+                    AND list_has_any(targets, person.aliases || [person.email]) AS is_to_self
+            FROM outsiders JOIN name_matches USING (shown_name) JOIN people AS person USING (email)
+            WHERE (authenticated AND from_registered_domain IN $notifiers) IS NOT true
+              AND (authenticated IS NOT false AND from_address IN person.aliases) IS NOT true
         ),
         seen AS MATERIALIZED (FROM names_seen SEMI JOIN named USING (from_address)),
         weighed AS (
-            SELECT named.*, first_seen,
+            SELECT named.*, first_seen, began_badly(first_seen, first_asked) AS asked_at_once,
                 -- A known address vouches for nothing when it is forged.
                 CASE WHEN authenticated IS false THEN standing(occurred_at, NULL, NULL)
                     ELSE standing(occurred_at, first_seen, first_written) END AS state,
@@ -63,13 +75,15 @@ RULE = Rule(
                       AND seen.first_seen < named.occurred_at - INTERVAL 7 DAY
                 ) >= $names_on_a_shared_address AS is_shared_address
             FROM named
-            LEFT JOIN seen USING (from_address, from_name)
-            LEFT JOIN addresses_written_to ON address = from_address
+            LEFT JOIN seen ON seen.from_address = named.from_address
+                AND seen.from_name IS NOT DISTINCT FROM named.from_name
+            LEFT JOIN addresses_written_to ON address = named.from_address
         )
         SELECT event_id, occurred_at, snapshot,
             targets || [person.email] AS people,
             from_address AS campaign,
             CASE
+                WHEN is_notice AND NOT insists THEN 'low'
                 WHEN asks THEN 'high'
                 WHEN is_relayed AND NOT is_free_mail THEN 'low'
                 WHEN presses THEN 'medium'
@@ -80,13 +94,13 @@ RULE = Rule(
                 AS title,
             [
                 format(
-                    'The display name “{}” matches {}{}, but the address is {}.',
-                    from_name,
+                    'The name “{}” matches {}{}, but the address is {}.',
+                    shown_name,
                     person.email,
                     coalesce(' (' || nullif(concat_ws(
                         ', ', nullif(person.title, ''), CASE WHEN person.vip THEN 'VIP' END
                     ), '') || ')', ''),
-                    from_address
+                    CASE WHEN contains(from_address, '@') THEN from_address ELSE 'missing' END
                 ),
                 CASE WHEN authenticated IS false THEN 'The sender failed authentication.'
                     ELSE history_reason('that name and address', state, occurred_at, first_seen)
@@ -95,7 +109,8 @@ RULE = Rule(
                 wording_reason(phrases)
             ] AS reasons
         FROM weighed
-        WHERE state IN ('new', 'unknown') AND NOT is_shared_address
+        WHERE (state IN ('new', 'unknown') OR (state = 'established' AND asks AND asked_at_once))
+          AND NOT is_shared_address
           AND (asks OR is_free_mail OR NOT (is_relayed AND authenticated IS true))
         QUALIFY NOT bool_or(is_to_self) OVER (PARTITION BY event_id)
             AND row_number() OVER (PARTITION BY event_id ORDER BY person.vip DESC, person.email) = 1
