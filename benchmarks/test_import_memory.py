@@ -20,7 +20,7 @@ CHANCE = random.Random(1)
 
 def many_small():
     for number in range(300_000):
-        text = base64.encodebytes(CHANCE.randbytes(2_500)).decode()
+        text = f"{number}\n" + "A line of ordinary text, as most messages have.\n" * 70
         yield message(f"a{number % 9_000}@d{number % 900}.example", body=text, day=number % 999)
 
 
@@ -47,9 +47,13 @@ def far_over_the_size_limit():
     yield with_attachment(("A" * 76 + "\n") * (1_200 * MB // 77))
 
 
-def wide_rows():
-    for _ in range(3_000):
-        tokens = [CHANCE.randbytes(100).hex() for _ in range(500)]
+def newsletters():
+    return wide_rows(count=20_000, links=20)
+
+
+def wide_rows(count=3_000, links=500):
+    for _ in range(count):
+        tokens = [CHANCE.randbytes(100).hex() for _ in range(links)]
         yield message(
             to=",\n ".join(f"{token[:12]}@northwind.example" for token in tokens),
             body="\n".join(f"https://{token[:8]}.example/{token}" for token in tokens),
@@ -73,6 +77,7 @@ def peak_memory(process):
         just_under_the_size_limit,
         as_large_and_damaged,
         far_over_the_size_limit,
+        newsletters,
         wide_rows,
     ],
 )
@@ -91,5 +96,8 @@ def test_an_import_stays_under_a_gigabyte(installation, tmp_path, messages):
     output, errors = process.communicate()
     print(f"\n{tenant}: {count:,} in {size / MB:,.0f} MB, {seconds:.0f} s, peak {peak / MB:.0f} MB")
     assert process.returncode == 0, errors
-    assert (json.loads(output)["stored"], "failed" in errors) == (count, False)
+    assert (json.loads(output)["stored"], "WARNING" in errors or "ERROR" in errors) == (
+        count,
+        False,
+    )
     assert peak < 10**9

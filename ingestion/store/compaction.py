@@ -1,5 +1,7 @@
 """Merges small files into large ones in time order, beside writers and readers."""
 
+import logging
+
 from django.db import transaction
 from django.utils import timezone
 
@@ -14,21 +16,31 @@ from tenants.scope import current_tenant
 RUN_ROWS = 1_000_000
 RUN_BYTES = 128 * 2**20
 MOST_INPUTS = 500
+# DuckDB handles 2,048 rows at a time, so many rows wider than this do not fit in one file.
+WIDEST_ROW_BYTES = 16 * 2**10
+
+logger = logging.getLogger(__name__)
 
 
 def compact(min_files: int = 4) -> None:
     """Merge until nothing is worth it. If another process is at it, leave it to that one."""
+    import duckdb
+
     with advisory_lock(f"compaction {current_tenant().pk}", wait=False) as held:
         if not held:
             return
         for table in TABLES.values():
             while inputs := choose_inputs(list(listed_files().filter(table=table.name)), min_files):
-                merge(table, inputs)
+                try:
+                    merge(table, inputs)
+                except duckdb.OutOfMemoryException:  # small files are slower, but lose nothing
+                    logger.warning("Compacting %s needs a higher QUERY_MEMORY_MB.", table.name)
+                    break
 
 
 def choose_inputs(files: list[EventFile], min_files: int) -> list[EventFile]:
     """Small files that are neighbours in time, so that the runs overlap little."""
-    small = [file for file in files if 2 * file.rows < RUN_ROWS and 2 * file.size < RUN_BYTES]
+    small = list(filter(_is_small, files))
     # Rewriting a large file to absorb a few rows would cost more than it saves.
     small.sort(key=lambda file: file.rows)
     rest = sum(file.rows for file in small)
@@ -46,10 +58,16 @@ def choose_inputs(files: list[EventFile], min_files: int) -> list[EventFile]:
     return chosen
 
 
+def _is_small(file: EventFile) -> bool:
+    is_too_wide = file.width > WIDEST_ROW_BYTES and file.width * file.rows > 2**20
+    return 2 * file.rows < RUN_ROWS and 2 * file.size < RUN_BYTES and not is_too_wide
+
+
 def merge(table: Table, inputs: list[EventFile]) -> bool:
     """Swap `inputs` for one file. Gives up if any of them was replaced in the meantime."""
+    width = sum(file.width * file.rows for file in inputs) // sum(file.rows for file in inputs)
     with duck.connect() as connection:
-        merged = write_file(connection, table, f"FROM {scan(table, inputs)}")
+        merged = write_file(connection, table, f"FROM {scan(table, inputs)}", width)
     assert merged is not None
     with transaction.atomic():
         lock_store()

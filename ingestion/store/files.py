@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ingestion.store.duck import Connection
 
 ROW_GROUP_ROWS = 32_768
+ROW_GROUP_BYTES = 48 * 2**20  # each thread holds a few in memory while it writes
 
 
 def listed_files() -> QuerySet[EventFile]:
@@ -53,7 +54,7 @@ def scan(table: Table, files: Iterable[EventFile]) -> str:
     )
 
 
-def write_file(connection: "Connection", table: Table, query: str) -> EventFile | None:
+def write_file(connection: "Connection", table: Table, query: str, width: int) -> EventFile | None:
     """Put `query`'s rows on disk for good, in time order. They count once the result is saved."""
     import duckdb
 
@@ -61,8 +62,10 @@ def write_file(connection: "Connection", table: Table, query: str) -> EventFile 
         table=table.name,
         name=f"{table.name}-{uuid.uuid4().hex}.parquet",
         format_version=FORMAT_VERSION,
+        width=width,
     )
     path = path_of(file)
+    group_rows = min(ROW_GROUP_ROWS, 1 + ROW_GROUP_BYTES // width)
     try:
         for folder in (path.parent.parent, path.parent):
             if not folder.exists():
@@ -71,7 +74,7 @@ def write_file(connection: "Connection", table: Table, query: str) -> EventFile 
         connection.execute(
             f"""
             COPY (FROM ({query}) ORDER BY {table.time_column}) TO {literal(path)} (
-                FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {ROW_GROUP_ROWS},
+                FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group_rows},
                 KV_METADATA {{mailward_format: '{FORMAT_VERSION}'}}
             )
             """

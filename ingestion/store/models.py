@@ -26,6 +26,7 @@ class EventFile(TenantModel):
     format_version = models.PositiveSmallIntegerField()
     rows = models.PositiveIntegerField()
     size = models.PositiveBigIntegerField()
+    width = models.PositiveIntegerField(help_text="The mean bytes of a row in memory.")
     earliest = models.DateTimeField()
     latest = models.DateTimeField()
     written_at = models.DateTimeField(auto_now_add=True)

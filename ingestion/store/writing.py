@@ -66,16 +66,17 @@ class Writer:
             return
         earliest = min(row[table.time_column] for row in rows).astimezone(UTC)
         batch = Batch.objects.create(table=table.name, rows=len(rows), earliest=earliest)
-        self._connection.register("incoming", self._to_arrow(table, rows))
+        incoming = self._to_arrow(table, rows)
+        self._connection.register("incoming", incoming)
         query = f"SELECT * REPLACE ({batch.pk}::BIGINT AS batch) FROM incoming"
-        if file := write_file(self._connection, table, query):
+        if file := write_file(self._connection, table, query, incoming.nbytes // len(rows)):
             file.save()
 
     def _remove(self, table: Table, rows: list[Row]) -> None:
         for file in listed_files().filter(table=table.name):
             if self._stored_ids(table, [file], rows):
                 query = f"FROM {scan(table, [file])} ANTI JOIN wanted USING (id)"
-                if rewritten := write_file(self._connection, table, query):
+                if rewritten := write_file(self._connection, table, query, file.width):
                     rewritten.save()
                 file.replaced_at = timezone.now()
                 file.save()

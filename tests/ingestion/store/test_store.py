@@ -153,8 +153,13 @@ def test_a_merge_is_abandoned_if_an_input_has_gone():
     ],
 )
 def test_what_is_worth_merging(sizes, chosen):
-    files = [EventFile(rows=rows, size=rows, latest=START) for rows in sizes]
+    files = [EventFile(rows=rows, size=rows, width=900, latest=START) for rows in sizes]
     assert [file.rows for file in compaction.choose_inputs(files, 4)] == chosen
+
+
+def test_files_of_very_wide_rows_are_left_as_they_are():
+    files = [EventFile(rows=100, size=1, width=width, latest=START) for width in [900, 10**5] * 4]
+    assert [file.width for file in compaction.choose_inputs(files, 4)] == [900] * 4
 
 
 def test_a_later_schema_opens_today_s_files():
