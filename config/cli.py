@@ -9,7 +9,9 @@ from config import data_dir
 from core.errors import UserError
 
 # `serve` and `demo` start the private cluster themselves, because they also stop it.
-NO_DATABASE_YET = {"help", "check", "stop", "serve", "demo", "diffsettings", "findstatic"}
+NO_DATABASE_YET = {
+    *("help", "check", "stop", "serve", "demo", "stand_ins", "diffsettings", "findstatic")
+}
 
 
 def main() -> None:

@@ -9,6 +9,8 @@ from analytics.console.message import message
 from analytics.console.overview import overview
 from analytics.console.search import search
 from core.sites import console_site
+from ingestion.connections.admin import ConnectionAdmin
+from ingestion.connections.models import Connection
 from ingestion.people.admin import PersonAdmin
 from ingestion.people.models import Person
 from ingestion.sync.admin import JobAdmin
@@ -24,6 +26,7 @@ console_site.add_page("mail/", search, "Investigate", label="Search mail", icon=
 console_site.add_page("mail/<slug:email_id>/", message)
 console_site.add_model(Person, PersonAdmin, "Organisation", icon="people")
 console_site.add_model(Domain, DomainAdmin, "Organisation", icon="globe")
+console_site.add_model(Connection, ConnectionAdmin, "Organisation", icon="link")
 console_site.add_model(Job, JobAdmin, "Organisation", icon="inbox")
 console_site.add_model(Membership, MembershipAdmin, "Access", icon="key")
 console_site.add_model(AuditEvent, AuditAdmin, "Access", icon="list")

@@ -2,6 +2,7 @@
 
 import secrets
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import environ
@@ -35,6 +36,31 @@ QUERY_MEMORY_MB = env.int("QUERY_MEMORY_MB", 400)
 CONCURRENT_QUERIES = env.int("CONCURRENT_QUERIES", 4)
 REPLACED_FILE_GRACE_HOURS = env.float("REPLACED_FILE_GRACE_HOURS", 12)
 
+SYNC_INTERVAL_SECONDS = env.float("SYNC_INTERVAL_SECONDS", 60)
+SYNC_RETRY_SECONDS = env.float("SYNC_RETRY_SECONDS", 1)
+PROVIDERS: dict[str, dict[str, Any]] = {
+    "google": {
+        "class": "ingestion.providers.google.provider.Google",
+        "options": {
+            "url": env.str("GOOGLE_URL", "").rstrip("/"),
+            "user_units": env.int("GMAIL_UNITS_PER_MINUTE", 6_000),
+            "message_units": env.int("GMAIL_UNITS_PER_MESSAGE", 60),
+            "daily_units": env.int("GMAIL_UNITS_PER_DAY", 75_000_000),
+            "retry_seconds": SYNC_RETRY_SECONDS,
+        },
+    },
+    "microsoft": {
+        "class": "ingestion.providers.microsoft.provider.Microsoft",
+        "options": {
+            "url": env.str("MICROSOFT_URL", "").rstrip("/"),
+            "mailbox_calls": env.int("GRAPH_CALLS_PER_MAILBOX", 10_000),
+            "retry_seconds": SYNC_RETRY_SECONDS,
+        },
+    },
+    "demo-google": {"class": "demo.providers.DemoGoogle"},
+    "demo-microsoft": {"class": "demo.providers.DemoMicrosoft"},
+}
+
 if env.str("DATABASE_URL", ""):
     DATABASES = {"default": env.db("DATABASE_URL")}
 else:
@@ -57,6 +83,7 @@ INSTALLED_APPS = [
     "analytics.alerts",
     "analytics.detection",
     "ingestion",
+    "ingestion.connections",
     "ingestion.people",
     "ingestion.store",
     "ingestion.sync",
@@ -131,7 +158,7 @@ Q_CLUSTER = {
     "name": "mailward",
     "label": "Background work",
     "orm": "default",
-    "workers": 2,
+    "workers": 3,
     "timeout": 1800,
     "retry": 3 * 1800,  # the lease starts at prefetch, so it covers the wait as well as the run
     "queue_limit": 2,

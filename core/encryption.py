@@ -4,7 +4,9 @@ import base64
 import hmac
 
 from cryptography.fernet import Fernet, MultiFernet
+from django.apps import apps
 from django.conf import settings
+from django.db import transaction
 
 from core.errors import UserError
 from core.models import KeyFingerprint
@@ -18,6 +20,21 @@ def encrypt(secret: bytes) -> str:
 
 def decrypt(token: str) -> bytes:
     return _cipher().decrypt(token)
+
+
+@transaction.atomic
+def reencrypt_everything() -> int:
+    """A field holds a secret if its name starts with `encrypted_`."""
+    count = 0
+    for model in apps.get_models():
+        for name in (
+            each.name for each in model._meta.fields if each.name.startswith("encrypted_")
+        ):
+            rows = model._base_manager  # across_tenants
+            for pk, token in rows.select_for_update().values_list("pk", name):
+                count += rows.filter(pk=pk).update(**{name: encrypt(decrypt(token))})
+    KeyFingerprint.objects.exclude(fingerprint=_fingerprint(settings.ENCRYPTION_KEYS[0])).delete()
+    return count
 
 
 def check_keys() -> None:

@@ -46,7 +46,7 @@ def load_export(
         add_own_domains(domains)
         with terminal_watcher() as watcher:
             report = import_mail([path], mailbox=mailbox, trust=trust, watcher=watcher)
-        for line in skipped_lines(report):
+        for line in skipped_lines(report.job):
             say(line)
         if not report.job.stored + report.job.duplicates:
             raise UserError(f"Nothing was imported from {name}. {report.job.error}".strip())

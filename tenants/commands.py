@@ -8,6 +8,13 @@ from tenants.models import Organisation
 from tenants.scope import scope
 
 
+def find_tenant(slug: str) -> Organisation:
+    organisation = Organisation.objects.filter(slug=slug).first()
+    if organisation is None:
+        raise UserError(f"There is no tenant {slug!r}. Make it with `mailward create_tenant`.")
+    return organisation
+
+
 class TenantCommand(DatabaseCommand):
     """Takes TENANT as its first argument, and runs in that tenant's scope."""
 
@@ -15,12 +22,7 @@ class TenantCommand(DatabaseCommand):
         parser.add_argument("tenant", help="the organisation's slug")
 
     def handle(self, *args: Any, tenant: str, **options: Any) -> None:
-        organisation = Organisation.objects.filter(slug=tenant).first()
-        if organisation is None:
-            raise UserError(
-                f"There is no tenant {tenant!r}. Make it with `mailward create_tenant`."
-            )
-        with scope(organisation):
+        with scope(find_tenant(tenant)):
             self.handle_tenant(**options)
 
     def handle_tenant(self, *args: Any, **options: Any) -> None:

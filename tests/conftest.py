@@ -14,6 +14,7 @@ from tenants.scope import scope
 from tests.support.factories import MembershipFactory, OrganisationFactory, UserFactory
 from tests.support.installation import Installation
 from tests.support.network import refuse_outside_addresses
+from tests.support.vendors import Vendor
 
 sys.addaudithook(refuse_outside_addresses)
 
@@ -82,3 +83,24 @@ def installation(tmp_path_factory):
     installed = Installation(tmp_path_factory.mktemp("installation") / "data")
     yield installed
     installed.run("stop")
+
+
+def _vendor(name, settings):
+    vendor = Vendor(name, settings)
+    yield vendor
+    vendor.stand_in.stop()
+
+
+@pytest.fixture(params=["google", "microsoft"])
+def vendor(request, settings):
+    yield from _vendor(request.param, settings)
+
+
+@pytest.fixture
+def google(settings):
+    yield from _vendor("google", settings)
+
+
+@pytest.fixture
+def microsoft(settings):
+    yield from _vendor("microsoft", settings)

@@ -1,12 +1,19 @@
 """The real settings, on a throw-away DATA_DIR and whatever the shell has set ignored."""
 
 import os
+import socket
 import tempfile
 
 from config import data_dir
 
 for name in ("DATABASE_URL", "EVENT_STORE", "SITE_URL", "SECRET_KEY", "ENCRYPTION_KEYS"):
     os.environ.pop(name, None)
+# A port of our own that refuses every call. A test that wants a vendor names its stand-in instead.
+_nowhere = socket.socket()
+_nowhere.bind(("127.0.0.1", 0))
+for name in ("GOOGLE_URL", "MICROSOFT_URL"):
+    os.environ[name] = f"http://127.0.0.1:{_nowhere.getsockname()[1]}"
+os.environ["SYNC_RETRY_SECONDS"] = "0.01"
 os.environ["DATA_DIR"] = tempfile.mkdtemp(prefix="mailward-test-")
 data_dir.prepare(data_dir.locate())
 

@@ -11,6 +11,7 @@ from analytics.console.pages import DIRECTIONS, console_page, search_url
 from analytics.console.periods import PERIODS, span_of_mail
 from analytics.detection.models import RuleState
 from analytics.query.events import Events, open_events
+from ingestion.connections.health import notices
 from ingestion.people.models import Person
 from tenants.models import Domain
 
@@ -24,7 +25,7 @@ def overview(request: HttpRequest) -> dict[str, Any]:
     with open_events() as events:
         span = span_of_mail(events)
         if span is None:
-            return {}
+            return {"notices": notices()}
         period = request.GET.get("period", "")
         if period not in (*PERIODS, "all"):
             period = "90d" if span.is_live else "all"
@@ -40,6 +41,7 @@ def overview(request: HttpRequest) -> dict[str, Any]:
         trust[row["authenticated"]] += row["messages"] * (row["direction"] == "inbound")
     inbound = {"since": since, "direction": "inbound"}
     return {
+        "notices": notices(),
         "span": span,
         "first": first,
         "period": period,

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.apps import AppConfig
 
-from ingestion.sync.signals import import_finished
+from ingestion.sync.signals import events_synced, import_finished
 
 
 def detect_after_import(**kwargs: Any) -> None:
@@ -11,8 +11,16 @@ def detect_after_import(**kwargs: Any) -> None:
     detect()
 
 
+def detect_after_sync(**kwargs: Any) -> None:
+    from analytics.detection.tasks import detect_unless_running
+    from tenants.tasks import run_later
+
+    run_later(detect_unless_running)
+
+
 class DetectionConfig(AppConfig):
     name = "analytics.detection"
 
     def ready(self) -> None:
         import_finished.connect(detect_after_import)
+        events_synced.connect(detect_after_sync)

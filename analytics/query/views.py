@@ -35,6 +35,7 @@ PEOPLE = {
     "title": TEXT,
     "vip": FLAG,
     "aliases": TEXTS,
+    "finance": FLAG,
 }
 
 

@@ -6,6 +6,7 @@ from django_q.models import Schedule
 
 MINUTES_BETWEEN_RUNS = {
     "analytics.detection.tasks.detect_where_due": 1,
+    "ingestion.sync.tasks.sync_every_connection": 1,
     "ingestion.store.tasks.tidy_every_store": 10,
 }
 

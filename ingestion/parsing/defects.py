@@ -33,6 +33,7 @@ class Defect(StrEnum):
     TOO_MANY_LINKS = "too_many_links", "Links past the limit were not recorded."
     TEXT_TOO_LONG = "text_too_long", "Text past the limit was not read."
     TOO_LARGE = "too_large", "The message was over the size limit, so only its headers were read."
+    BODY_WITHHELD = "body_withheld", "The provider could give only the message's headers."
     UNREADABLE_BODY = "unreadable_body", "The body could not be parsed."
 
 

@@ -13,6 +13,7 @@ from ingestion.parsing.headers import Headers, decode_words
 from ingestion.parsing.origin import Origin
 
 MOST_REFERENCES = 20
+BEFORE_EXCHANGE = "authentication-results-original"  # Exchange renames the ones that it finds
 _BRACKETED = re.compile(r"<([^<>]+)>")
 _WELL_FORMED_ID = re.compile(r"[^\s@]{1,250}@[^\s]{1,250}")
 _FROM_DEFECTS = {Defect.INVALID_FROM, Defect.AMBIGUOUS_FROM, Defect.REPEATED_FROM}
@@ -23,6 +24,11 @@ def sender_columns(headers: Headers, origin: Origin) -> dict[str, Any]:
     results = authentication.trusted_results(headers.all("authentication-results"), origin.trust)
     verdicts = authentication.verdicts(results, author.domain)
     auth_source = origin.trust if results is not None else None
+    # Behind a gateway, the provider checks the gateway's address and a body that it has rewritten.
+    if origin.gateway and not verdicts["authenticated"]:
+        values = headers.all("authentication-results") + headers.all(BEFORE_EXCHANGE)
+        if (results := authentication.trusted_results(values, origin.gateway)) is not None:
+            verdicts, auth_source = authentication.verdicts(results, author.domain), origin.gateway
 
     group = None
     if verdicts["authenticated"] and (original := _behind_own_group(headers, author, origin)):

@@ -34,7 +34,9 @@ def parse_message(raw: bytes, origin: Origin, hashing_key: bytes) -> dict[str, A
         **envelope.list_columns(headers),
         **envelope.time_columns(headers, origin),
     }
-    if Defect.TOO_LARGE not in defects:
+    if origin.is_body_withheld:
+        defects.add(Defect.BODY_WITHHELD)
+    elif Defect.TOO_LARGE not in defects:
         is_malformed = Defect.MALFORMED_HEADER in defects
         mended = without_stray_lines(raw, headers.end) if is_malformed else raw
         row |= _body(mended, row["subject"] or "", hashing_key, defects)

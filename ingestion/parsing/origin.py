@@ -18,6 +18,9 @@ class Origin:
     file_time: datetime = field(default_factory=lambda: datetime.now(UTC))
     # Set when the source passes only the start of a message that is over the size limit.
     full_size: int | None = None
+    is_body_withheld: bool = False
     # Whose Authentication-Results to believe: "google", "microsoft" or an authserv-id.
     trust: str | None = None
+    # The authserv-id of a filter in front of that server, which saw the real sender.
+    gateway: str | None = None
     own_domains: tuple[str, ...] = ()

@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.utils.safestring import mark_safe
+from django.utils.html import format_html_join
 
 from ingestion.people.models import Person
 from tenants.admin import TenantAdmin
@@ -12,7 +14,7 @@ from tenants.permissions import Permission
 class PersonAdmin(TenantAdmin):
     add_needs = change_needs = delete_needs = Permission.MANAGE
     list_display = ("email", "name", "department", "title", "badge")
-    list_filter = ("vip", "department")
+    list_filter = ("vip", "finance", "department")
     search_fields = ("email", "name", "title")
     actions = ("mark_vip", "unmark_vip")
     empty_hint = (
@@ -21,9 +23,16 @@ class PersonAdmin(TenantAdmin):
     )
     empty_command = "import_people"
 
-    @admin.display(description="VIP", ordering="vip")
+    @admin.display(description="marks", ordering="vip")
     def badge(self, person: Person) -> str:
-        return mark_safe('<span class="badge running">VIP</span>') if person.vip else ""
+        marks = [
+            [name] for name, is_so in (("VIP", person.vip), ("Finance", person.finance)) if is_so
+        ]
+        return format_html_join(" ", '<span class="badge running">{}</span>', marks)
+
+    def save_model(self, request: HttpRequest, obj: Person, form: Any, change: bool) -> None:
+        obj.edited_fields = sorted({*obj.edited_fields, *form.changed_data})
+        obj.save()
 
     @admin.action(description="Mark as VIP", permissions=["change"])
     def mark_vip(self, request: HttpRequest, people: QuerySet[Person]) -> None:

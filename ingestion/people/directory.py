@@ -3,6 +3,9 @@ from typing import Any
 from django.db import transaction
 
 from ingestion.people.models import Person
+from ingestion.providers.records import Staff
+
+SYNCED_FIELDS = ["email", "name", "department", "title", "aliases", "vendor_id"]
 
 
 @transaction.atomic
@@ -19,6 +22,29 @@ def save_people(people: list[dict[str, Any]]) -> int:
         update_fields=given,
     )
     return Person.objects.count() - before
+
+
+def merge_staff(staff: list[Staff]) -> None:
+    """Someone is known by the vendor's id, as addresses get renamed. Nobody is ever removed."""
+    people = list(Person.objects.all())
+    by_id = {person.vendor_id: person for person in people}
+    by_email = {person.email: person for person in people}
+    new: list[Person] = []
+    for each in (each for each in staff if "@" in each.email and len(each.email) <= 254):
+        person = by_email.get(each.email) or by_id.get(each.id) or Person(email=each.email)
+        before = [getattr(person, name) for name in SYNCED_FIELDS]
+        aliases = {person.email, *person.aliases, *each.aliases} - {each.email}
+        given = {name: getattr(each, name)[:200] for name in ("name", "department", "title")}
+        given |= {"email": each.email, "aliases": sorted(aliases), "vendor_id": each.id}
+        for name, value in given.items():
+            if value and name not in person.edited_fields:
+                setattr(person, name, value)
+        if person.pk is None and each.email not in by_email:
+            new.append(person)
+        elif person.pk and before != [getattr(person, name) for name in SYNCED_FIELDS]:
+            person.save(update_fields=SYNCED_FIELDS)
+        by_email[each.email] = person
+    Person.objects.bulk_create(new, batch_size=2_000, ignore_conflicts=True)
 
 
 def departments() -> list[str]:

@@ -12,12 +12,16 @@ class Person(TenantModel):
     department = models.CharField(max_length=200, blank=True)
     title = models.CharField(max_length=200, blank=True)
     vip = models.BooleanField("VIP", default=False, help_text="Someone worth impersonating.")
+    finance = models.BooleanField(default=False, help_text="Someone who can move money.")
     aliases = ArrayField(
         models.EmailField(),
         default=list,
         blank=True,
         help_text="Their other addresses, separated by commas.",
     )
+    vendor_id = models.TextField(blank=True, editable=False)
+    # What was changed in the console, which a sync of the directory leaves alone.
+    edited_fields = ArrayField(models.TextField(), default=list, editable=False)
 
     class Meta:
         verbose_name_plural = "people"

@@ -10,9 +10,13 @@ class Batch(TenantModel):
     rows = models.PositiveIntegerField()
     earliest = models.DateTimeField()
     written_at = models.DateTimeField(auto_now_add=True)
+    is_from_files = models.BooleanField(default=True)
 
     class Meta:
-        indexes = [models.Index(fields=["organisation", "-id"], name="batch_newest")]
+        indexes = [
+            models.Index(fields=["organisation", "-id"], name="batch_newest"),
+            models.Index(fields=["organisation", "table", "is_from_files"], name="batch_origin"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.rows} {self.table}"

@@ -172,4 +172,7 @@ ACTIVITY = Table(
     },
 )
 
-TABLES = {table.name: table for table in (EMAILS, EXCERPTS, ACTIVITY)}
+# A copy that came both from a file and from a provider has one row. Its other id is kept here.
+TWINS = Table("twins", "received_at", {**_EVERY_EVENT, "received_at": TIME, "email_id": TEXT})
+
+TABLES = {table.name: table for table in (EMAILS, EXCERPTS, ACTIVITY, TWINS)}

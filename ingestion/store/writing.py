@@ -1,6 +1,6 @@
 """Stores each event exactly once, whatever is repeated and whenever a process dies."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
@@ -9,10 +9,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from core.locks import lock_until_commit
-from ingestion.store import duck
+from ingestion.store import duck, lookups
 from ingestion.store.files import listed_files, scan, write_file
-from ingestion.store.models import Batch, EventFile
-from ingestion.store.tables import EMAILS, EXCERPTS, Table
+from ingestion.store.models import Batch
+from ingestion.store.tables import EMAILS, EXCERPTS, TWINS, Table
 from tenants.scope import current_tenant
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Writer:
 
     def add_emails(self, rows: Iterable[Row], *, replace: bool = False) -> int:
         """Rows as the parser gives them. Returns how many were stored."""
-        stored = self.add(EMAILS, rows, replace=replace)
+        stored = self.add(EMAILS, self._without_twins(list(rows)), replace=replace)
         if replace:
             self._remove(EXCERPTS, stored)
         if current_tenant().keeps_excerpts:
@@ -55,17 +55,36 @@ class Writer:
         if replace:
             self._remove(table, list(by_id.values()))
         else:
-            for known_id in self._stored_ids(table, listed_files(), list(by_id.values())):
+            for known_id in lookups.by_id(self._connection, table, list(by_id)):
                 del by_id[known_id]
         fresh = list(by_id.values())
         self._append(table, fresh)
         return fresh
 
+    def whereabouts(self, ids: Collection[str]) -> dict[str, lookups.Place]:
+        return lookups.whereabouts(self._connection, ids)
+
+    def _without_twins(self, rows: list[Row]) -> list[Row]:
+        """So that a message which was both imported and synced counts once."""
+        other_ways = {row["source"] != lookups.FROM_FILES for row in rows}
+        if not Batch.objects.filter(table=EMAILS.name, is_from_files__in=other_ways).exists():
+            return rows
+        new = {row["id"]: row for row in rows}
+        twins = lookups.by_id(self._connection, TWINS, list(new))
+        for known_id in (*twins, *lookups.by_id(self._connection, EMAILS, list(new))):
+            del new[known_id]
+        found = lookups.find_twins(self._connection, list(new.values()))
+        self._append(TWINS, [new[key] | {"email_id": other} for key, other in found.items()])
+        return [row for row in rows if row["id"] not in twins and row["id"] not in found]
+
     def _append(self, table: Table, rows: list[Row]) -> None:
         if not rows:
             return
         earliest = min(row[table.time_column] for row in rows).astimezone(UTC)
-        batch = Batch.objects.create(table=table.name, rows=len(rows), earliest=earliest)
+        is_from_files = rows[0].get("source") == lookups.FROM_FILES
+        batch = Batch.objects.create(
+            table=table.name, rows=len(rows), earliest=earliest, is_from_files=is_from_files
+        )
         incoming = self._to_arrow(table, rows)
         self._connection.register("incoming", incoming)
         query = f"SELECT * REPLACE ({batch.pk}::BIGINT AS batch) FROM incoming"
@@ -74,27 +93,12 @@ class Writer:
 
     def _remove(self, table: Table, rows: list[Row]) -> None:
         for file in listed_files().filter(table=table.name):
-            if self._stored_ids(table, [file], rows):
+            if lookups.by_id(self._connection, table, [row["id"] for row in rows], files=[file]):
                 query = f"FROM {scan(table, [file])} ANTI JOIN wanted USING (id)"
                 if rewritten := write_file(self._connection, table, query, file.width):
                     rewritten.save()
                 file.replaced_at = timezone.now()
                 file.save()
-
-    def _stored_ids(self, table: Table, files: Iterable[EventFile], rows: list[Row]) -> set[str]:
-        import pyarrow
-
-        if not rows:
-            return set()
-        keys = {name: [row[name] for row in rows] for name in ("id", "id_hash")}
-        self._connection.register("wanted", pyarrow.table(keys))
-        source = scan(table, files)
-        # The integers find the candidates, and the ids are read only if there are any.
-        candidates = f"FROM {source} SEMI JOIN wanted USING (id_hash)"
-        if not self._connection.execute(f"SELECT 1 {candidates} LIMIT 1").fetchall():
-            return set()
-        found = self._connection.execute(f"SELECT id {candidates}").fetchall()
-        return {each for (each,) in found}.intersection(keys["id"])
 
     def _to_arrow(self, table: Table, rows: list[Row]) -> "pyarrow.Table":
         import pyarrow

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from django.db import Error
 from django.utils import timezone
 
 from core.errors import UserError
 from core.locks import advisory_lock
+from ingestion.parsing.charsets import storable
 from ingestion.sync.models import Job
 from tenants.scope import current_tenant
 
@@ -31,6 +33,10 @@ def running_job(signature: str, source: str) -> Iterator[Job]:
         job.state = Job.State.FAILED if job.failed or job.error else Job.State.DONE
         job.finished_at, job.progress = timezone.now(), 1
         job.save()
+
+
+def describe_paths(paths: list[Path]) -> str:
+    return storable(", ".join(path.name for path in paths[:5]) + (", …" if paths[5:] else ""))
 
 
 def mark_interrupted_jobs() -> None:

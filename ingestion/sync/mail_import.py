@@ -18,7 +18,7 @@ from ingestion.parsing.defects import PAST_A_LIMIT
 from ingestion.parsing.message import PARSER_VERSION
 from ingestion.store.compaction import compact
 from ingestion.store.writing import Row, writing
-from ingestion.sync.jobs import running_job
+from ingestion.sync.jobs import describe_paths, running_job
 from ingestion.sync.models import Job, SkippedFile
 from tenants.audit.trail import audit
 from tenants.models import own_domains
@@ -74,7 +74,7 @@ def import_mail(
     require_paths(paths)
     paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (a link's name counts)
     mailbox = mailbox and (mailbox.strip().lower() if "@" in mailbox else mailbox.strip())
-    source = storable(", ".join(path.name for path in paths[:5]) + (", …" if paths[5:] else ""))
+    source = describe_paths(paths)
     trust = (trust and trust.strip().lower()) or (_trusted_before(source) if replace else None)
     signature, total_bytes = _measure(paths, mailbox, trust, replace, PARSER_VERSION)
     options = Options(trust, tuple(own_domains()), current_tenant().hashing_key)

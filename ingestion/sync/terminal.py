@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from core.hostile_text import reveal
 from ingestion.sync.mail_import import Report, Watcher
+from ingestion.sync.models import Job
 
 MOST_LINES = 40
 SECONDS_BETWEEN_LOG_LINES = 10
@@ -57,8 +58,8 @@ def terminal_watcher() -> Iterator[Watcher]:
         yield _Terminal(progress)
 
 
-def skipped_lines(report: Report) -> Iterator[str]:
-    skipped = report.job.skipped_files.order_by("-is_failure", "id")
+def skipped_lines(job: Job) -> Iterator[str]:
+    skipped = job.skipped_files.order_by("-is_failure", "id")
     for file in skipped[:MOST_LINES]:
         yield reveal(f"{'Failed' if file.is_failure else 'Skipped'} {file}")
     if (count := skipped.count()) > MOST_LINES:

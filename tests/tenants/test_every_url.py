@@ -18,6 +18,8 @@ from django_q.tasks import async_task
 from analytics.detection.engine import detect
 from core.csp import POLICY
 from core.sites import console_site, main_site
+from ingestion.connections.models import Connection, Source, SyncJob, WantedMessage
+from ingestion.providers.records import Credentials
 from ingestion.sync.models import Job, SkippedFile
 from tenants.audit.trail import audit
 from tenants.organisations import add_own_domains
@@ -53,6 +55,14 @@ def fill(marker):
         detect()
         job = Job.objects.create(source=marker, mailboxes={marker: marker})
         SkippedFile.objects.create(job=job, path=marker, reason=marker, is_failure=True)
+        connection = Connection(provider="microsoft", state="active", problem=marker)
+        connection.credentials = Credentials(
+            {"tenant_id": marker, "client_id": marker, "cloud": "global"}, {"client_secret": THEIRS}
+        )
+        connection.save()
+        source = Source.objects.create(connection=connection, kind="mailbox", name=marker)
+        WantedMessage.objects.create(source=source, lane=0, attempts=1, error=marker)
+        SyncJob.objects.create(connection=connection, kind="backfill", mailbox=marker)
         audit("something.done", target=marker)
         ids = {model: model.objects.latest("pk").pk for model in registered(console_site)}
     return SimpleNamespace(

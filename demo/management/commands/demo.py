@@ -40,7 +40,7 @@ class Command(BaseCommand):
                 stack.enter_context(server.only_server())
                 listener = stack.enter_context(_listen(options["bind"]))
             stack.enter_context(server.database(keep_running=no_serve))
-            organisations = self.load(path, options)
+            organisations = self.load(path, not no_serve, options)
             password = _make_login(organisations)
             if no_serve:
                 self.announce("Loaded. Run `mailward serve` to see it.", password)
@@ -48,10 +48,10 @@ class Command(BaseCommand):
                 address = server.site_url(listener) + organisations[0].console_path
                 server.run(listener, lambda: self.announce(f"Open {address}", password))
 
-    def load(self, path: Path | None, options: dict[str, Any]) -> list[Organisation]:
+    def load(self, path: Path | None, is_live: bool, options: dict[str, Any]) -> list[Organisation]:
         if path is None:
-            self.say(f"Loading {' and '.join(company.name for company in COMPANIES)}…")
-            return [load_company(company) for company in COMPANIES]
+            self.say(f"Syncing {' and '.join(company.name for company in COMPANIES)}…")
+            return [load_company(company, with_new_mail=is_live) for company in COMPANIES]
         chosen = {name: options[name] for name in ("people", "mailbox", "trust")}
         try:
             return [load_export(path, self.say, domains=options["domain"], **chosen)]

@@ -37,7 +37,7 @@ class Command(TenantCommand):
                 watcher=watcher,
             )
         job = report.job
-        for line in skipped_lines(report):
+        for line in skipped_lines(job):
             self.stderr.write(line, style_func=str)
         if options["json"]:
             self.stdout.write(json.dumps(report.counts | {"mailboxes": list(job.mailboxes)}))

@@ -1,0 +1,48 @@
+"""The real clients, each talking to a stand-in that runs in its own process.
+
+So a demo connection needs no setting, and can never reach a real vendor.
+"""
+
+from datetime import date
+from typing import Any
+
+from demo.company import COMPANIES
+from demo.standins.google import GoogleStandIn
+from demo.standins.microsoft import MicrosoftStandIn
+from demo.standins.world import World
+from demo.standins.worlds import company_world
+from ingestion.providers.google.provider import Google
+from ingestion.providers.microsoft.provider import Microsoft
+from ingestion.providers.records import Credentials
+
+MINUTE = 0.5  # seconds, for the quotas, so that a year of mail does not take the demo an hour
+
+_urls: dict[str, str] = {}
+
+
+class DemoGoogle(Google):
+    label = "Google Workspace (stand-in)"
+    is_offered = False
+
+    def __init__(self, credentials: Credentials) -> None:
+        if (key := str(credentials.config)) not in _urls:
+            world, private_key = _world(credentials.config), credentials.secret["private_key"]
+            _urls[key] = GoogleStandIn(world, private_key=private_key, minute=MINUTE).start().url
+        super().__init__(credentials, url=_urls[key], minute=MINUTE)
+
+
+class DemoMicrosoft(Microsoft):
+    label = "Microsoft 365 (stand-in)"
+    is_offered = False
+
+    def __init__(self, credentials: Credentials) -> None:
+        if (key := str(credentials.config)) not in _urls:
+            world, secret = _world(credentials.config), credentials.secret.get("client_secret", "")
+            _urls[key] = MicrosoftStandIn(world, secret=secret, minute=MINUTE).start().url
+        super().__init__(credentials, url=_urls[key], minute=MINUTE)
+
+
+def _world(config: dict[str, Any]) -> World:
+    [company] = [each for each in COMPANIES if each.slug == config["company"]]
+    until = date.fromisoformat(config["until"])
+    return company_world(company, until, config["days"], config["openings"])

@@ -1,0 +1,1 @@
+"""Servers on loopback that speak Google's and Microsoft's protocols, for the demo and the tests."""

@@ -1,0 +1,212 @@
+"""The mailboxes of the Microsoft stand-in."""
+
+import base64
+import json
+import re
+from email.parser import BytesHeaderParser
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from demo.standins.server import Request, Response
+from demo.standins.world import Message, User
+from ingestion.providers.records import RECOVERABLE
+from ingestion.providers.values import stamp
+
+if TYPE_CHECKING:
+    from demo.standins.microsoft import MicrosoftStandIn
+
+USER = "GET /v1.0/users/([^/]+)"
+FOLDER = rf"{USER}/mail[fF]olders(?:/|\(')([^/']+)(?:'\))?"
+# With the names of a German mailbox, as no client may rely on the English ones.
+WELL_KNOWN = {
+    "inbox": ("inbox", "Posteingang"),
+    "sentitems": ("sent", "Gesendete Elemente"),
+    "junkemail": ("spam", "Junk-E-Mail"),
+    "deleteditems": ("trash", "Gelöschte Elemente"),
+    "drafts": ("drafts", "Entwürfe"),
+    "recoverableitemsdeletions": (RECOVERABLE, "Deletions"),
+}
+DISPLAY_NAMES = dict(WELL_KNOWN.values())
+
+
+class ExchangeRoutes:
+    def __init__(self, microsoft: "MicrosoftStandIn") -> None:
+        self.microsoft = microsoft
+        self._users: dict[str, User] = {}
+        self.routes: dict[str, Any] = {
+            rf"{USER}/messages/([^/]+)/\$value": self.download,
+            f"{FOLDER}/messages/delta": self.delta,
+            f"{USER}/mailFolders": self.child_folders,
+            f"{FOLDER}/childFolders": self.child_folders,
+            f"{USER}/mailFolders/inbox/messageRules": self.rules,
+            FOLDER: self.folder,
+            f"{FOLDER}/messages": self.list_messages,
+            f"{USER}/messages": self.list_messages,
+            f"{USER}/messages/([^/]+)": self.message,
+        }
+
+    def folder(self, request: Request, user_id: str, folder_id: str) -> dict[str, Any]:
+        user = self._user(request, user_id)
+        return _folder(user, self._folder_named(user, folder_id))
+
+    def child_folders(self, request: Request, user_id: str, folder_id: str = "") -> dict[str, Any]:
+        user = self._user(request, user_id)
+        parent = folder_id and self._folder_named(user, folder_id)
+        children = [_folder(user, path) for path in _children(user, parent)]
+        search = {"@odata.type": "#microsoft.graph.mailSearchFolder", "id": "U2VhcmNo"}
+        return self.microsoft.collection(request, children + ([] if parent else [search]), 10)
+
+    def list_messages(self, request: Request, user_id: str, folder_id: str = "") -> dict[str, Any]:
+        user = self._user(request, user_id)
+        folder = folder_id and self._folder_named(user, folder_id)
+        since, until = self.microsoft.dates_in(request)
+        found = [
+            each
+            for each in user.messages.values()
+            if folder in ("", each.folder) and since <= each.received_at <= until
+        ]
+        reply = self.microsoft.collection(request, sorted(found, key=_position, reverse=True), 10)
+        return reply | {"value": [_entry(request, each) for each in reply["value"]]}
+
+    def delta(self, request: Request, user_id: str, folder_id: str) -> dict[str, Any]:
+        user, query = self._user(request, user_id), request.query
+        folder = self._folder_named(user, folder_id)
+        token = query.get("$skiptoken") or query.get("$deltatoken")
+        start: Any = [user.times_expired, len(user.journal), "z"]
+        times_expired, seen, listed_to = (
+            json.loads(base64.urlsafe_b64decode(token)) if token else start
+        )
+        if times_expired != user.times_expired:
+            raise self.microsoft.refuse("expired_cursor")
+        asked = re.search(r"maxpagesize=(\d+)", request.headers.get("Prefer", ""))
+        size = min(int(asked[1]) if asked else 10, self.microsoft.largest_page)
+
+        if listed_to:
+            left = [
+                m for m in user.messages.values() if m.folder == folder and _position(m) < listed_to
+            ]
+            page = sorted(left, key=_position, reverse=True)[:size]
+            has_more = len(left) > size and "$top" not in query  # $top ends the round early
+            entries, listed_to = (
+                [_entry(request, m) for m in page],
+                has_more and _position(page[-1]),
+            )
+        else:
+            entries = _changed(request, user, folder, seen, seen + size)
+            seen, has_more = min(seen + size, len(user.journal)), seen + size < len(user.journal)
+        token = base64.urlsafe_b64encode(
+            json.dumps([times_expired, seen, listed_to]).encode()
+        ).decode()
+        name, parameter = ("nextLink", "$skiptoken") if has_more else ("deltaLink", "$deltatoken")
+        path = f"/v1.0/users/{user_id}/mailfolders('{quote(folder_id, '')}')/messages/delta"
+        return {
+            "value": entries,
+            f"@odata.{name}": f"{self.microsoft.url}{path}?{parameter}={token}",
+        }
+
+    def message(self, request: Request, user_id: str, message_id: str) -> dict[str, Any]:
+        message = self._message(request, user_id, message_id)
+        entry = _entry(request, message)
+        if "internetMessageHeaders" in request.query.get("$select", ""):
+            headers = BytesHeaderParser().parsebytes(message.raw).items()
+            entry["internetMessageHeaders"] = [{"name": n, "value": str(v)} for n, v in headers]
+        return entry
+
+    def download(self, request: Request, user_id: str, message_id: str) -> Response:
+        raw = self._message(request, user_id, message_id).raw
+        return Response(200, raw, {"Content-Type": "text/plain"})
+
+    def rules(self, request: Request, user_id: str) -> dict[str, Any]:
+        user = self._user(request, user_id, "MailboxSettings.Read")
+        rules = []
+        for key, rule in user.rules.items():
+            forward = {"forwardTo": [{"emailAddress": {"address": rule.forward_to}}]}
+            rules.append(
+                {
+                    "id": key,
+                    "displayName": rule.name,
+                    "isEnabled": True,
+                    "conditions": {"bodyOrSubjectContains": [rule.words]},
+                    "actions": forward if rule.forward_to else {"delete": True},
+                }
+            )
+        return {"value": rules}
+
+    def _user(self, request: Request, user_id: str, permission: str = "Mail.Read") -> User:
+        microsoft = self.microsoft
+        microsoft.require(request, permission, "no_mail_permission")
+        if user_id not in self._users:
+            self._users = {user.id: user for user in microsoft.world.users.values()}
+        if (user := self._users.get(user_id)) is None or not user.has_mailbox or user.is_guest:
+            raise microsoft.refuse("no_mailbox")
+        microsoft.charge(user_id, 1, microsoft.mailbox_calls, 10, "over_quota")
+        return user
+
+    def _folder_named(self, user: User, folder_id: str) -> str:
+        known = {_encode(path): path for path in (*DISPLAY_NAMES, *user.folders)}
+        known |= {name: path for name, (path, _) in WELL_KNOWN.items()}
+        if folder_id not in known:
+            raise self.microsoft.refuse("not_found")
+        return known[folder_id]
+
+    def _message(self, request: Request, user_id: str, message_id: str) -> Message:
+        message = self._user(request, user_id).messages.get(message_id[4:20])
+        if message is None or _message_id(request, message.id, message.folder) != message_id:
+            raise self.microsoft.refuse("not_found")
+        return message
+
+
+def _changed(
+    request: Request, user: User, folder: str, start: int, end: int
+) -> list[dict[str, Any]]:
+    entries: dict[str, dict[str, Any]] = {}
+    for key, before, after in user.journal[start:end]:
+        message, shown_id = user.messages.get(key), _message_id(request, key, folder)
+        if folder not in (before, after) or "@removed" in entries.get(key, ()):
+            continue  # so a move out and back shows only as a removal
+        if after != folder or message is None or message.folder != folder:
+            entries[key] = {"id": shown_id, "@removed": {"reason": "deleted"}}
+        elif before != folder:
+            entries[key] = _entry(request, message)
+        else:
+            entries.setdefault(
+                key, {"id": shown_id, "isRead": True, "parentFolderId": _encode(folder)}
+            )
+    return list(entries.values())
+
+
+def _entry(request: Request, message: Message) -> dict[str, Any]:
+    return {
+        "id": _message_id(request, message.id, message.folder),
+        "receivedDateTime": stamp(message.received_at),
+        "parentFolderId": _encode(message.folder),
+        "isDraft": message.folder == "drafts",
+    }
+
+
+def _message_id(request: Request, key: str, folder: str) -> str:
+    """With characters that must be escaped in a path."""
+    is_immutable = 'IdType="ImmutableId"' in request.headers.get("Prefer", "")
+    return f"AAkA{key}/+=" if is_immutable else f"AAMk{key}{_encode(folder)}"
+
+
+def _folder(user: User, path: str) -> dict[str, Any]:
+    return {
+        "id": _encode(path),
+        "displayName": DISPLAY_NAMES.get(path, path.rpartition("/")[2]),
+        "childFolderCount": len(_children(user, path)),
+        "totalItemCount": sum(each.folder == path for each in user.messages.values()),
+    }
+
+
+def _children(user: User, parent: str) -> list[str]:
+    paths = {*DISPLAY_NAMES, *user.folders} - {RECOVERABLE}
+    return sorted(path for path in paths if path.rpartition("/")[0] == parent)
+
+
+def _encode(folder: str) -> str:
+    return "AQMk" + base64.b64encode(folder.encode()).decode()
+
+
+def _position(message: Message) -> str:
+    return f"{message.received_at.timestamp():018.6f}{message.id}"

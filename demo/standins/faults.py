@@ -1,0 +1,94 @@
+"""The vendors' error replies, by name. Codes and texts are those seen on the wire."""
+
+from demo.standins.server import Response
+
+EITHER = {"dropped": Response(0), "empty_503": Response(503), "html": Response(502, b"<html>")}
+
+
+def google(status: int, reason: str, message: str, domain: str = "global") -> Response:
+    errors = [{"message": message, "domain": domain, "reason": reason}]
+    return Response(status, {"error": {"code": status, "message": message, "errors": errors}})
+
+
+def microsoft(status: int, code: str, message: str, retry_after: str = "") -> Response:
+    headers = {"Retry-After": retry_after} if retry_after else {}
+    return Response(status, {"error": {"code": code, "message": message}}, headers)
+
+
+def _oauth(status: int, error: str, description: str) -> Response:
+    return Response(status, {"error": error, "error_description": description})
+
+
+def _entra(status: int, error: str, code: int) -> Response:
+    body = {"error": error, "error_description": f"AADSTS{code}", "error_codes": [code]}
+    return Response(status, body)
+
+
+GOOGLE = EITHER | {
+    "bad_signature": _oauth(400, "invalid_grant", "Invalid JWT Signature."),
+    "wrong_clock": _oauth(
+        400, "invalid_grant", "Invalid JWT: Token must be in a reasonable timeframe."
+    ),
+    "unknown_user": _oauth(400, "invalid_grant", "Invalid email or User ID"),
+    "restricted_user": _oauth(400, "access_denied", "Account restricted"),
+    "not_delegated": _oauth(
+        401, "unauthorized_client", "Client is unauthorized to retrieve access tokens"
+    ),
+    "expired_token": google(401, "authError", "Invalid Credentials"),
+    "no_mailbox": google(400, "failedPrecondition", "Mail service not enabled"),
+    "bad_page": google(400, "invalidArgument", "Invalid pageToken"),
+    "bad_times": google(400, "invalid", "Start time must be before end time"),
+    "too_many_parts": google(400, "invalid", "Inner request count exceeds the limit. Limit: 100"),
+    "wrong_scope": google(403, "insufficientPermissions", "Insufficient Permission"),
+    "not_admin": google(403, "forbidden", "Not Authorized to access this resource/api"),
+    "api_off": google(403, "accessNotConfigured", "Access Not Configured", "usageLimits"),
+    "blocked": google(403, "domainPolicy", "The domain administrators have disabled Gmail apps."),
+    "over_quota": google(
+        403,
+        "rateLimitExceeded",
+        "Quota exceeded for quota metric 'Queries' and limit 'Queries per minute per user'",
+        "usageLimits",
+    ),
+    "daily_limit": google(403, "dailyLimitExceeded", "Daily Limit Exceeded", "usageLimits"),
+    "not_found": google(404, "notFound", "Requested entity was not found."),
+    "concurrent": google(429, "rateLimitExceeded", "Too many concurrent requests for user."),
+    "backend": google(500, "backendError", "Backend Error"),
+}
+
+MICROSOFT = EITHER | {
+    "wrong_secret": _entra(401, "invalid_client", 7000215),
+    "expired_secret": _entra(401, "invalid_client", 7000222),
+    "bad_certificate": _entra(401, "invalid_client", 700027),
+    "unknown_app": _entra(400, "unauthorized_client", 700016),
+    "unknown_tenant": _entra(400, "invalid_tenant", 90002),
+    "expired_token": microsoft(401, "InvalidAuthenticationToken", "The token is expired."),
+    "no_permission": microsoft(403, "Authorization_RequestDenied", "Insufficient privileges."),
+    "no_mail_permission": microsoft(403, "ErrorAccessDenied", "Access is denied."),
+    "no_feed_permission": microsoft(401, "AF10001", "Expected permission ActivityFeed.Read."),
+    "policy": microsoft(403, "ErrorAccessDenied", "Access to OData is disabled."),
+    "no_mailbox": microsoft(404, "MailboxNotEnabledForRESTAPI", "The mailbox is inactive."),
+    "mailbox_full": microsoft(403, "ErrorQuotaExceeded", "The mailbox is full."),
+    "not_found": microsoft(404, "ErrorItemNotFound", "The specified object was not found."),
+    "no_mime": microsoft(500, "ErrorMimeContentConversionFailed", "MIME conversion failed."),
+    "expired_cursor": microsoft(410, "SyncStateNotFound", "The sync state generation is not found"),
+    "resync": microsoft(400, "resyncRequired", "Resync required."),
+    "concurrent": microsoft(
+        429, "ApplicationThrottled", "Application is over its MailboxConcurrency limit.", "0.128"
+    ),
+    "over_quota": microsoft(429, "TooManyRequests", "Too many requests.", "7"),
+    "backend": microsoft(500, "InternalServerError", "An internal server error occurred."),
+    "no_licence": microsoft(
+        403,
+        "Authentication_RequestFromNonPremiumTenantOrB2CTenant",
+        "Neither tenant is B2C or tenant doesn't have premium license",
+    ),
+    "too_old": microsoft(400, "UnknownError", "Minimum allowed time for activityDateTime is later"),
+    "not_subscribed": microsoft(400, "AF20022", "No subscription found for the content type."),
+    "subscribed": microsoft(400, "AF20024", "The subscription is already enabled."),
+    "bad_window": microsoft(400, "AF20030", "Times must be at most 24 hours apart, within 7 days."),
+    "auditing_off": microsoft(
+        400,
+        "StartSubscription failed. Exception",
+        "Microsoft.Office.Compliance.Audit.DataServiceException: Tenant does not exist.",
+    ),
+}

@@ -1,0 +1,169 @@
+"""Gmail's part of the Google stand-in."""
+
+import base64
+import re
+from typing import TYPE_CHECKING, Any
+
+from demo.standins.server import Request, Response, as_http
+from demo.standins.world import Change, Message, User
+from ingestion.providers.google.tokens import GMAIL
+from ingestion.providers.records import RECOVERABLE
+
+if TYPE_CHECKING:
+    from demo.standins.google import GoogleStandIn
+
+ME = "/gmail/v1/users/me"
+LABELS = {"inbox": "INBOX", "sent": "SENT", "spam": "SPAM", "trash": "TRASH", "drafts": "DRAFT"}
+GONE = (None, RECOVERABLE)
+MOST_PARTS, MOST_PARTS_AT_ONCE = 100, 25
+EPOCH_OF_HISTORY = 10**9  # each expiry starts a new range of history ids
+_PART = re.compile(r"Content-ID: <(.*?)>.*?\n\r?\nGET (\S+)", re.IGNORECASE | re.DOTALL)
+
+
+class GmailRoutes:
+    def __init__(self, google: "GoogleStandIn") -> None:
+        self.google = google
+        self.routes: dict[str, Any] = {
+            f"GET {ME}/profile": self.profile,
+            f"GET {ME}/messages": self.list_messages,
+            f"GET {ME}/messages/([^/]+)": self.download,
+            f"GET {ME}/history": self.history,
+            rf"GET {ME}/settings/(\w+)": self.settings,
+            "POST /batch(?:/gmail/v1)?": self.batch,
+        }
+
+    def profile(self, request: Request) -> dict[str, Any]:
+        user = self._user(request, units=1)
+        position = _history_id(user, len(user.journal))
+        return {
+            "emailAddress": user.email,
+            "messagesTotal": len(user.messages),
+            "historyId": position,
+        }
+
+    def list_messages(self, request: Request) -> dict[str, Any]:
+        user, query = self._user(request, units=5), request.query
+        times = dict(re.findall(r"(after|before):(\d+)", query.get("q", "")))
+        hidden = {*GONE, *re.findall(r"-in:(\w+)", query.get("q", ""))}
+        if query.get("includeSpamTrash") != "true":
+            hidden |= {"spam", "trash"}
+        last = query.get("pageToken", "z")
+        if not re.fullmatch(r"z|\d{15}\w{16}", last):
+            raise self.google.refuse("bad_page")
+        positions = [
+            position
+            for each in user.messages.values()
+            if each.folder not in hidden
+            and int(times.get("after", 0)) <= each.received_at.timestamp()
+            and each.received_at.timestamp() < int(times.get("before", 2**40))
+            and (position := f"{_milliseconds(each):015}{each.id}") < last
+        ]
+        size = min(int(query.get("maxResults", 100)), 500)
+        page, following = self.google.page(sorted(positions, reverse=True), 0, size)
+        reply: dict[str, Any] = {"resultSizeEstimate": min(len(positions), 201)}
+        if page:
+            reply["messages"] = [{"id": each[15:], "threadId": each[15:]} for each in page]
+        return reply | ({"nextPageToken": page[-1]} if following else {})
+
+    def download(self, request: Request, message_id: str) -> dict[str, Any]:
+        message = self._user(request, units=60).messages.get(message_id)
+        if message is None or message.folder in GONE or request.query.get("format") != "raw":
+            raise self.google.refuse("not_found")
+        return _reference(message.id, message.folder) | {
+            "sizeEstimate": len(message.raw),
+            "internalDate": str(_milliseconds(message)),
+            "raw": base64.urlsafe_b64encode(message.raw).decode().rstrip("="),
+        }
+
+    def history(self, request: Request) -> dict[str, Any]:
+        user, query = self._user(request, units=2), request.query
+        epoch, position = divmod(int(query["startHistoryId"]), EPOCH_OF_HISTORY)
+        if epoch != user.times_expired + 1:
+            raise self.google.refuse("not_found")
+        later = list(enumerate(user.journal[position:], position + 1))
+        page, following = self.google.page(
+            later, query.get("pageToken"), query.get("maxResults", 100)
+        )
+        history = [{"id": _history_id(user, n)} | _history_record(change) for n, change in page]
+        reply = {"history": history, "nextPageToken": following and str(following)}
+        present = {"historyId": _history_id(user, len(user.journal))}
+        return present | {name: value for name, value in reply.items() if value}
+
+    def settings(self, request: Request, name: str) -> Response:
+        user = self._user(request, units=1)
+        if name == "autoForwarding":
+            on = {"enabled": True, "emailAddress": user.forwarding, "disposition": "leaveInInbox"}
+            return Response(200, on if user.forwarding else {"enabled": False})
+        accepted = {"verificationStatus": "accepted"}
+        filters = [
+            {
+                "id": key,
+                "criteria": {"query": rule.words},
+                "action": {"forward": rule.forward_to}
+                if rule.forward_to
+                else {"addLabelIds": ["TRASH"]},
+            }
+            for key, rule in user.rules.items()
+        ]
+        addresses = [user.forwarding] if user.forwarding else []
+        key, items = {
+            "filters": ("filter", filters),
+            "forwardingAddresses": (name, [accepted | {"forwardingEmail": a} for a in addresses]),
+            "delegates": (name, [accepted | {"delegateEmail": a} for a in user.delegates]),
+        }[name]
+        return Response(200, {key: items}) if items else Response(204)
+
+    def batch(self, request: Request) -> Response:
+        parts = _PART.findall(request.body.decode())
+        if len(parts) > MOST_PARTS:
+            raise self.google.refuse("too_many_parts")
+        self.google.chance.shuffle(parts)
+        body = []
+        for number, (content_id, target) in enumerate(parts):
+            reply = self.google.faults["concurrent"]
+            if number < MOST_PARTS_AT_ONCE:
+                reply = self.google.answer(Request("GET", target, request.headers))
+            head = f"Content-Type: application/http\r\nContent-ID: <response-{content_id}>\r\n\r\n"
+            if reply.status:
+                body.append(b"--batch_x\r\n" + head.encode() + as_http(reply) + b"\r\n")
+        content_type = {"Content-Type": "multipart/mixed; boundary=batch_x"}
+        return Response(200, b"".join(body) + b"--batch_x--\r\n", content_type)
+
+    def _user(self, request: Request, units: int) -> User:
+        user = self.google.user_of(request, GMAIL)
+        if not user.has_mailbox:
+            raise self.google.refuse("no_mailbox")
+        self.google.charge(user.id, units, self.google.user_units, 1, "over_quota")
+        self.google.charge("project", units, self.google.project_units, 1, "over_quota")
+        return user
+
+
+def _history_id(user: User, position: int) -> str:
+    return str((user.times_expired + 1) * EPOCH_OF_HISTORY + position)
+
+
+def _history_record(change: Change) -> dict[str, Any]:
+    message = {"message": _reference(change.message_id, change.after)}
+    if change.after in GONE:
+        return {} if change.before in GONE else {"messagesDeleted": [message]}
+    if change.before in GONE:
+        return {"messagesAdded": [message]}
+    if change.before == change.after:
+        return {"labelsRemoved": [message | {"labelIds": ["UNREAD"]}]}
+    return {
+        "labelsRemoved": [message | {"labelIds": [_label(change.before)]}],
+        "labelsAdded": [message | {"labelIds": [_label(change.after)]}],
+    }
+
+
+def _reference(message_id: str, folder: str | None) -> dict[str, Any]:
+    labels = {} if folder in GONE else {"labelIds": [_label(folder)]}
+    return {"id": message_id, "threadId": message_id} | labels
+
+
+def _label(folder: str | None) -> str:
+    return LABELS.get(folder or "", "Label_1")
+
+
+def _milliseconds(message: Message) -> int:
+    return int(message.received_at.timestamp() * 1000)

@@ -1,0 +1,141 @@
+"""Google's token service, Directory and Reports. Gmail is in `gmail`."""
+
+from datetime import datetime
+from typing import Any
+
+import jwt
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from demo.standins import faults
+from demo.standins.gmail import GmailRoutes
+from demo.standins.log_records import google_report
+from demo.standins.server import Request, StandIn
+from demo.standins.world import User, World, digest
+from ingestion.providers.google.tokens import DOMAINS, GMAIL, REPORTS, SCOPES, USERS
+from ingestion.providers.microsoft.certificates import generate_certificate
+from ingestion.providers.records import Credentials
+
+AUDIENCE = "https://oauth2.googleapis.com/token"  # wherever the assertion is sent
+ACCOUNT = "mailward@stand-in.iam.gserviceaccount.example"
+
+
+class GoogleStandIn(StandIn):
+    faults = faults.GOOGLE
+    passing_faults = ("backend", "empty_503", "html", "concurrent", "expired_token", "dropped")
+
+    def __init__(
+        self, world: World, *, private_key: str = "", user_units: int = 6_000, **options: Any
+    ) -> None:
+        super().__init__(world, **options)
+        self.private_key = private_key or generate_certificate().private_pem
+        self.public_key: Any = load_pem_private_key(self.private_key.encode(), None).public_key()
+        self.granted = set(SCOPES)
+        self.user_units, self.project_units = user_units, 200 * user_units
+        self.admin = next(iter(world.users))
+        self.routes = GmailRoutes(self).routes | {
+            "POST /token": self.token,
+            "GET /admin/directory/v1/users": self.users,
+            "GET /admin/directory/v1/customer/my_customer/domains": self.domains,
+            r"GET /admin/reports/v1/activity/users/all/applications/(\w+)": self.reports,
+        }
+
+    @property
+    def key_file(self) -> dict[str, str]:
+        return {
+            "type": "service_account",
+            "client_email": ACCOUNT,
+            "client_id": "100000000000000000001",
+            "private_key_id": digest(self.private_key)[:40],
+            "private_key": self.private_key,
+            "token_uri": AUDIENCE,
+        }
+
+    @property
+    def credentials(self) -> Credentials:
+        config = {
+            name: self.key_file[name] for name in ("client_email", "client_id", "private_key_id")
+        }
+        return Credentials(config | {"admin_email": self.admin}, {"private_key": self.private_key})
+
+    def token(self, request: Request) -> dict[str, Any]:
+        try:
+            claims = jwt.decode(
+                request.form["assertion"],
+                self.public_key,
+                ["RS256"],
+                audience=AUDIENCE,
+                issuer=ACCOUNT,
+            )
+        except jwt.InvalidTokenError:
+            raise self.refuse("bad_signature") from None
+        if not self.granted.issuperset(claims["scope"].split()):
+            raise self.refuse("not_delegated")
+        if claims.get("sub") not in self.world.users:
+            raise self.refuse("unknown_user")
+        return self.issue_token((self.world.users[claims["sub"]], claims["scope"].split()))
+
+    def user_of(self, request: Request, scope: str) -> User:
+        grant: tuple[User, list[str]] = self.grant_of(request)
+        user, scopes = grant
+        if scope not in scopes:
+            raise self.refuse("wrong_scope")
+        if scope != GMAIL and user.email != self.admin:
+            raise self.refuse("not_admin")
+        return user
+
+    def users(self, request: Request) -> dict[str, Any]:
+        self.user_of(request, USERS)
+        everyone, query = list(self.world.users.values()), request.query
+        users, following = self.page(everyone, query.get("pageToken"), query.get("maxResults", 100))
+        return listing("admin#directory#users", "users", list(map(self._user, users)), following)
+
+    def domains(self, request: Request) -> dict[str, Any]:
+        self.user_of(request, DOMAINS)
+        primary, *others = self.world.domains
+        aliases = [{"domainAliasName": name, "verified": True} for name in others]
+        domain = {
+            "domainName": primary,
+            "isPrimary": True,
+            "verified": True,
+            "domainAliases": aliases,
+        }
+        unverified = {"domainName": "unverified.example", "verified": False}
+        return {"kind": "admin#directory#domains", "domains": [domain, unverified]}
+
+    def reports(self, request: Request, application: str) -> dict[str, Any]:
+        self.user_of(request, REPORTS)
+        self.charge("reports", 1, 2_400, 1, "over_quota")
+        query = request.query
+        since, until = (datetime.fromisoformat(query[name]) for name in ("startTime", "endTime"))
+        if since > until:
+            raise self.refuse("bad_times")
+        events = sorted(
+            (e for _, e in self.world.log if since <= e.at <= until), key=lambda e: e.at
+        )
+        records = [
+            record
+            for event in reversed(events)
+            if (record := google_report(event, application))
+            and query.get("eventName") in (None, record["events"][0]["name"])
+        ]
+        items, following = self.page(records, query.get("pageToken"), query.get("maxResults", 1000))
+        return listing("admin#reports#activities", "items", items, following)
+
+    def _user(self, user: User) -> dict[str, Any]:
+        post = {"title": user.title, "department": user.department, "primary": True}
+        optional = {"aliases": list(user.aliases), "organizations": [post] if user.title else []}
+        return {name: value for name, value in optional.items() if value} | {
+            "id": user.id,
+            "customerId": f"C{digest(self.world.domains[0])[:8]}",
+            "primaryEmail": user.email,
+            "name": {"fullName": user.name},
+            "suspended": False,
+            "isMailboxSetup": user.has_mailbox,
+            "isGuestUser": user.is_guest,
+        }
+
+
+def listing(kind: str, key: str, items: list[Any], following: int | None) -> dict[str, Any]:
+    """Google leaves out what is empty."""
+    reply = {"kind": kind, key: items, "nextPageToken": following and str(following)}
+    return {name: value for name, value in reply.items() if value}

@@ -1,0 +1,196 @@
+"""Microsoft's token service, directory and logs. Mailboxes are in `exchange`."""
+
+import re
+import secrets
+import time
+import uuid
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urlencode
+
+import jwt
+from cryptography import x509
+
+from demo.standins import faults, log_records
+from demo.standins.exchange import ExchangeRoutes
+from demo.standins.server import Request, Response, StandIn
+from demo.standins.world import User, World, digest
+from ingestion.providers.microsoft.form import GRAPH_PERMISSIONS
+from ingestion.providers.records import Credentials
+from ingestion.providers.values import stamp
+
+FEED = r"/api/v1.0/[\w-]+/activity/feed"
+REQUESTS_PER_MAILBOX = 4
+DEFAULT_FIELDS = "id,displayName,mail,userPrincipalName,jobTitle"
+
+
+class MicrosoftStandIn(StandIn):
+    faults = faults.MICROSOFT
+    passing_faults = ("backend", "empty_503", "html", "concurrent", "expired_token", "dropped")
+
+    def __init__(
+        self, world: World, *, secret: str = "", mailbox_calls: int = 10_000, **options: Any
+    ) -> None:
+        super().__init__(world, **options)
+        self.tenant_id, self.client_id = (
+            str(uuid.UUID(digest(world.domains[0], what)[:32])) for what in ("tenant", "client")
+        )
+        self.secret = secret or secrets.token_urlsafe()
+        self.certificates: list[str] = []
+        self.granted = {*GRAPH_PERMISSIONS, "ActivityFeed.Read"}
+        self.has_premium_licence = True
+        self.subscriptions: set[str] = set()
+        self.mailbox_calls = mailbox_calls
+        self.routes = ExchangeRoutes(self).routes | {
+            r"GET /([\w-]+)/v2.0/.well-known/openid-configuration": self.discovery,
+            r"POST /[\w-]+/oauth2/v2.0/token": self.token,
+            "GET /v1.0/users": self.users,
+            "GET /v1.0/domains": self.domains,
+            "GET /v1.0/auditLogs/(signIns|directoryAudits)": self.entra_log,
+            f"POST {FEED}/subscriptions/start": self.subscribe,
+            f"GET {FEED}/subscriptions/content": self.list_blobs,
+            rf"GET {FEED}/audit/([\w.]+)\$(\d+)": self.blob,
+        }
+
+    @property
+    def credentials(self) -> Credentials:
+        config = {"tenant_id": self.tenant_id, "client_id": self.client_id, "cloud": "global"}
+        return Credentials(config, {"client_secret": self.secret})
+
+    def serve(self, request: Request) -> Response:
+        mailbox = re.match(r"/v1.0/users/([^/]+)/", request.path)
+        with self.in_flight(mailbox[1] if mailbox else "") as count:
+            if mailbox and count > REQUESTS_PER_MAILBOX:
+                self.calls["over quota"] += 1
+                return self.faults["concurrent"]
+            return super().serve(request)
+
+    def discovery(self, request: Request, tenant_id: str) -> dict[str, str]:
+        if tenant_id != self.tenant_id:
+            raise self.refuse("unknown_tenant")
+        return {
+            "issuer": f"{self._authority}/v2.0",
+            "authorization_endpoint": f"{self._authority}/oauth2/v2.0/authorize",
+            "token_endpoint": f"{self._authority}/oauth2/v2.0/token",
+        }
+
+    def token(self, request: Request) -> dict[str, Any]:
+        form = request.form
+        if form["client_id"] != self.client_id:
+            raise self.refuse("unknown_app")
+        if "client_assertion" in form:
+            if not any(self._signed(form["client_assertion"], pem) for pem in self.certificates):
+                raise self.refuse("bad_certificate")
+        elif form.get("client_secret") != self.secret:
+            raise self.refuse("wrong_secret")
+        # A token has the permissions of its moment, and only those of its own API.
+        is_feed = "manage" in form["scope"]
+        return self.issue_token(
+            {p for p in self.granted if p.startswith("ActivityFeed") == is_feed}
+        )
+
+    def require(self, request: Request, permission: str, fault: str = "no_permission") -> None:
+        if permission not in self.grant_of(request):
+            raise self.refuse(fault)
+
+    def collection(self, request: Request, items: list[Any], size: int) -> dict[str, Any]:
+        query = request.query
+        page, following = self.page(items, query.get("$skip"), query.get("$top", size))
+        link = f"{self.url}{request.path}?{urlencode(query | {'$skip': following})}"
+        count = {"@odata.count": len(items)} if query.get("$count") else {}
+        return count | {"value": page} | ({"@odata.nextLink": link} if following else {})
+
+    def users(self, request: Request) -> dict[str, Any]:
+        self.require(request, "User.Read.All")
+        fields = request.query.get("$select", DEFAULT_FIELDS).split(",")
+        users = map(_user, self.world.users.values())
+        return self.collection(
+            request, [{name: user[name] for name in fields} for user in users], 100
+        )
+
+    def domains(self, request: Request) -> dict[str, Any]:
+        self.require(request, "Domain.Read.All")
+        domains = [{"id": name, "isVerified": True} for name in self.world.domains]
+        return {"value": [*domains, {"id": "unverified.example", "isVerified": False}]}
+
+    def entra_log(self, request: Request, name: str) -> dict[str, Any]:
+        self.require(request, "AuditLog.Read.All")
+        self.charge("logs", 1, 5, 1 / 6, "over_quota")
+        if name == "signIns" and not self.has_premium_licence:
+            raise self.refuse("no_licence")
+        since, until = self.dates_in(request)
+        if since < datetime.now(UTC) - timedelta(30 if self.has_premium_licence else 7):
+            raise self.refuse("too_old")
+        write = (
+            log_records.graph_sign_in if name == "signIns" else log_records.graph_directory_audit
+        )
+        events = sorted(
+            (e for _, e in self.world.log if since <= e.at <= until), key=lambda e: e.at
+        )
+        return self.collection(request, list(filter(None, map(write, reversed(events)))), 1_000)
+
+    def dates_in(self, request: Request) -> tuple[datetime, datetime]:
+        """Any comparison but these two is ignored."""
+        given = dict(re.findall(r" (ge|le) (\S+)", request.query.get("$filter", "")))
+        since, until = given.get("ge", "1970-01-01T00:00Z"), given.get("le", "2200-01-01T00:00Z")
+        return datetime.fromisoformat(since), datetime.fromisoformat(until)
+
+    def subscribe(self, request: Request) -> dict[str, Any]:
+        self._enter_feed(request)
+        if (content_type := request.query["contentType"]) in self.subscriptions:
+            raise self.refuse("subscribed")
+        self.subscriptions.add(content_type)
+        return {"contentType": content_type, "status": "enabled", "webhook": None}
+
+    def list_blobs(self, request: Request) -> Response:
+        self._enter_feed(request)
+        query, content_type = request.query, request.query["contentType"]
+        if content_type not in self.subscriptions:
+            raise self.refuse("not_subscribed")
+        since, until = (datetime.fromisoformat(f"{query[n]}Z") for n in ("startTime", "endTime"))
+        if until - since > timedelta(1) or since.timestamp() < time.time() - 7 * 86_400:
+            raise self.refuse("bad_window")
+        root = self.url + request.path.removesuffix("/subscriptions/content")
+        blobs = [
+            {"contentUri": f"{root}/audit/{content_type}${number}", "contentCreated": stamp(made)}
+            for number, (made, event) in enumerate(self.world.log)
+            if since <= made < until and log_records.audit_record(event, content_type)
+        ]
+        page, following = self.page(blobs, query.get("nextPage"), 200)
+        link = f"{self.url}{request.path}?{urlencode(query | {'nextPage': following})}"
+        return Response(200, page, {"NextPageUri": link} if following else {})
+
+    def blob(self, request: Request, content_type: str, number: str) -> list[Any]:
+        self._enter_feed(request)
+        return [log_records.audit_record(self.world.log[int(number)][1], content_type)]
+
+    def _enter_feed(self, request: Request) -> None:
+        self.require(request, "ActivityFeed.Read", "no_feed_permission")
+        self.charge("feed", 1, 2_000, 1, "over_quota")
+
+    def _signed(self, assertion: str, certificate: str) -> bool:
+        key: Any = x509.load_pem_x509_certificate(certificate.encode()).public_key()
+        audience = f"{self._authority}/oauth2/v2.0/token"
+        try:
+            jwt.decode(assertion, key, ["PS256", "RS256"], audience=audience, issuer=self.client_id)
+        except jwt.InvalidTokenError:
+            return False
+        return True
+
+    @property
+    def _authority(self) -> str:
+        return f"{self.url.replace('http', 'https')}/{self.tenant_id}"  # msal takes nothing else
+
+
+def _user(user: User) -> dict[str, Any]:
+    proxies = [f"SMTP:{user.email}", *(f"smtp:{each}" for each in user.aliases), "X500:/o=Exchange"]
+    return {
+        "id": user.id,
+        "displayName": user.name or None,
+        "mail": user.email,
+        "userPrincipalName": user.email,
+        "proxyAddresses": proxies,
+        "department": user.department or None,
+        "jobTitle": user.title or None,
+        "userType": "Guest" if user.is_guest else "Member",
+    }

@@ -1,0 +1,207 @@
+"""What the stand-ins share: HTTP on loopback, tokens, quotas, and faults on demand."""
+
+import json
+import random
+import re
+import secrets
+import sys
+import threading
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, ClassVar, Self, TypeVar
+from urllib.parse import parse_qsl, unquote
+
+from demo.standins.world import World
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    target: str
+    headers: Mapping[str, str]
+    body: bytes = b""
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.target.partition("?")[2]))
+
+    @property
+    def form(self) -> dict[str, str]:
+        return dict(parse_qsl(self.body.decode()))
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int  # 0 drops the connection
+    body: Any = b""
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def content(self) -> bytes:
+        return self.body if isinstance(self.body, bytes) else json.dumps(self.body).encode()
+
+    @property
+    def all_headers(self) -> dict[str, str]:
+        usual = {"Content-Type": "application/json; charset=UTF-8"}
+        return usual | self.headers | {"Content-Length": str(len(self.content))}
+
+
+class Refusal(Exception):
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+class StandIn:
+    faults: ClassVar[dict[str, Response]]
+    passing_faults: ClassVar[tuple[str, ...]]  # those that `failure_rate` draws from
+
+    def __init__(self, world: World, *, latency: float = 0, minute: float = 60) -> None:
+        self.world, self.latency, self.minute = world, latency, minute
+        self.failure_rate, self.chance = 0.0, random.Random(1)
+        self.largest_page = 1_000
+        self.calls: Counter[str] = Counter()  # by handler, and "over quota"
+        self.routes: dict[str, Callable[..., Any]] = {}
+        self._injected: list[list[Any]] = []
+        self._tokens: dict[str, Any] = {}
+        self._spent: dict[str, deque[tuple[float, float]]] = defaultdict(deque)
+        self._totals: dict[str, float] = defaultdict(float)
+        self._in_flight: Counter[str] = Counter()
+
+    def start(self, port: int = 0) -> Self:
+        self._server = _Server(("127.0.0.1", port), _Handler)
+        self._server.stand_in = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def stop(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def inject(self, fault: str | Response, pattern: str, times: float = 1) -> None:
+        """Answer so, the next `times` that a request's address matches."""
+        self._injected.append(
+            [self.faults[fault] if isinstance(fault, str) else fault, pattern, times]
+        )
+
+    def heal(self) -> None:
+        self._injected, self.failure_rate = [], 0
+
+    def forget_tokens(self) -> None:
+        self._tokens.clear()
+
+    def serve(self, request: Request) -> Response:
+        time.sleep(self.latency)
+        return self.answer(request)
+
+    def answer(self, request: Request) -> Response:
+        with self.world.lock:
+            self.world.catch_up()
+            try:
+                self._fail_if_told_to(request)
+                for pattern, handler in self.routes.items():
+                    if found := re.fullmatch(pattern, f"{request.method} {request.path}"):
+                        self.calls[handler.__name__] += 1
+                        result = handler(request, *map(unquote, found.groups()))
+                        return result if isinstance(result, Response) else Response(200, result)
+            except Refusal as refusal:
+                return refusal.response
+        return Response(400, {"error": {"code": "BadRequest", "message": "No such route."}})
+
+    def refuse(self, fault: str) -> Refusal:
+        return Refusal(self.faults[fault])
+
+    def issue_token(self, grant: Any) -> dict[str, Any]:
+        token = secrets.token_urlsafe()
+        self._tokens[token] = grant
+        return {"access_token": token, "expires_in": 3599, "token_type": "Bearer"}
+
+    def grant_of(self, request: Request) -> Any:
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token not in self._tokens:
+            raise self.refuse("expired_token")
+        return self._tokens[token]
+
+    def charge(self, key: str, units: float, limit: float, minutes: float, fault: str) -> None:
+        """Over any stretch of that length, which is as strict as a vendor could be."""
+        spent, now = self._spent[key], time.monotonic()
+        while spent and spent[0][0] <= now - minutes * self.minute:
+            self._totals[key] -= spent.popleft()[1]
+        if self._totals[key] + units > limit:
+            self.calls["over quota"] += 1
+            raise self.refuse(fault)
+        spent.append((now, units))
+        self._totals[key] += units
+
+    @contextmanager
+    def in_flight(self, key: str) -> Iterator[int]:
+        with self.world.lock:
+            self._in_flight[key] += 1
+            count = self._in_flight[key]
+        try:
+            yield count
+        finally:
+            with self.world.lock:
+                self._in_flight[key] -= 1
+
+    def page(self, items: list[Item], start: Any, size: Any) -> tuple[list[Item], int | None]:
+        """And where the next starts."""
+        first = int(start or 0)
+        end = first + min(int(size), self.largest_page)
+        return items[first:end], end if end < len(items) else None
+
+    def _fail_if_told_to(self, request: Request) -> None:
+        for entry in self._injected:
+            if entry[2] > 0 and re.search(entry[1], unquote(request.target)):
+                entry[2] -= 1
+                raise Refusal(entry[0])
+        if self.chance.random() < self.failure_rate:
+            is_signed_in = "Authorization" in request.headers
+            self.calls["failed"] += 1
+            raise self.refuse(
+                self.chance.choice(self.passing_faults) if is_signed_in else "dropped"
+            )
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+    stand_in: StandIn
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # a client may be killed at any time
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def do_GET(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+        headers = {name.title(): value for name, value in self.headers.items()}
+        response = self.server.stand_in.serve(Request(self.command, self.path, headers, body))
+        if response.status:
+            self.wfile.write(as_http(response))
+        else:
+            self.close_connection = True
+
+    do_POST = do_GET  # noqa: N815
+
+
+def as_http(response: Response) -> bytes:
+    response = Response(response.status, response.content, response.headers)
+    lines = [f"{name}: {value}" for name, value in response.all_headers.items()]
+    phrase = BaseHTTPRequestHandler.responses[response.status][0]
+    head = "\r\n".join([f"HTTP/1.1 {response.status} {phrase}", *lines, "", ""])
+    return head.encode() + response.content

@@ -1,0 +1,60 @@
+"""Fills a world with a fictional company, or with a folder of real messages."""
+
+from collections import deque
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from demo.company import Company, generate_mail
+from demo.company.office_life import generate_activity, mail_at
+from demo.standins.world import Rule, User, World
+from ingestion.files.mailboxes import survey
+from ingestion.files.walk import Found, Walk
+from ingestion.parsing.envelope import time_columns
+from ingestion.parsing.headers import read_headers
+from ingestion.parsing.origin import Origin
+
+SECONDS_BETWEEN_NEW_MAIL = 20
+NEW_MAIL_FOR = timedelta(hours=2)
+
+
+def company_world(company: Company, until: date, days: int, openings: list[float]) -> World:
+    """Its history up to `until`, and new mail for a while after each of the times in `openings`.
+
+    It depends on nothing else but the clock, so that every process that builds it has the same.
+    """
+    world = World(company.domain)
+    for person in company.staff:
+        world.hire(User(person.email, person.name, person.department, person.title))
+    world.hire(User(f"contractor@{company.domain}", "Visiting Contractor", has_mailbox=False))
+    world.users[company.titled("Buyer").email].rules["1"] = Rule("Offers", "special offer")
+    for copy in generate_mail(company, until, days):
+        world.deliver(copy.mailbox, copy.raw, copy.folder, copy.received_at)
+    for happening in generate_activity(company, until):
+        world.publish(happening, happening.at + timedelta(minutes=5))
+
+    step, length = SECONDS_BETWEEN_NEW_MAIL, int(NEW_MAIL_FOR.total_seconds())
+    starts = (int(opening) // step * step for opening in openings)
+    due = deque(
+        sorted({second for start in starts for second in range(start, start + length, step)})
+    )
+
+    def catch_up() -> None:
+        while due and (at := datetime.fromtimestamp(due[0], UTC)) <= datetime.now(UTC):
+            due.popleft()
+            for copy in mail_at(company, at - timedelta(seconds=step)):
+                world.deliver(copy.mailbox, copy.raw, copy.folder, copy.received_at)
+
+    world.catch_up = catch_up
+    return world
+
+
+def files_world(path: Path, domain: str, mailbox: str | None = None) -> World:
+    """Mailboxes are those that an import would choose. One with no address gets one at `domain`."""
+    world, mailboxes = World(domain), survey([path], mailbox)
+    for found in Walk([path]):
+        if isinstance(found, Found):
+            owner, raw = mailboxes[found.folder], found.message.content
+            address = (owner.name if "@" in owner.name else f"{owner.name}@{domain}").lower()
+            at = time_columns(read_headers(raw), Origin(mailbox=address))["received_at"]
+            world.deliver(address, raw, owner.filing(found.folder).folder or "inbox", at)
+    return world

@@ -1,0 +1,59 @@
+"""How much a choice of history would bring, worked out from a sample of the mailboxes."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
+from typing import NamedTuple
+
+from ingestion.connections.models import Connection, Source
+from ingestion.providers.base import MailProvider
+from ingestion.providers.errors import ProviderError
+from ingestion.providers.records import Mailbox, Size
+from ingestion.sync.planning import covered_sources
+
+SAMPLE = 12
+# Both are round figures on the safe side of the benchmarks.
+BYTES_PER_MESSAGE = 700
+MESSAGES_PER_DAY_BY_CPU = 100 * 86_400
+
+
+class Estimate(NamedTuple):
+    messages: int
+    disk_bytes: int
+    days: float
+
+    @property
+    def duration(self) -> str:
+        if self.days * 24 < 1:
+            return "under an hour"
+        return f"{self.days * 24 + 1:.0f} hours" if self.days < 2 else f"{self.days:.0f} days"
+
+
+def measure(connection: Connection, provider: MailProvider) -> None:
+    def size(mailbox: Mailbox) -> Size | None:
+        try:
+            return provider.size(mailbox)
+        except ProviderError:
+            return None
+
+    sources = covered_sources(connection).filter(kind=Source.Kind.MAILBOX).order_by("key")
+    mailboxes = [Mailbox(*each) for each in sources.values_list("key", "name")]
+    sample = random.Random(0).sample(mailboxes, min(SAMPLE, len(mailboxes)))
+    with ThreadPoolExecutor(SAMPLE) as threads:
+        connection.sizes = list(filter(None, threads.map(size, sample)))
+    connection.save(update_fields=["sizes"])
+
+
+def estimate(connection: Connection, provider: MailProvider, days: int | None) -> Estimate | None:
+    """For so many days of history, or with None for all of it."""
+    if not connection.sizes:
+        return None
+    counts = [
+        total if days is None else min(total, recent * days / 30)
+        for total, recent in connection.sizes
+    ]
+    mailboxes = covered_sources(connection).filter(kind=Source.Kind.MAILBOX).count()
+    messages = fmean(counts) * mailboxes
+    from_one, from_all = provider.messages_per_day()
+    needed = max(max(counts) / from_one, messages / min(from_all, MESSAGES_PER_DAY_BY_CPU))
+    return Estimate(round(messages), round(messages * BYTES_PER_MESSAGE), needed)

@@ -1,0 +1,145 @@
+"""Whether each mailbox and log is being read, and what an admin should hear about at once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db.models import Exists, Max, OuterRef
+from django.utils import timezone
+from django.utils.timesince import timesince
+
+from ingestion.connections.models import Connection, Lane, Source, Span, WantedMessage
+from ingestion.providers.registry import provider_class
+from ingestion.sync.planning import covered_sources, poll_interval
+
+STATES = {
+    "failing": "Failing",
+    "behind": "Behind",
+    "uncovered": "Not covered",
+    "current": "Current",
+}
+GRACE = timedelta(minutes=10)
+EXPIRY_WARNING = timedelta(days=30)
+MAIL_QUIET_AFTER = timedelta(days=4)  # a long weekend is no news
+
+
+class Coverage(NamedTuple):
+    source: Source
+    state: str
+    why: str
+
+    @property
+    def label(self) -> str:
+        return STATES[self.state]
+
+
+class Notice(NamedTuple):
+    connection: Connection
+    text: str
+    is_severe: bool = False
+
+
+def coverage(connection: Connection) -> list[Coverage]:
+    """The worst first. A mailbox's rules have a line only where they fare worse than its mail."""
+    spans = Span.objects.filter(source=OuterRef("pk"))
+    wanted = WantedMessage.objects.filter(source=OuterRef("pk"), attempts=0)
+    sources = connection.sources.defer("cursor").annotate(
+        lacks_new=Exists(spans.filter(lane=Lane.NEW)) | Exists(wanted.filter(lane=Lane.NEW)),
+        lacks_history=Exists(spans) | Exists(wanted),
+    )
+    lines = [
+        Coverage(each, *_state(connection, each, each.lacks_new, each.lacks_history))
+        for each in sources
+    ]
+    of_mail = {each.source.key: each.state for each in lines if each.source.kind == "mailbox"}
+    order = list(STATES)
+    return sorted(
+        (
+            each
+            for each in lines
+            if each.source.kind != Source.Kind.SETTINGS
+            or each.state not in ("current", "behind", of_mail.get(each.source.key))
+        ),
+        key=lambda each: (order.index(each.state), each.source.kind, each.source.name),
+    )
+
+
+def _state(
+    connection: Connection, source: Source, lacks_new: bool, lacks_history: bool
+) -> tuple[str, str]:
+    now = timezone.now()
+    if source.unavailable or source.is_excluded:
+        return "uncovered", source.unavailable or "Left out by your choice of mailboxes."
+    if source.problem:
+        return "uncovered" if source.is_uncovered else "failing", source.problem
+    if connection.problem:
+        return "failing", "The credential is refused."
+    if source.polled_at is None:
+        return "behind", "Not read yet."
+    if connection.state != Connection.State.ACTIVE:
+        return "behind", "The connection is paused."
+    if source.wait_until > now + timedelta(minutes=1):
+        return "behind", f"The vendor's quota holds it until {source.wait_until:%d %b %H:%M} UTC."
+    if now - source.polled_at > poll_interval(Source.Kind(source.kind)) + GRACE:
+        return "behind", f"Last read {timesince(source.polled_at)} ago."
+    if lacks_new or lacks_history:
+        return "behind", "Reading what is new." if lacks_new else "Up to date, but for its history."
+    return "current", source.note
+
+
+def notices() -> list[Notice]:
+    """For every connection of the current tenant."""
+    started = Connection.objects.exclude(state=Connection.State.DRAFT).defer("quotas")
+    return [notice for connection in started for notice in notices_of(connection)]
+
+
+def notices_of(connection: Connection) -> Iterator[Notice]:
+    now = timezone.now()
+    if connection.provider not in settings.PROVIDERS:
+        yield Notice(connection, "This installation no longer has that provider.", True)
+        return
+    if connection.problem:
+        yield Notice(connection, f"Nothing is being read. {connection.problem}", True)
+        return
+    if connection.expires_at and connection.expires_at - now < EXPIRY_WARNING:
+        tense = "expired" if connection.expires_at < now else "expires"
+        yield Notice(connection, f"The credential {tense} on {connection.expires_at:%d %b %Y}.")
+    if connection.state == Connection.State.PAUSED:
+        yield Notice(connection, "It is paused, so nothing is being read.")
+    elif connection.state == Connection.State.ACTIVE:
+        last = connection.ran_at or connection.requested_at or now
+        if now - last > poll_interval(Source.Kind.MAILBOX) + GRACE:
+            text = f"No sync has run for {timesince(last)}. Is `mailward serve` running?"
+            yield Notice(connection, text, True)
+        else:
+            yield from _failing(connection)
+            yield from _quiet(connection)
+
+
+def _failing(connection: Connection) -> Iterator[Notice]:
+    failing = covered_sources(connection).filter(is_uncovered=False).exclude(problem="")
+    problems = Counter(failing.values_list("problem", flat=True))
+    for problem, _ in problems.most_common(1):
+        yield Notice(
+            connection, f"Mailboxes or logs failing: {problems.total():,}. {problem}", True
+        )
+
+
+def _quiet(connection: Connection) -> Iterator[Notice]:
+    sources = covered_sources(connection)
+    watched = [("mail", sources.filter(kind=Source.Kind.MAILBOX), MAIL_QUIET_AFTER)] + [
+        (log.label.lower(), sources.filter(kind=Source.Kind.LOG, key=key), log.quiet_after)
+        for key, log in provider_class(connection.provider).logs.items()
+        if log.quiet_after
+    ]
+    for what, some, quiet_after in watched:
+        if (readable := some.filter(problem="")).exists():
+            last = readable.aggregate(last=Max("last_event_at"))["last"]
+            if (
+                timezone.now() - max(last or connection.created_at, connection.created_at)
+                > quiet_after
+            ):
+                silence = timesince(last or connection.created_at)
+                yield Notice(connection, f"It has gone quiet: no {what} for {silence}.")

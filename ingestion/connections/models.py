@@ -1,0 +1,199 @@
+"""A connection, and all that its sync has to remember."""
+
+import json
+from datetime import UTC, datetime
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+
+from core import encryption
+from ingestion.providers.records import Credentials, Mailbox
+from tenants.models import TenantModel
+
+THE_BEGINNING = datetime(1970, 1, 2, tzinfo=UTC)
+
+
+class Connection(TenantModel):
+    class State(models.TextChoices):
+        DRAFT = "draft", "Being set up"
+        ACTIVE = "active"
+        PAUSED = "paused"
+
+    provider = models.CharField(max_length=50)
+    state = models.CharField(max_length=10, choices=State, default=State.DRAFT)
+    config = models.JSONField(default=dict)
+    encrypted_secret = models.TextField(editable=False)
+    expires_at = models.DateTimeField(null=True)
+    vendor_id = models.TextField(blank=True, help_text="The vendor's id of the organisation.")
+    checks = models.JSONField(default=list, help_text="The result of the last test.")
+    sizes = models.JSONField(default=list, help_text="Of a sample of mailboxes, for estimates.")
+
+    since = models.DateTimeField(default=THE_BEGINNING)
+    only = ArrayField(models.TextField(), default=list)
+    excluded = ArrayField(models.TextField(), default=list)
+    gateway = models.CharField(max_length=253, blank=True)
+
+    problem = models.TextField(blank=True, help_text="Why the credential was refused.")
+    retry_at = models.DateTimeField(null=True)
+    quotas = models.JSONField(default=dict)
+    requested_at = models.DateTimeField(null=True, help_text="Older polls are to be repeated.")
+    queued_at = models.DateTimeField(null=True)
+    ran_at = models.DateTimeField("last sync", null=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(
+                "organisation",
+                "provider",
+                "vendor_id",
+                condition=~models.Q(vendor_id=""),
+                name="connection_unique",
+            )
+        ]
+
+    def __str__(self) -> str:
+        from ingestion.providers.registry import label_of
+
+        return label_of(self.provider)
+
+    @property
+    def credentials(self) -> Credentials:
+        secret = json.loads(encryption.decrypt(self.encrypted_secret))
+        return Credentials(self.config, secret, self.expires_at)
+
+    @credentials.setter
+    def credentials(self, credentials: Credentials) -> None:
+        self.config, secret, self.expires_at = credentials
+        self.encrypted_secret = encryption.encrypt(json.dumps(secret).encode())
+
+
+class Source(TenantModel):
+    """Anything that is read by itself, with a cursor and a health of its own."""
+
+    class Kind(models.TextChoices):
+        DIRECTORY = "directory"
+        LOG = "log"
+        MAILBOX = "mailbox"
+        SETTINGS = "settings", "Rules and forwarding"
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="sources")
+    kind = models.CharField(max_length=10, choices=Kind)
+    key = models.TextField(help_text="The vendor's id of the user, or the log's name.")
+    name = models.TextField()
+    cursor = models.JSONField(null=True)
+    unavailable = models.TextField(blank=True, help_text="Why the directory rules it out.")
+    is_excluded = models.BooleanField(default=False)
+
+    poll_started_at = models.DateTimeField(null=True)
+    polled_at = models.DateTimeField(null=True, help_text="All before this has been noticed.")
+    reread_at = models.DateTimeField(null=True, help_text="A log's last long overlap.")
+    served_at = models.DateTimeField(default=THE_BEGINNING)
+    last_event_at = models.DateTimeField(null=True)
+    stored = models.PositiveBigIntegerField(default=0)
+
+    wait_until = models.DateTimeField(default=THE_BEGINNING)
+    backfill_waits_until = models.DateTimeField(default=THE_BEGINNING)
+    hiccups = models.PositiveIntegerField(default=0)
+    problem = models.TextField(blank=True)
+    is_uncovered = models.BooleanField(default=False, help_text="The problem is no fault.")
+    note = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("connection", "kind", "key", name="source_unique")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def mailbox(self) -> Mailbox:
+        return Mailbox(self.key, self.name)
+
+
+class SyncJob(TenantModel):
+    """Something that a person asked for. The regular polls are not jobs."""
+
+    class Kind(models.TextChoices):
+        FIRST = "first", "First sync"
+        SYNC = "sync"
+        BACKFILL = "backfill"
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed", "Done, with errors"
+        CANCELLED = "cancelled"
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="jobs")
+    kind = models.CharField(max_length=10, choices=Kind)
+    state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
+    since = models.DateTimeField(null=True)
+    until = models.DateTimeField(null=True)
+    mailbox = models.TextField(blank=True)
+    messages = models.PositiveBigIntegerField(default=0)
+    events = models.PositiveBigIntegerField(default=0)
+    error = models.TextField(blank=True)
+    started_at = models.DateTimeField("started", auto_now_add=True)
+    finished_at = models.DateTimeField("finished", null=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()} {self.pk}"
+
+
+class Lane(models.IntegerChoices):
+    """The order of work."""
+
+    NEW = 0
+    RECENT = 1
+    OLD = 2
+
+
+class Work(TenantModel):
+    source = models.ForeignKey(Source, models.CASCADE, related_name="%(class)ss", db_index=False)
+    job = models.ForeignKey(SyncJob, models.SET_NULL, null=True, related_name="%(class)ss")
+    lane = models.PositiveSmallIntegerField(choices=Lane)
+
+    class Meta:
+        abstract = True
+
+
+class Span(Work):
+    """A stretch of time in which a mailbox is yet to be listed, or a log to be read."""
+
+    since = models.DateTimeField()
+    until = models.DateTimeField()
+    cursor = models.JSONField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["source", "lane"], name="span_next")]
+
+    def __str__(self) -> str:
+        return f"{self.since} to {self.until}"
+
+
+class WantedMessage(Work):
+    """Seen but not yet stored. It is here so that the cursor can move on."""
+
+    vendor_id = models.TextField()
+    folder = models.TextField(blank=True)
+    in_sent = models.BooleanField(default=False)
+    received_at = models.DateTimeField(null=True)
+    attempts = models.PositiveIntegerField(default=0)
+    retry_at = models.DateTimeField(default=THE_BEGINNING)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("source", "vendor_id", name="wanted_unique")]
+        indexes = [
+            models.Index(fields=["source", "lane", "id"], name="wanted_next"),
+            models.Index(
+                fields=["source"], condition=models.Q(attempts__gt=0), name="wanted_failed"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.vendor_id

@@ -1,0 +1,154 @@
+"""The records in an exported log: JSON in any usual wrapping, JSON Lines, or Purview's CSV."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from ingestion.parsing.charsets import guess_charset
+
+LARGEST_DOCUMENT = 100 * 2**20  # characters of one JSON value; lines and rows may be any number
+DEEPEST_WRAPPING = 6
+TITLE_LINES = 30
+# Replies of the two vendors, Azure Monitor's export, and PowerShell's and Graph's audit search.
+WRAPPERS = ("items", "value", "records", "properties", "auditdata", "response", "body")
+EMPTY_REPLY_KEYS = {"kind", "etag", "nextpagetoken"}
+
+_SPACE = re.compile(r"[\s,\ufeff\x1a]*")
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class Record(NamedTuple):
+    line: int
+    fields: dict[str, Any]
+
+
+class Unreadable(NamedTuple):
+    line: int | None
+    reason: str
+
+
+def read_records(path: Path) -> Iterator[Record | Unreadable]:
+    try:
+        with _open(path) as file:
+            head = [file.readline(LARGEST_DOCUMENT + 1)]
+            while len(head) < TITLE_LINES and head[-1] and not _starts_json(head[-1]):
+                head.append(file.readline(LARGEST_DOCUMENT + 1))
+            lines = chain(head, iter(lambda: file.readline(LARGEST_DOCUMENT + 1), ""))
+            if heading := _find_heading(head):
+                yield from _from_csv(lines, *heading)
+            elif _starts_json(head[-1]) and not "".join(head[:-1]).strip():
+                yield from _from_json(lines)
+            elif "".join(head).strip():
+                yield Unreadable(None, "it is neither JSON nor a CSV with an AuditData column")
+            else:
+                yield Unreadable(None, "it is empty")
+    except (OSError, EOFError, zlib.error) as error:
+        yield Unreadable(None, getattr(error, "strerror", None) or "its compression is damaged")
+    except UnicodeError as error:
+        yield Unreadable(None, f"it is not {getattr(error, 'encoding', 'readable')} throughout")
+
+
+def _open(path: Path) -> TextIO:
+    with path.open("rb") as probe:
+        opener: Any = gzip.open if probe.read(2) == b"\x1f\x8b" else open
+    with opener(path, "rb") as probe:
+        start = probe.read(2**20)
+    is_plain = start.isascii() and b"\0" not in start
+    return io.TextIOWrapper(opener(path, "rb"), "utf-8" if is_plain else guess_charset(start))
+
+
+def _starts_json(line: str) -> bool:
+    return line.lstrip("\ufeff \t").startswith(("{", "["))
+
+
+def _find_heading(head: list[str]) -> tuple[int, str, int] | None:
+    """Its line, the separator, and the column of the records."""
+    for number, line in enumerate(head):
+        for separator in ",;\t|" if not _starts_json(line) else "":
+            cells = [re.sub(r"[\W_]", "", cell).lower() for cell in line.split(separator)]
+            if "auditdata" in cells:
+                return number, separator, cells.index("auditdata")
+    return None
+
+
+def _from_csv(
+    lines: Iterator[str], heading: int, separator: str, column: int
+) -> Iterator[Record | Unreadable]:
+    for _ in range(heading + 1):
+        next(lines)
+    csv.field_size_limit(max(csv.field_size_limit(), 16 * 2**20))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            line, cell = heading + 1 + reader.line_num, "".join(cells[column : column + 1]).strip()
+            is_comment = bool(cells) and cells[0].startswith("#")
+            if "".join(cells).strip("\x1a \t") and cell.lower() != "auditdata" and not is_comment:
+                yield from _unwrap({"AuditData": cell}, line)
+    except csv.Error as error:
+        yield Unreadable(heading + 1 + reader.line_num, f"the CSV is damaged ({error})")
+
+
+def _from_json(lines: Iterator[str]) -> Iterator[Record | Unreadable]:
+    """A line that opens a value at the margin starts a new one, so a bad one spoils no other."""
+    held: list[str] = []
+    first = size = 0
+    for number, line in enumerate(chain(lines, ["{"]), 1):
+        if line.lstrip("\ufeff").startswith(("{", "[")) and not _is_midway(held):
+            yield from _from_text("".join(held), first)
+            held, first, size = [], number, 0
+        if line.strip() or held:
+            held.append(line)
+        if (size := size + len(line)) > LARGEST_DOCUMENT:
+            yield Unreadable(first, "a JSON value is over 100 MB; save it as JSON Lines")
+            return
+    yield from _from_text("".join(held[:-1]), first)
+
+
+def _is_midway(held: list[str]) -> bool:
+    """In a list whose entries are not indented."""
+    last = next((line.strip() for line in reversed(held) if line.strip()), "")
+    is_in_list = len(held) > 1 or last.startswith("[")
+    return last.endswith("[") or (last.endswith(",") and is_in_list)
+
+
+def _from_text(text: str, first_line: int) -> Iterator[Record | Unreadable]:
+    position = 0
+    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            value, position = _DECODER.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            line = first_line + min(error.lineno, text.rstrip().count("\n") + 1) - 1
+            yield Unreadable(line, f"the JSON is damaged or cut short ({error.msg})")
+            return
+        except (RecursionError, ValueError):
+            yield Unreadable(first_line, "the JSON is nested too deeply, or has an endless number")
+            return
+        yield from _unwrap(value, first_line)
+
+
+def _unwrap(value: Any, line: int, depth: int = 0) -> Iterator[Record | Unreadable]:
+    if depth > DEEPEST_WRAPPING:
+        yield Unreadable(line, "it is nested too deeply to be a log record")
+    elif isinstance(value, list):
+        for each in value:
+            yield from _unwrap(each, line, depth + 1)
+    elif isinstance(value, dict):
+        keys = {key.lower(): key for key in value}
+        is_record = "creationtime" in keys or "activitydisplayname" in keys
+        inner = None if is_record else next((keys[key] for key in WRAPPERS if key in keys), None)
+        if inner:
+            yield from _unwrap(value[inner], line, depth + 1)
+        elif not (keys and keys.keys() <= EMPTY_REPLY_KEYS):
+            yield Record(line, value)
+    else:
+        try:
+            yield from _unwrap(_DECODER.decode(value), line, depth + 1)
+        except (ValueError, TypeError, RecursionError):
+            yield Unreadable(line, "it is not a JSON record, or is cut short")

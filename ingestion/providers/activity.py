@@ -1,0 +1,103 @@
+"""Rows of the `activity` table, whichever vendor or snapshot they come from."""
+
+import json
+import logging
+from collections.abc import Callable
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Any
+
+from ingestion.parsing.charsets import storable
+from ingestion.parsing.identity import event_id, id_hash
+from ingestion.providers.records import Row
+
+PARSER_VERSION = 1
+LONGEST_VALUE = 4_000
+MOST_VALUES = 100
+DEEPEST = 8
+
+logger = logging.getLogger(__name__)
+
+
+class Action(StrEnum):
+    """The values are stored, so they never change."""
+
+    SIGN_IN = auto()
+    SIGN_IN_CHALLENGE = auto()
+    SIGN_OUT = auto()
+    VENDOR_WARNING = auto()
+    PASSWORD_CHANGED = auto()
+    RECOVERY_CHANGED = auto()
+    MFA_ADDED = auto()
+    MFA_REMOVED = auto()
+    ROLE_ADDED = auto()
+    AUDITING_CHANGED = auto()
+    APP_GRANTED = auto()
+    APP_REVOKED = auto()
+    FILE_DOWNLOADED = auto()
+    FILE_SYNCED = auto()
+    FILE_SHARED = auto()
+    TRANSPORT_RULE_CHANGED = auto()
+    RULE_ADDED = auto()
+    RULE_CHANGED = auto()
+    RULE_REMOVED = auto()
+    FORWARDING_ADDED = auto()
+    FORWARDING_CHANGED = auto()
+    FORWARDING_REMOVED = auto()
+    FORWARDING_ADDRESS_ADDED = auto()
+    FORWARDING_ADDRESS_CHANGED = auto()
+    FORWARDING_ADDRESS_REMOVED = auto()
+    DELEGATE_ADDED = auto()
+    DELEGATE_CHANGED = auto()
+    DELEGATE_REMOVED = auto()
+    MAIL_MOVED = auto()
+    MAIL_DELETED = auto()
+    OTHER = auto()
+
+
+def activity_row(
+    source: str,
+    key: tuple[object, ...],
+    occurred_at: datetime | None,
+    action: Action,
+    parameters: dict[str, Any],
+    **columns: Any,
+) -> Row:
+    """`key` is the same whenever, and by whatever way, the same event is read."""
+    if occurred_at is None or not 1990 <= occurred_at.year <= 2200:
+        raise ValueError("it has no valid time")
+    hex_id = event_id(source, "activity", *map(ascii, key))
+    return columns | {
+        "id": hex_id,
+        "id_hash": id_hash(hex_id),
+        "parser_version": PARSER_VERSION,
+        "source": source,
+        "occurred_at": occurred_at,
+        "action": action.value,
+        "parameters": json.dumps(bounded(parameters), ensure_ascii=False),
+    }
+
+
+def bounded(value: Any, depth: int = 0) -> Any:
+    """The same JSON, cut to a size and to characters that can be stored."""
+    if isinstance(value, dict | list) and depth >= DEEPEST:
+        return None
+    if isinstance(value, dict):
+        items = list(value.items())[:MOST_VALUES]
+        return {bounded(key): bounded(each, depth + 1) for key, each in items}
+    if isinstance(value, list):
+        return [bounded(each, depth + 1) for each in value[:MOST_VALUES]]
+    return storable(value[:LONGEST_VALUE]) if isinstance(value, str) else value
+
+
+def rows_of_readable(
+    read: Callable[[dict[str, Any]], list[Row] | None], records: list[dict[str, Any]]
+) -> list[Row]:
+    """One record with no time must not stop a whole log."""
+    rows: list[Row] = []
+    for record in records:
+        try:
+            rows += read(record) or ()
+        except ValueError as problem:
+            logger.warning("A log record was left out: %s", problem)
+    return rows

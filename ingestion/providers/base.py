@@ -1,0 +1,137 @@
+"""The interface behind which a vendor's sign-in, paging and quotas are hidden.
+
+Methods are called from many threads and never touch the database. A stream may be dropped after
+any page, and is then started again from that page's cursor.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any, ClassVar
+
+from django import forms
+
+from ingestion.providers.errors import CredentialRefused, NotCovered, ProviderError
+from ingestion.providers.quotas import Quotas
+from ingestion.providers.records import (
+    Check,
+    Credentials,
+    Cursor,
+    Directory,
+    Download,
+    Log,
+    Mailbox,
+    Page,
+    Removal,
+    Row,
+    Setting,
+    Sighting,
+    Size,
+    Unfetchable,
+)
+
+
+class SmallFileField(forms.FileField):
+    """Gives the file's bytes, or None."""
+
+    LARGEST = 64 * 2**10
+
+    def clean(self, data: Any, initial: Any = None) -> bytes | None:
+        file = super().clean(data)
+        if file and file.size > self.LARGEST:
+            raise forms.ValidationError("This file is too large to be a key.")
+        return file.read() if file else None
+
+
+class CredentialsForm(forms.Form):
+    """`kept` is what the connection has now. Its secret may be reused, but never shown."""
+
+    def __init__(
+        self, data: Any = None, files: Any = None, *, kept: Credentials | None = None
+    ) -> None:
+        super().__init__(data, files, initial=kept.config if kept else None, label_suffix="")
+        self.kept = kept
+
+    def credentials(self) -> Credentials:
+        raise NotImplementedError
+
+
+class Provider(ABC):
+    """A source of activity."""
+
+    label: ClassVar[str]
+    source: ClassVar[str]  # in each row, and in each row's id
+    form: ClassVar[type[CredentialsForm]]
+    guide: ClassVar[str]  # the template with the steps to take at the vendor
+    logs: ClassVar[dict[str, Log]]
+    blind_spots: ClassVar[tuple[str, ...]] = ()
+    is_offered: ClassVar[bool] = True
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.config = credentials.config
+        self.quotas = Quotas()
+
+    @abstractmethod
+    def probes(self) -> dict[str, Callable[[], str | None]]:
+        """One small call for each permission. It may return a remark on what is limited."""
+
+    @abstractmethod
+    def activity(
+        self, log: str, since: datetime, until: datetime, cursor: Cursor
+    ) -> Iterator[Page[Row]]: ...
+
+    @staticmethod
+    def read_record(record: dict[str, Any]) -> list[Row] | None:
+        """The rows of one exported record, or None if it is not this vendor's."""
+        return None
+
+    def test(self) -> list[Check]:
+        checks = []
+        for label, probe in self.probes().items():
+            try:
+                remark = probe()
+                checks.append(Check(label, "limited" if remark else "ok", remark or ""))
+            except CredentialRefused as error:
+                return [Check("Signing in", "failed", str(error))]
+            except NotCovered as error:
+                checks.append(Check(label, "limited", str(error)))
+            except ProviderError as error:
+                checks.append(Check(label, "failed", str(error)))
+        return checks
+
+
+class MailProvider(Provider):
+    """A source of people and mail as well."""
+
+    trust: ClassVar[str]  # whose Authentication-Results to believe
+    fetches_per_mailbox: ClassVar[int]  # at once
+    messages_per_fetch: ClassVar[int]
+
+    @abstractmethod
+    def directory(self) -> Directory: ...
+
+    @abstractmethod
+    def changes(self, mailbox: Mailbox, cursor: Cursor) -> Iterator[Page[Sighting | Removal]]:
+        """All since `cursor`, which starts as None. It never expires: a gap is reported instead."""
+
+    @abstractmethod
+    def listing(
+        self, mailbox: Mailbox, since: datetime, until: datetime, cursor: Cursor
+    ) -> Iterator[Page[Sighting]]: ...
+
+    @abstractmethod
+    def fetch(
+        self, mailbox: Mailbox, wanted: list[Sighting], *, is_backfill: bool
+    ) -> Iterator[Download | Removal | Unfetchable]:
+        """A message that is not answered for stays wanted."""
+
+    @abstractmethod
+    def mailbox_settings(self, mailbox: Mailbox) -> dict[str, Setting]:
+        """By a key that stays the same while the setting lasts."""
+
+    @abstractmethod
+    def size(self, mailbox: Mailbox) -> Size: ...
+
+    @abstractmethod
+    def messages_per_day(self) -> tuple[float, float]:
+        """What the quotas let a backfill fetch from one mailbox, and from all together."""

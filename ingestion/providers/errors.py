@@ -1,0 +1,53 @@
+"""What can go wrong at a vendor, named for what the sync should do about it.
+
+The text is shown to the tenant's admin, so it is in plain words and never holds a secret.
+"""
+
+
+class ProviderError(Exception):
+    """This mailbox or log is failing. The others go on, and it is tried again later."""
+
+    def __init__(self, text: str = "", *, code: str = "") -> None:
+        super().__init__(text)
+        self.code = code.lower()
+
+
+class Unavailable(ProviderError):
+    """A hiccup that another try may cure."""
+
+
+class Unreachable(Unavailable):
+    """No reply at all, which says nothing about the thing asked for."""
+
+
+class Throttled(ProviderError):
+    """Not a failure, only a wait."""
+
+    def __init__(self, seconds: float, *, only_backfill: bool = False, key: str = "") -> None:
+        super().__init__("The vendor's quota is used up for now.")
+        self.seconds, self.only_backfill = seconds, only_backfill
+        self.key = key  # of the quota, if it is wider than the caller's own
+
+
+class NotCovered(ProviderError):
+    """There is nothing to read, for a reason such as a missing licence."""
+
+
+class MissingPermission(ProviderError):
+    """The text says what to grant."""
+
+
+class CredentialRefused(ProviderError):
+    """Nothing on this connection can work."""
+
+
+class TokenExpired(Unavailable):
+    pass
+
+
+class NotFound(ProviderError):
+    pass
+
+
+class CursorExpired(ProviderError):
+    pass

@@ -1,0 +1,57 @@
+"""Google's batch format: HTTP requests and replies as the parts of one multipart body."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ingestion.providers.errors import Unavailable
+from ingestion.providers.http import Reply
+from ingestion.providers.large_bodies import Turn
+
+BOUNDARY = "mailward_batch"
+CONTENT_TYPE = f"multipart/mixed; boundary={BOUNDARY}"
+
+_BOUNDARY = re.compile(r'boundary="?([^";\s]+)', re.IGNORECASE)
+_PART = re.compile(
+    rb"content-id: *<response-(\d+)>.*?\r?\n\r?\nHTTP/[\d.]+ (\d{3})(.*?)(?:\r?\n\r?\n|\Z)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def request_body(paths: list[str]) -> bytes:
+    parts = (
+        f"--{BOUNDARY}\r\nContent-Type: application/http\r\nContent-ID: <{number}>\r\n\r\n"
+        f"GET {path}\r\n\r\n"
+        for number, path in enumerate(paths)
+    )
+    return f"{''.join(parts)}--{BOUNDARY}--\r\n".encode()
+
+
+def replies(content_type: str, chunks: Iterable[bytes]) -> Iterator[tuple[int, Reply]]:
+    """Each with its request's number, in any order. One at a time, as together they may be huge."""
+    boundary = _BOUNDARY.search(content_type)
+    if boundary is None:
+        raise Unavailable("Google's reply to a batch was not a batch.")
+    delimiter = f"\n--{boundary[1]}".encode()
+    buffer = bytearray(b"\n")
+    with Turn() as turn:
+        for chunk in chunks:
+            searched = max(0, len(buffer) - len(delimiter))
+            buffer += chunk
+            turn.grow_to(len(buffer))
+            while (end := buffer.find(delimiter, searched)) >= 0:
+                numbered = _reply(bytes(memoryview(buffer)[:end]))
+                del buffer[: end + len(delimiter)]
+                searched = 0
+                if numbered:
+                    yield numbered
+                    del numbered
+                turn.next_message()
+
+
+def _reply(part: bytes) -> tuple[int, Reply] | None:
+    found = _PART.search(part[:8192])
+    if found is None:
+        return None
+    lines = (line.partition(":") for line in found[3].decode("latin-1").splitlines())
+    headers = {name.lower(): value.strip() for name, _, value in lines}
+    return int(found[1]), Reply.of(int(found[2]), headers, part[found.end() :])

@@ -1,0 +1,148 @@
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from ingestion.providers import errors
+from ingestion.providers.base import MailProvider
+from ingestion.providers.google import directory, reports
+from ingestion.providers.google.errors import PROJECT, judge
+from ingestion.providers.google.form import GoogleForm
+from ingestion.providers.google.gmail import ME, Fetched, Gmail
+from ingestion.providers.google.tokens import DOMAINS, GMAIL, REPORTS, USERS, Tokens
+from ingestion.providers.http import Api, VendorSession
+from ingestion.providers.quotas import BACKFILL_SHARE, DAY, Limit
+from ingestion.providers.records import (
+    Credentials,
+    Cursor,
+    Directory,
+    Mailbox,
+    Page,
+    Removal,
+    Row,
+    Setting,
+    Sighting,
+    Size,
+)
+from ingestion.providers.values import records
+
+HOSTS = {name: f"https://{name}.googleapis.com" for name in ("oauth2", "gmail", "admin")}
+ADMIN_CALLS_PER_MINUTE = 2_400
+# Past 2,500 MB a day Google shuts a mailbox's API for hours, to its owner's other apps too.
+DOWNLOAD_BYTES_PER_DAY = 2_000 * 10**6
+
+
+class Google(MailProvider):
+    label = "Google Workspace"
+    source = trust = reports.SOURCE
+    form = GoogleForm
+    guide = "ingestion/guides/google.html"
+    logs = reports.LOGS
+    blind_spots = (
+        "Mail to a group with no member here, and mail in the admin quarantine or only in Vault.",
+        "A message that is deleted for good between two polls.",
+        "A filter that is made and removed between two looks.",
+        "Moves and deletions during a gap so long that Gmail has dropped its history.",
+        "Drive events, on editions without Drive's audit log.",
+    )
+    fetches_per_mailbox = 1
+    messages_per_fetch = 200
+    read_record = staticmethod(reports.read_record)
+
+    def __init__(
+        self,
+        credentials: Credentials,
+        *,
+        url: str = "",
+        user_units: int = 6_000,
+        project_units: int = 1_200_000,
+        message_units: int = 60,
+        daily_units: int = 75_000_000,
+        minute: float = 60,
+        retry_seconds: float = 1,
+    ) -> None:
+        super().__init__(credentials)
+        self._hosts = dict.fromkeys(HOSTS, url) if url else HOSTS
+        self._session = VendorSession(self._hosts.values())
+        key, token_url = credentials.secret["private_key"], f"{self._hosts['oauth2']}/token"
+        self._tokens = Tokens(self.config, key, token_url, self._session)
+        self._user_units, self._message_units = user_units, message_units
+        self._minute, self._retry_seconds = minute, retry_seconds
+        self._project = Limit(PROJECT, project_units, minute)
+        self._budget = Limit("budget", daily_units or float("inf"), DAY, only_backfill=True)
+
+    def probes(self) -> dict[str, Callable[[], str | None]]:
+        def users() -> None:
+            directory.users_page(self._admin(USERS), 1)
+
+        def domains() -> None:
+            directory.read_domains(self._admin(DOMAINS))
+
+        def logs() -> None:
+            now = datetime.now(UTC)
+            next(self.activity("login", now - timedelta(minutes=10), now, None))
+
+        return {"People": users, "Domains": domains, "Mail": self._probe_mail, "Logs": logs}
+
+    def _probe_mail(self) -> None:
+        try:
+            self._gmail(Mailbox("admin", self.config["admin_email"])).api.get(f"{ME}/profile")
+        except errors.NotCovered:  # an account that is only for administration
+            users = records(directory.users_page(self._admin(USERS), 100), "users")
+            usable = (u for u in users if u.get("isMailboxSetup") and not u.get("suspended"))
+            if (user := next(usable, None)) is None:
+                raise
+            self._gmail(Mailbox(user["id"], user["primaryEmail"])).api.get(f"{ME}/profile")
+
+    def directory(self) -> Directory:
+        customer, people = directory.read_people(self._admin(USERS))
+        return Directory(customer, directory.read_domains(self._admin(DOMAINS)), people)
+
+    def activity(
+        self, log: str, since: datetime, until: datetime, cursor: Cursor
+    ) -> Iterator[Page[Row]]:
+        return reports.read_log(self._admin(REPORTS), log, since, until, cursor)
+
+    def changes(self, mailbox: Mailbox, cursor: Cursor) -> Iterator[Page[Sighting | Removal]]:
+        return self._gmail(mailbox).changes(cursor)
+
+    def listing(
+        self, mailbox: Mailbox, since: datetime, until: datetime, cursor: Cursor
+    ) -> Iterator[Page[Sighting]]:
+        return self._gmail(mailbox).listing(since, until, cursor)
+
+    def fetch(
+        self, mailbox: Mailbox, wanted: list[Sighting], *, is_backfill: bool
+    ) -> Iterator[Fetched]:
+        return self._gmail(mailbox).fetch([each.id for each in wanted], is_backfill)
+
+    def mailbox_settings(self, mailbox: Mailbox) -> dict[str, Setting]:
+        return self._gmail(mailbox).settings()
+
+    def size(self, mailbox: Mailbox) -> Size:
+        return self._gmail(mailbox).size()
+
+    def messages_per_day(self) -> tuple[float, float]:
+        minutes, messages = DAY / self._minute, BACKFILL_SHARE / self._message_units
+        together = min(self._project.units * minutes, self._budget.units)
+        return self._user_units * minutes * messages, together * messages
+
+    def _gmail(self, mailbox: Mailbox) -> Gmail:
+        limits = Limit(mailbox.id, self._user_units, self._minute), self._project, self._budget
+        downloads = Limit(f"{mailbox.id} bytes", DOWNLOAD_BYTES_PER_DAY, DAY, only_backfill=True)
+        api = self._api("gmail", "Gmail API", mailbox.address, GMAIL, limits)
+        return Gmail(api, self._message_units, downloads)
+
+    def _admin(self, scope: str) -> Api:
+        limit = Limit(scope, ADMIN_CALLS_PER_MINUTE, self._minute)
+        return self._api("admin", "Admin SDK API", self.config["admin_email"], scope, (limit,))
+
+    def _api(self, host: str, name: str, user: str, scope: str, limits: tuple[Limit, ...]) -> Api:
+        return Api(
+            session=self._session,
+            base=self._hosts[host],
+            token=partial(self._tokens.get, user, scope),
+            judge=partial(judge, api_name=name, pause=self._retry_seconds),
+            quotas=self.quotas,
+            limits=limits,
+            retry_seconds=self._retry_seconds,
+        )

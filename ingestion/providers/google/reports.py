@@ -1,0 +1,145 @@
+"""The Reports API, and its records as activity."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from ingestion.providers.activity import Action, activity_row, rows_of_readable
+from ingestion.providers.http import Api
+from ingestion.providers.records import Cursor, Log, Page, Row
+from ingestion.providers.values import (
+    addresses_in,
+    as_list,
+    dig,
+    ip,
+    lower,
+    moment,
+    number,
+    records,
+    stamp,
+    text,
+)
+
+SOURCE = "google"
+_TIMES = timedelta(days=180), timedelta(hours=3), timedelta(days=3)
+LOGS = {
+    "login": Log("Sign-ins", *_TIMES, quiet_after=timedelta(days=4)),
+    "user_accounts": Log("Account changes", *_TIMES),
+    "token": Log("Access granted to apps", *_TIMES),
+    "drive": Log("Drive", *_TIMES),
+    "admin": Log("Admin actions", *_TIMES),
+}
+# Each call to any API is a `token` event too, ours included, so only these are asked for.
+TOKEN_EVENTS = ("authorize", "revoke")
+
+# Google reports these under both `login` and `user_accounts`.
+_ACCOUNT_CHANGES = {
+    "password_edit": Action.PASSWORD_CHANGED,
+    "2sv_enroll": Action.MFA_ADDED,
+    "2sv_disable": Action.MFA_REMOVED,
+    "recovery_email_edit": Action.RECOVERY_CHANGED,
+    "recovery_phone_edit": Action.RECOVERY_CHANGED,
+    "email_forwarding_out_of_domain": Action.FORWARDING_ADDED,
+}
+_ACTIONS = _ACCOUNT_CHANGES | {
+    "login_success": Action.SIGN_IN,
+    "login_failure": Action.SIGN_IN,
+    "login_challenge": Action.SIGN_IN_CHALLENGE,
+    "login_verification": Action.SIGN_IN_CHALLENGE,
+    "logout": Action.SIGN_OUT,
+    "authorize": Action.APP_GRANTED,
+    "revoke": Action.APP_REVOKED,
+    "download": Action.FILE_DOWNLOADED,
+    "change_user_access": Action.FILE_SHARED,
+    "change_document_visibility": Action.FILE_SHARED,
+    "change_document_access_scope": Action.FILE_SHARED,
+    "assign_role": Action.ROLE_ADDED,
+    "grant_admin_privilege": Action.ROLE_ADDED,
+    "change_password": Action.PASSWORD_CHANGED,
+    "turn_off_2_step_verification": Action.MFA_REMOVED,
+    "authorize_api_client_access": Action.APP_GRANTED,
+}
+_WARNINGS = ("suspicious_", "account_disabled_", "gov_attack_warning")
+_FAILURES = {
+    "login_failure_invalid_password": "bad_password",
+    "login_failure_account_disabled": "disabled",
+}
+_VALUE_KEYS = ("value", "intValue", "boolValue", "multiValue", "multiIntValue")
+
+
+def read_log(
+    api: Api, log: str, since: datetime, until: datetime, cursor: Cursor
+) -> Iterator[Page[Row]]:
+    path = f"/admin/reports/v1/activity/users/all/applications/{log}"
+    names = TOKEN_EVENTS if log == "token" else (None,)
+    position, token = cursor or (0, None)
+    while position < len(names):
+        times = {"startTime": stamp(since), "endTime": stamp(until)}
+        reply = api.get(path, times | {"eventName": names[position], "pageToken": token})
+        token = reply.get("nextPageToken")
+        position += not token
+        yield Page(rows_of_readable(read_record, records(reply, "items")), [position, token])
+
+
+def read_record(record: dict[str, Any]) -> list[Row] | None:
+    if not text(record, "id", "applicationName"):
+        return None
+    return [_row(record, event, index) for index, event in enumerate(records(record, "events"))]
+
+
+def _row(record: dict[str, Any], event: dict[str, Any], index: int) -> Row:
+    log, name = lower(record, "id", "applicationName"), lower(event, "name") or ""
+    given = _parameters(records(event, "parameters"))
+    at, qualifier = moment(record, "id", "time"), text(record, "id", "uniqueQualifier")
+    actor = lower(given, "affected_email_address") or lower(record, "actor", "email")
+    key: tuple[object, ...] = (log, qualifier or json.dumps(given, sort_keys=True), index)
+    if name in _ACCOUNT_CHANGES:
+        key = tuple(addresses_in(given))
+    action = Action.VENDOR_WARNING if name.startswith(_WARNINGS) else _ACTIONS.get(name)
+    challenge = lower(given, "login_challenge_status")
+    has_failed = name == "login_failure" or (challenge or "passed").strip(".").endswith(
+        ("failed", "incorrect_answer_entered")
+    )
+    failure_type = lower(given, "login_failure_type")
+    asn = number(next(iter(as_list(dig(record, "networkInfo", "ipAsn"))), None))
+    return activity_row(
+        SOURCE,
+        (at and at.isoformat(), actor, name, *key),
+        at,
+        action or Action.OTHER,
+        given,
+        source_id=qualifier,
+        log=log,
+        actor=actor,
+        actor_id=text(record, "actor", "profileId"),
+        raw_action=text(event, "name"),
+        outcome="failure" if has_failed else "success",
+        failure=_FAILURES.get(failure_type or "", "other") if has_failed else None,
+        error_code=failure_type,
+        mfa_result=challenge,
+        ip=ip(record, "ipAddress"),
+        asn=int(asn) if asn and 0 < asn < 2**32 else None,
+        country=text(record, "networkInfo", "regionCode"),
+        app_id=text(given, "client_id") or text(given, "originating_app_id"),
+        app_name=text(given, "app_name") or text(given, "application_name"),
+        scopes=list(filter(None, map(text, as_list(given.get("scope"))))),
+        target=text(given, "doc_title") or lower(given, "user_email"),
+        target_id=text(given, "doc_id"),
+        target_addresses=addresses_in(
+            given.get("email_forwarding_destination_address"), given.get("target_user")
+        ),
+    )
+
+
+def _parameters(parameters: list[dict[str, Any]]) -> dict[str, Any]:
+    return {text(each, "name") or "": _value(each) for each in parameters}
+
+
+def _value(parameter: dict[str, Any]) -> Any:
+    if "messageValue" in parameter:
+        return _parameters(records(parameter, "messageValue", "parameter"))
+    if "multiMessageValue" in parameter:
+        messages = records(parameter, "multiMessageValue")
+        return [_parameters(records(each, "parameter")) for each in messages]
+    return next((parameter[key] for key in _VALUE_KEYS if key in parameter), None)

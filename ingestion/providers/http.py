@@ -1,0 +1,166 @@
+"""Calls to a vendor: only to its own hosts, within its quotas, and patient with its hiccups."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+
+from ingestion.providers.errors import (
+    ProviderError,
+    Throttled,
+    TokenExpired,
+    Unavailable,
+    Unreachable,
+)
+from ingestion.providers.quotas import DAY, Limit, Quotas
+
+Result = TypeVar("Result")
+
+TIMEOUT_SECONDS = (10, 90)  # to connect, and between bytes
+TRIES = 4
+LONGEST_WAIT_IN_PLACE = 2  # for longer, the thread is better spent on another mailbox
+CONNECTIONS = 64
+
+
+class VendorSession(requests.Session):
+    """Whatever a reply, a redirect or a library names, it talks only to `origins`."""
+
+    def __init__(self, origins: Iterable[str]) -> None:
+        super().__init__()
+        self._origins = set(map(origin_of, origins))
+        self.trust_env = not all(urlsplit(url).hostname == "127.0.0.1" for url in self._origins)
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, HTTPAdapter(pool_maxsize=CONNECTIONS))
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        url = str(request.url)
+        # msal insists on https, though the operator's address for a stand-in may be plain.
+        if origin_of(plain := url.replace("https://", "http://", 1)) in self._origins:
+            request.url = plain
+        elif origin_of(url) not in self._origins:
+            raise foreign_link(url)
+        options["timeout"] = TIMEOUT_SECONDS
+        return super().send(request, **options)
+
+
+def origin_of(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}".lower()
+
+
+def foreign_link(url: str) -> ProviderError:
+    return ProviderError(f"The reply led to {origin_of(url)[:100]}, which is not the vendor.")
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: Any  # parsed, and {} if it is not JSON
+
+    @classmethod
+    def of(cls, status: int, headers: Mapping[str, str], content: bytes) -> "Reply":
+        try:
+            return cls(status, headers, json.loads(content))
+        except ValueError:
+            return cls(status, headers, {})
+
+    def retry_after(self) -> float | None:
+        """In whole or fractional seconds, or as a date."""
+        given = self.headers.get("retry-after", "")
+        with suppress(ValueError):
+            return min(max(0, float(given)), DAY)
+        with suppress(ValueError):
+            return min(max(0, parsedate_to_datetime(given).timestamp() - time.time()), DAY)
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Api:
+    """One API as one user."""
+
+    session: VendorSession
+    base: str
+    token: Callable[[bool], str]  # given True, a new one
+    judge: Callable[[Reply], ProviderError]
+    quotas: Quotas
+    limits: tuple[Limit, ...]  # the first is this user's own
+    retry_seconds: float
+    headers: dict[str, str] = field(default_factory=dict)
+    slot: AbstractContextManager[Any] = field(default_factory=nullcontext)
+
+    def get(self, path: str, params: dict[str, Any] | None = None, *, cost: float = 1) -> Any:
+        return self.call("GET", path, params, cost=cost).body
+
+    def call(
+        self, method: str, path: str, params: dict[str, Any] | None = None, *, cost: float = 1
+    ) -> Reply:
+        def attempt(renew: bool) -> Reply:
+            self.quotas.spend(dict.fromkeys(self.limits, cost))
+            with self.open(method, path, renew=renew, params=params) as response:
+                content = response.content
+            try:
+                return Reply(response.status_code, response.headers, json.loads(content or "{}"))
+            except ValueError:
+                raise Unavailable("The vendor's reply was not JSON.") from None
+
+        return self.patiently(attempt)
+
+    def patiently(self, attempt: Callable[[bool], Result]) -> Result:
+        """`attempt` is told whether to get a new token."""
+        renew = False
+        for number in range(TRIES - 1):
+            try:
+                return attempt(renew)
+            except (Throttled, Unavailable) as error:
+                renew = isinstance(error, TokenExpired)
+                self.wait_after(error, number)
+        return attempt(renew)
+
+    def wait_after(self, error: Throttled | Unavailable, number: int) -> None:
+        if isinstance(error, Throttled):
+            if error.seconds > LONGEST_WAIT_IN_PLACE:
+                raise error
+            time.sleep(error.seconds)
+        elif not isinstance(error, TokenExpired):
+            time.sleep(self.retry_seconds * 2**number)
+
+    @contextmanager
+    def open(
+        self, method: str, path: str, *, renew: bool, **options: Any
+    ) -> Iterator[requests.Response]:
+        """One try, already paid for. The body is yet to be read."""
+        headers = self.headers | options.pop("headers", {})
+        try:
+            headers["Authorization"] = f"Bearer {self.token(renew)}"
+            options |= {"headers": headers, "stream": True}
+            with self.slot, self.session.request(method, self.base + path, **options) as response:
+                if not response.ok:
+                    reply = Reply.of(response.status_code, response.headers, response.content)
+                    raise self.error_in(reply)
+                yield response
+        except requests.RequestException as error:
+            raise unreachable(self.base, error) from None
+
+    def error_in(self, reply: Reply) -> ProviderError:
+        error = self.judge(reply)
+        if isinstance(error, Throttled):
+            self.quotas.hold(error.key or self.limits[0].key, error.seconds)
+        return error
+
+    def path_of(self, link: str) -> str:
+        """A link from a reply, in the form that `get` takes and a cursor keeps."""
+        if origin_of(link) != origin_of(self.base):
+            raise foreign_link(link)
+        return link[len(origin_of(link)) :]
+
+
+def unreachable(url: str, error: Exception) -> Unreachable:
+    # The library's own text may quote the request.
+    return Unreachable(f"No proper reply from {urlsplit(url).hostname} ({type(error).__name__}).")

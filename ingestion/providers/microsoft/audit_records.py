@@ -1,0 +1,123 @@
+"""Records of the unified audit log as activity."""
+
+import json
+from typing import Any
+
+from ingestion.providers.activity import Action, activity_row
+from ingestion.providers.microsoft.entra_records import (
+    SOURCE,
+    directory_action,
+    granted_scopes,
+    sign_in_key,
+    sign_in_result,
+)
+from ingestion.providers.records import Row
+from ingestion.providers.values import addresses_in, dig, ip, lower, moment, records, text
+
+SIGN_INS = ("userloggedin", "userloginfailed")
+_ACTIONS = {
+    operation: action
+    for action, operations in {
+        Action.RULE_ADDED: "new-inboxrule addmailboxrule",
+        Action.RULE_CHANGED: "set-inboxrule enable-inboxrule disable-inboxrule updateinboxrules",
+        Action.RULE_REMOVED: "remove-inboxrule removemailboxrule",
+        Action.TRANSPORT_RULE_CHANGED: "new-transportrule set-transportrule remove-transportrule",
+        Action.DELEGATE_ADDED: "add-mailboxpermission add-recipientpermission "
+        "add-mailboxfolderpermission addfolderpermissions",
+        Action.DELEGATE_REMOVED: "remove-mailboxpermission remove-recipientpermission "
+        "remove-mailboxfolderpermission removefolderpermissions",
+        Action.AUDITING_CHANGED: "set-adminauditlogconfig set-mailboxauditbypassassociation",
+        Action.FILE_DOWNLOADED: "filedownloaded",
+        Action.FILE_SYNCED: "filesyncdownloadedfull",
+        Action.FILE_SHARED: "sharingset anonymouslinkcreated addedtosecurelink "
+        "sharinginvitationcreated",
+    }.items()
+    for operation in operations.split()
+}
+_FORWARDING = ("ForwardingSmtpAddress", "ForwardingAddress")
+_DESTINATIONS = (
+    *_FORWARDING,
+    *("ForwardTo", "RedirectTo", "ForwardAsAttachmentTo", "RuleActions", "RedirectMessageTo"),
+    *("BlindCopyTo", "CopyTo", "User", "Trustee", "GrantSendOnBehalfTo", "TargetUserOrGroupName"),
+)
+_PROPERTY_LISTS = (
+    *("ExtendedProperties", "DeviceProperties", "ModifiedProperties"),
+    *("OperationProperties", "Parameters"),
+)
+_DETAILS = (
+    *("MailboxOwnerUPN", "SiteUrl", "SourceFileName", "TargetUserOrGroupName"),
+    *("TargetUserOrGroupType", "ClientInfoString", "LogonError", "ExternalAccess"),
+)
+_CODES_BY_NAME = {"InvalidUserNameOrPassword": "50126", "IdsLocked": "50053"}
+
+
+def read_audit_record(record: dict[str, Any]) -> list[Row] | None:
+    operation = text(record, "Operation")
+    if not operation or dig(record, "CreationTime") is None:
+        return None
+    given = {name: value for name in _DETAILS if (value := dig(record, name))} | {
+        text(each, "Name") or "": each.get("Value", each.get("NewValue"))
+        for name in _PROPERTY_LISTS
+        for each in records(record, name)
+    }
+    actor = lower(record, "UserId")
+    record_id = text(record, "Id") or json.dumps(record, sort_keys=True)
+    has_failed = lower(record, "ResultStatus") in ("false", "failed", "failure")
+    key, result = ("audit", record_id), {"outcome": "failure" if has_failed else "success"}
+    if operation.lower() in SIGN_INS:
+        code = _sign_in_code(record)
+        key, result = sign_in_key(record_id, actor, code), sign_in_result(code)  # type: ignore[assignment]
+    places = ("ClientIP", "ClientIPAddress", "ActorIpAddress")
+    return [
+        activity_row(
+            SOURCE,
+            key,
+            moment(record, "CreationTime"),
+            _action(operation.lower(), given),
+            given,
+            source_id=text(record, "Id"),
+            log=f"audit_{lower(record, 'Workload') or 'log'}",
+            actor=actor,
+            actor_id=text(record, "UserKey"),
+            raw_action=operation,
+            ip=next(filter(None, (ip(record, name) for name in places)), None),
+            user_agent=text(record, "UserAgent") or text(given, "UserAgent"),
+            app_id=app_of(record),
+            scopes=granted_scopes(given),
+            session_id=text(record, "SessionId") or text(given, "SessionId"),
+            attempt_id=text(record, "InterSystemsId"),
+            target=text(record, "ObjectId") or lower(record, "MailboxOwnerUPN"),
+            target_addresses=addresses_in([dig(given, name) for name in _DESTINATIONS]),
+            **result,
+        )
+    ]
+
+
+def app_of(record: dict[str, Any]) -> str | None:
+    names = ("ClientAppId", "ApplicationId", "AppId")
+    return next(filter(None, (lower(record, name) for name in names)), None)
+
+
+def _sign_in_code(record: dict[str, Any]) -> str:
+    """ResultStatus says only that the request was handled, so it reads "Success" for failures."""
+    if code := text(record, "ErrorNumber") or text(record, "ErrorCode"):
+        return code
+    error = text(record, "LogonError")
+    if error in (None, "None") and lower(record, "Operation") == "userloggedin":
+        return "0"
+    return _CODES_BY_NAME.get(error or "", error or "unknown")
+
+
+def _action(operation: str, given: dict[str, Any]) -> Action:
+    if operation in SIGN_INS:
+        return Action.SIGN_IN
+    if operation == "set-mailbox":
+        if any(name in given for name in _FORWARDING):
+            is_set = any(text(given, name) for name in _FORWARDING)
+            return Action.FORWARDING_ADDED if is_set else Action.FORWARDING_REMOVED
+        if "GrantSendOnBehalfTo" in given:
+            return Action.DELEGATE_CHANGED
+        return Action.AUDITING_CHANGED if "AuditEnabled" in given else Action.OTHER
+    # Outlook on the desktop reports every change of a rule as UpdateInboxRules.
+    by_rule_operation = _ACTIONS.get(lower(given, "RuleOperation") or "")
+    return by_rule_operation or _ACTIONS.get(operation) or directory_action(operation)

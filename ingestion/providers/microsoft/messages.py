@@ -1,0 +1,102 @@
+"""Downloads from one Exchange mailbox, with plain GETs: a batch would re-encode the MIME."""
+
+from collections.abc import Iterator
+from email.utils import format_datetime, formataddr
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from ingestion.parsing import limits
+from ingestion.providers import errors
+from ingestion.providers.http import Api
+from ingestion.providers.large_bodies import CHUNK_BYTES, Turn
+from ingestion.providers.microsoft.errors import NO_MIME
+from ingestion.providers.records import Download, Removal, Sighting, Unfetchable
+from ingestion.providers.values import dig, moment, records, text
+
+ADDRESS_FIELDS = {
+    "From": "from",
+    "To": "toRecipients",
+    "Cc": "ccRecipients",
+    "Bcc": "bccRecipients",
+    "Reply-To": "replyTo",
+}
+OTHER_FIELDS = ("internetMessageHeaders", "subject", "internetMessageId", "sentDateTime")
+NOT_ABOUT_THE_MESSAGE = (
+    errors.Throttled,
+    errors.Unreachable,
+    errors.TokenExpired,
+    errors.NotCovered,
+    errors.MissingPermission,
+    errors.CredentialRefused,
+)
+
+
+def fetch(
+    api: Api, root: str, wanted: list[Sighting], is_backfill: bool
+) -> Iterator[Download | Removal | Unfetchable]:
+    for each in wanted:
+        path = f"{root}/messages/{quote(each.id, '')}"
+        download = partial(
+            Download,
+            each.id,
+            folder=each.folder,
+            in_sent=each.in_sent,
+            received_at=each.received_at,
+        )
+        with Turn() as turn:
+            try:
+                try:
+                    raw, size = api.patiently(partial(_mime, api, path, is_backfill, turn))
+                    yield download(raw=raw, full_size=size)
+                    del raw
+                except errors.ProviderError as error:
+                    if error.code not in NO_MIME:
+                        raise
+                    fields = ",".join((*OTHER_FIELDS, *ADDRESS_FIELDS.values()))
+                    raw = headers_from(api.get(path, {"$select": fields}))
+                    yield download(raw=raw, is_body_withheld=True)
+            except errors.NotFound:
+                yield Removal(each.id)
+            except NOT_ABOUT_THE_MESSAGE:
+                raise
+            except errors.ProviderError as error:
+                yield Unfetchable(each.id, str(error))
+
+
+def _mime(api: Api, path: str, is_backfill: bool, turn: Turn, renew: bool) -> tuple[bytes, int]:
+    turn.next_message()  # never wait for a connection while holding a turn
+    api.quotas.spend(dict.fromkeys(api.limits, 1), is_backfill=is_backfill)
+    kept, size = bytearray(), 0
+    with api.open("GET", f"{path}/$value", renew=renew) as response:
+        for chunk in response.iter_content(CHUNK_BYTES):
+            size += len(chunk)
+            turn.grow_to(size)
+            kept += chunk
+            if size > limits.MESSAGE_BYTES:
+                del kept[limits.HEADER_BYTES :]
+    return bytes(kept), size
+
+
+def headers_from(message: dict[str, Any]) -> bytes:
+    """For mail that Exchange cannot turn back into MIME, as happens with S/MIME."""
+    given = records(message, "internetMessageHeaders")
+    headers = [(text(each, "name") or "", str(each.get("value") or "")) for each in given]
+    sent_at = moment(message, "sentDateTime")
+    rebuilt = {
+        "Subject": text(message, "subject"),
+        "Message-ID": text(message, "internetMessageId"),
+        "Date": sent_at and format_datetime(sent_at),
+    }
+    for name, field in ADDRESS_FIELDS.items():
+        people = (dig(each, "emailAddress") for each in records(message, field))
+        rebuilt[name] = ", ".join(map(_mailbox, people))
+    present = {name.lower() for name, _ in headers}
+    headers += [(name, v) for name, v in rebuilt.items() if v and name.lower() not in present]
+    lines = (" ".join(f"{name}: {value}".split()) for name, value in headers)
+    return "\n".join([*lines, "", ""]).encode(errors="replace")
+
+
+def _mailbox(person: Any) -> str:
+    address = text(person, "address") or ""
+    return formataddr((text(person, "name"), address)) if address.isascii() else address

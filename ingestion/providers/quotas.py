@@ -1,0 +1,105 @@
+"""Keeps our calls within a vendor's limits.
+
+A limit caps what was spent in the last so many seconds. A refilling bucket would overshoot a
+vendor that counts in fixed windows.
+"""
+
+import math
+import threading
+import time
+from collections import defaultdict, deque
+from typing import Any, NamedTuple
+
+from ingestion.providers.errors import Throttled
+
+BACKFILL_SHARE = 0.96  # the rest is kept for new mail
+MARGIN_SECONDS = 0.5  # the vendor counts a call a little later than we do
+HOUR, DAY = 3600, 86_400
+
+
+class Limit(NamedTuple):
+    key: str
+    units: float
+    seconds: float
+    only_backfill: bool = False  # everything counts towards it, but only a backfill waits
+
+
+class _Window:
+    def __init__(self, entries: list[list[float]] | None = None) -> None:
+        self.entries = deque(entries or ())  # [when it stops counting, units], oldest first
+        self.used = sum(units for _, units in self.entries)
+
+    def expire(self, now: float) -> None:
+        while self.entries and self.entries[0][0] <= now:
+            self.used -= self.entries.popleft()[1]
+
+    def add(self, units: float, limit: Limit, now: float) -> None:
+        grain = HOUR if limit.seconds >= DAY else limit.seconds / 240
+        expiry = math.ceil((now + limit.seconds + MARGIN_SECONDS) / grain) * grain
+        if self.entries and self.entries[-1][0] == expiry:
+            self.entries[-1][1] += units
+        else:
+            self.entries.append([expiry, units])
+        self.used += units
+
+    def time_of_falling_to(self, level: float) -> float:
+        left = self.used
+        return next(
+            (expiry for expiry, units in self.entries if (left := left - units) <= level),
+            self.entries[-1][0],
+        )
+
+
+class Quotas:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._windows: dict[str, _Window] = defaultdict(_Window)
+        self._holds: dict[str, float] = {}
+
+    def spend(self, costs: dict[Limit, float], count: int = 1, *, is_backfill: bool = False) -> int:
+        """Pay for as many of `count` calls as fit. Raises Throttled if none does."""
+        with self._lock:
+            now = time.time()
+            for limit, cost in costs.items():
+                if (held := self._holds.get(limit.key, 0)) > now:
+                    raise Throttled(held - now)
+                window = self._windows[limit.key]
+                window.expire(now)
+                if limit.only_backfill and not is_backfill:
+                    continue
+                allowed = limit.units * (BACKFILL_SHARE if is_backfill else 1)
+                if window.entries and window.used + cost > allowed:
+                    seconds = window.time_of_falling_to(allowed - cost) - now
+                    raise Throttled(seconds, only_backfill=is_backfill)
+                if cost:
+                    count = min(count, max(1, int((allowed - window.used) // cost)))
+            for limit, cost in costs.items():
+                if cost:
+                    self._windows[limit.key].add(cost * count, limit, now)
+        return count
+
+    def record(self, limit: Limit, units: float) -> None:
+        """For a cost that is known only afterwards."""
+        with self._lock:
+            self._windows[limit.key].add(units, limit, time.time())
+
+    def hold(self, key: str, seconds: float) -> None:
+        """The vendor has asked us to wait, which binds every thread."""
+        with self._lock:
+            self._holds[key] = max(self._holds.get(key, 0), time.time() + seconds)
+
+    def dump(self) -> dict[str, Any]:
+        """For the next task, which may run in another process."""
+        with self._lock:
+            now = time.time()
+            for window in self._windows.values():
+                window.expire(now)
+            return {
+                "spent": {k: [*map(list, w.entries)] for k, w in self._windows.items() if w.used},
+                "holds": {key: until for key, until in self._holds.items() if until > now},
+            }
+
+    def load(self, dumped: dict[str, Any]) -> None:
+        with self._lock:
+            spent = {key: _Window(entries) for key, entries in dumped.get("spent", {}).items()}
+            self._windows, self._holds = defaultdict(_Window, spent), dumped.get("holds", {})

@@ -1,0 +1,88 @@
+"""Reads a vendor's JSON, in which any field may be absent, null or of another type."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from ipaddress import ip_address
+from typing import Any
+
+from ingestion.parsing.charsets import storable
+from ingestion.parsing.limits import FIELD_CHARACTERS
+
+_WITH_PORT = re.compile(r"\[(.*)\](?::\d+)?|([\d.]+):\d+")
+_ADDRESS = re.compile(r"(?<![\w.+'=-])[\w.+'=-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,10}")
+
+
+def dig(value: Any, *path: str) -> Any:
+    """Ignores the keys' case, which exports change."""
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        if key in value:
+            value = value[key]
+        else:
+            value = next(
+                (each for name, each in value.items() if name.lower() == key.lower()), None
+            )
+    return value
+
+
+def records(value: Any, *path: str) -> list[dict[str, Any]]:
+    found = dig(value, *path)
+    return [each for each in as_list(found) if isinstance(each, dict)]
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def text(value: Any, *path: str) -> str | None:
+    found = dig(value, *path)
+    if found is None or isinstance(found, dict | list):
+        return None
+    return storable(str(found)[:FIELD_CHARACTERS]).strip() or None
+
+
+def lower(value: Any, *path: str) -> str | None:
+    return found.lower() if (found := text(value, *path)) else None
+
+
+def number(value: Any, *path: str) -> float | None:
+    with suppress(ValueError):
+        if math.isfinite(found := float(text(value, *path) or "")):
+            return found
+    return None
+
+
+def moment(value: Any, *path: str) -> datetime | None:
+    """A time with no zone is UTC, as in Microsoft's audit log."""
+    with suppress(ValueError, OverflowError):
+        parsed = datetime.fromisoformat(text(value, *path) or "")
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    return None
+
+
+def ip(value: Any, *path: str) -> str | None:
+    written = text(value, *path) or ""
+    if found := _WITH_PORT.fullmatch(written):
+        written = found[1] or found[2]
+    with suppress(ValueError):
+        address = ip_address(written)
+        return str(getattr(address, "ipv4_mapped", None) or address)
+    return None
+
+
+def addresses_in(*values: Any) -> list[str]:
+    """However they are nested, separated or prefixed."""
+    found: set[str] = set()
+    for value in values:
+        if isinstance(value, dict | list):
+            found.update(addresses_in(*(value.values() if isinstance(value, dict) else value)))
+        elif isinstance(value, str):
+            found.update(each.lstrip("'") for each in _ADDRESS.findall(value[:100_000].lower()))
+    return sorted(found)
+
+
+def stamp(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,74 @@
+"""Brings own domains, people and the list of mailboxes into line with a vendor's directory."""
+
+from contextlib import suppress
+
+from django.core.exceptions import ValidationError
+
+from ingestion.connections.models import Connection, Source
+from ingestion.people.directory import merge_staff
+from ingestion.providers.base import MailProvider, Provider
+from ingestion.providers.errors import CredentialRefused
+from ingestion.providers.records import Directory
+from tenants.organisations import add_own_domains
+
+PER_USER = (Source.Kind.MAILBOX, Source.Kind.SETTINGS)
+
+
+def ensure_sources(connection: Connection, provider: Provider) -> None:
+    """Those that need no directory."""
+    fixed = [(Source.Kind.LOG, key, log.label) for key, log in provider.logs.items()]
+    if isinstance(provider, MailProvider):
+        fixed.append((Source.Kind.DIRECTORY, "", "People and domains"))
+    Source.objects.bulk_create(
+        [Source(connection=connection, kind=kind, key=key, name=name) for kind, key, name in fixed],
+        ignore_conflicts=True,
+    )
+
+
+def apply_directory(connection: Connection, directory: Directory) -> None:
+    _identify(connection, directory.organisation_id)
+    own_source = connection.sources.get(kind=Source.Kind.DIRECTORY)
+    # Only those new at the vendor, so that one which an owner removed stays away.
+    for domain in sorted(set(directory.domains) - set(own_source.cursor or ())):
+        with suppress(ValidationError):
+            add_own_domains([domain])
+    own_source.cursor, own_source.stored = directory.domains, len(directory.people)
+    own_source.save(update_fields=["cursor", "stored"])
+    merge_staff(directory.people)
+
+    sources = connection.sources.filter(kind__in=PER_USER).defer("cursor")
+    known = {(source.kind, source.key): source for source in sources}
+    new = []
+    for person in directory.people:
+        for kind in PER_USER:
+            now = {"name": person.email, "unavailable": person.why_no_mailbox}
+            if (source := known.pop((kind, person.id), None)) is None:
+                new.append(Source(connection=connection, kind=kind, key=person.id, **now))
+            elif (source.name, source.unavailable) != tuple(now.values()):
+                sources.filter(pk=source.pk).update(**now)
+    Source.objects.bulk_create(new, batch_size=1_000)
+    gone = sources.filter(pk__in=[source.pk for source in known.values()])
+    gone.update(unavailable="The user is no longer in the directory.")
+    apply_selection(connection)
+
+
+def apply_selection(connection: Connection) -> None:
+    """`only` and `excluded` hold the vendor's ids, so that a renamed user stays left out."""
+    sources = connection.sources.filter(kind__in=PER_USER)
+    chosen = sources.exclude(key__in=connection.excluded)
+    if connection.only:
+        chosen = chosen.filter(key__in=connection.only)
+    chosen.filter(is_excluded=True).update(is_excluded=False)
+    sources.filter(is_excluded=False).exclude(pk__in=chosen).update(is_excluded=True)
+
+
+def _identify(connection: Connection, vendor_id: str) -> None:
+    if connection.vendor_id not in ("", vendor_id):
+        raise CredentialRefused(
+            "This credential is for another organisation than before. Add a new connection for it."
+        )
+    twins = Connection.objects.filter(provider=connection.provider, vendor_id=vendor_id)
+    if vendor_id and twins.exclude(pk=connection.pk).exists():
+        raise CredentialRefused("This organisation is connected already.")
+    connection.vendor_id = vendor_id
+    connection.save(update_fields=["vendor_id"])

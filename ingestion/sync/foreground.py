@@ -1,0 +1,74 @@
+"""A sync from the command line: the workers' code, run here until it is done."""
+
+import time
+from collections.abc import Callable
+
+from django.conf import settings
+from django.utils import timezone
+
+from core.errors import UserError
+from core.hostile_text import reveal
+from ingestion.connections.models import Connection, SyncJob
+from ingestion.sync.planning import next_work_at
+from ingestion.sync.runner import Run, run_sync, runnable
+from ingestion.sync.signals import import_finished
+from ingestion.sync.sync_jobs import finish_jobs, progress
+from ingestion.sync.tasks import TIME_BOX_SECONDS
+
+Say = Callable[[str], None]
+LONGEST_WAIT_SECONDS = 11 * 60  # Graph's quota window; for longer, the workers take over
+
+
+def active_connections() -> list[Connection]:
+    active = Connection.objects.filter(state=Connection.State.ACTIVE)
+    return list(active.filter(provider__in=settings.PROVIDERS))
+
+
+def see_through(job: SyncJob, report: Say = lambda text: None) -> None:
+    """Takes turns with the workers, if there are any."""
+    while connection := Connection.objects.filter(runnable(), pk=job.connection_id).first():
+        run = run_sync(connection.pk, TIME_BOX_SECONDS) or Run(0, next_work_at(connection))
+        if run.next_work_at is None:
+            finish_jobs(connection)
+            break
+        seconds = (run.next_work_at - timezone.now()).total_seconds()
+        if seconds > LONGEST_WAIT_SECONDS:
+            break
+        job.refresh_from_db()
+        if job.state == SyncJob.State.CANCELLED:
+            break
+        report(f"{job.messages:,} messages stored, {progress(job).waiting:,} waiting…")
+        time.sleep(min(max(seconds, 0 if run.stored else 1), TIME_BOX_SECONDS))
+    job.refresh_from_db()
+
+
+def run_jobs(jobs: list[SyncJob], say: Say, report: Say) -> list[str]:
+    """Returns the errors."""
+    errors = []
+    for job in jobs:
+        before = _totals(job.connection)
+        see_through(job, report)
+        connection = Connection.objects.get(pk=job.connection_id)
+        messages, events = (
+            now - then for now, then in zip(_totals(connection), before, strict=True)
+        )
+        name = f"{connection.organisation.slug}, {connection}"
+        say(f"{name}: {messages:,} new messages, {events:,} new events.")
+        if problem := connection.problem or job.error:
+            errors.append(reveal(f"{name}: {problem}"))
+        elif resumes_at := next_work_at(connection):
+            say(f"The rest waits for the vendor's quota until {resumes_at:%d %b %H:%M} UTC.")
+    import_finished.send(sender=SyncJob)
+    return errors
+
+
+def require_connections() -> list[Connection]:
+    if not (connections := active_connections()):
+        raise UserError("This tenant has no active connection. Add one under Connections.")
+    return connections
+
+
+def _totals(connection: Connection) -> tuple[int, int]:
+    counts = list(connection.sources.exclude(kind="directory").values_list("kind", "stored"))
+    messages = sum(stored for kind, stored in counts if kind == "mailbox")
+    return messages, sum(stored for _, stored in counts) - messages

@@ -1,0 +1,161 @@
+"""Runs one connection's sync for a while.
+
+Threads talk to the vendor, and this one plans and commits. A source's next step waits for the
+commit of its last, so whenever the process dies, the database says exactly what is left to do.
+"""
+
+import time
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from core.locks import advisory_lock
+from ingestion.connections.models import Connection
+from ingestion.providers.base import Provider
+from ingestion.providers.registry import make_provider
+from ingestion.store.compaction import compact
+from ingestion.sync import planning
+from ingestion.sync.committing import commit
+from ingestion.sync.directory import ensure_sources
+from ingestion.sync.mail_import import FILES_BEFORE_COMPACTING
+from ingestion.sync.spans import poll_logs
+from ingestion.sync.steps import Outcome, Reader
+from ingestion.sync.sync_jobs import finish_jobs
+from tenants.models import own_domains
+from tenants.scope import current_tenant
+
+THREADS = 32
+SECONDS_BETWEEN_COMMITS = 1
+SECONDS_BETWEEN_CHORES = 10
+# Longer than the schedule's minute, or a backfill would lose part of each quota window.
+WORTH_WAITING_FOR = timedelta(seconds=75)
+PROVIDERS_KEPT = 20
+
+_providers: dict[int, tuple[str, Provider]] = {}
+
+
+class Run(NamedTuple):
+    stored: int
+    next_work_at: datetime | None
+
+    @property
+    def goes_on_soon(self) -> bool:
+        return bool(self.next_work_at and self.next_work_at < timezone.now() + WORTH_WAITING_FOR)
+
+
+def runnable() -> Q:
+    is_refused = Q(retry_at__gt=timezone.now())
+    return Q(state=Connection.State.ACTIVE, provider__in=settings.PROVIDERS) & ~is_refused
+
+
+def run_sync(connection_id: int, seconds: float) -> Run | None:
+    """None if another process is at it. Its lock dies with it, so nothing needs a time-out."""
+    with advisory_lock(f"sync {connection_id}", wait=False) as held:
+        if not held:
+            return None
+        stored_connection = Connection.objects.filter(pk=connection_id)
+        stored_connection.update(queued_at=None)
+        if (connection := stored_connection.filter(runnable()).first()) is None:
+            return Run(0, None)
+        runner = _Runner(stored_connection, connection)
+        with ThreadPoolExecutor(THREADS) as threads:
+            runner.run(threads, time.monotonic() + seconds)
+        runner.do_chores()
+        return runner.result()
+
+
+class _Runner:
+    def __init__(self, stored_connection: QuerySet[Connection], connection: Connection) -> None:
+        self.stored_connection = stored_connection
+        self.provider = _provider_of(connection)
+        self.provider.quotas.load(connection.quotas)
+        self.secret = connection.encrypted_secret
+        self.reader = Reader(self.provider, "", "", (), current_tenant().hashing_key)
+        self.turns: deque[planning.Turn] = deque()
+        self.running: dict[Future[Outcome], int] = {}  # with the source of each
+        self.finished: list[Outcome] = []
+        self.stored = 0
+        ensure_sources(connection, self.provider)
+
+    def run(self, threads: ThreadPoolExecutor, deadline: float) -> None:
+        planned_at, chores_at = 0.0, time.monotonic()
+        while True:
+            now = time.monotonic()
+            if not self.running or now - planned_at >= SECONDS_BETWEEN_COMMITS:
+                self._commit()
+                if now - chores_at >= SECONDS_BETWEEN_CHORES:
+                    self.do_chores()
+                    chores_at = time.monotonic()
+                self.turns = deque(self._plan() if now < deadline else ())
+                planned_at = time.monotonic()
+            self._start_steps(threads)
+            if self.running:
+                for future in wait(self.running, 0.2, FIRST_COMPLETED).done:
+                    del self.running[future]
+                    self.finished.append(future.result())
+                self._start_steps(threads)
+            elif now >= deadline or not (result := self.result()).goes_on_soon:
+                return
+            else:
+                assert result.next_work_at
+                time.sleep(
+                    min(max((result.next_work_at - timezone.now()).total_seconds(), 0.02), 1)
+                )
+
+    def do_chores(self) -> None:
+        self.stored_connection.update(quotas=self.provider.quotas.dump(), ran_at=timezone.now())
+        if connection := self._connection():
+            finish_jobs(connection)
+        if self.stored:
+            compact(FILES_BEFORE_COMPACTING)
+
+    def result(self) -> Run:
+        connection = self._connection()
+        return Run(self.stored, planning.next_work_at(connection) if connection else None)
+
+    def _connection(self) -> Connection | None:
+        """As it is now, unless it has been paused, refused, removed or given another secret."""
+        unchanged = self.stored_connection.filter(runnable(), encrypted_secret=self.secret)
+        return unchanged.defer("quotas").first()
+
+    def _commit(self) -> None:
+        busy = set(self.running.values())
+        whole = [each for each in self.finished if each.step.source.pk not in busy]
+        self.finished = [each for each in self.finished if each.step.source.pk in busy]
+        if whole:
+            self.stored += commit(whole[0].step.source.connection_id, self.provider.source, whole)
+
+    def _plan(self) -> list[planning.Turn]:
+        if (connection := self._connection()) is None:
+            return []
+        self.reader = replace(
+            self.reader,
+            vendor_id=connection.vendor_id,
+            gateway=connection.gateway,
+            own_domains=tuple(own_domains()),
+        )
+        poll_logs(connection, self.provider)
+        busy = set(self.running.values())
+        return [turn for turn in planning.due_turns(connection) if turn.source_id not in busy]
+
+    def _start_steps(self, threads: ThreadPoolExecutor) -> None:
+        while self.turns and len(self.running) < THREADS:
+            for step in planning.steps_for(self.turns.popleft(), self.provider):
+                self.running[threads.submit(self.reader.take, step)] = step.source.pk
+
+
+def _provider_of(connection: Connection) -> Provider:
+    """Kept between tasks for its tokens, of which Google needs one for each mailbox."""
+    secret, provider = _providers.pop(connection.pk, ("", None))
+    if provider is None or secret != connection.encrypted_secret:
+        provider = make_provider(connection.provider, connection.credentials)
+    _providers[connection.pk] = connection.encrypted_secret, provider
+    if len(_providers) > PROVIDERS_KEPT:
+        del _providers[next(iter(_providers))]
+    return provider

@@ -1,0 +1,43 @@
+"""A mailbox's rules, forwarding and delegates carry no times, so changes are found by comparing."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from ingestion.connections.models import Source
+from ingestion.providers.activity import Action, activity_row, bounded
+from ingestion.providers.records import Row, Setting
+
+
+def compare_settings(
+    vendor: str, source: Source, settings: dict[str, Setting], at: datetime
+) -> tuple[dict[str, Any], list[Row]]:
+    """The snapshot to keep, and an event for each difference from the source's last one."""
+    before, after = source.cursor or {}, {key: bounded(asdict(s)) for key, s in settings.items()}
+    events = []
+    for key in sorted(before.keys() | after.keys()):
+        old, new = before.get(key), after.get(key)
+        if old == new:
+            continue
+        setting = new or before[key]
+        change = "added" if old is None else "removed" if new is None else "changed"
+        parameters = setting["details"] | ({"before": old["details"]} if old and new else {})
+        events.append(
+            activity_row(
+                vendor,
+                (source.key, key, at),
+                at,
+                Action(f"{setting['kind']}_{change}"),
+                parameters,
+                log="settings",
+                # What the first look finds may be years old.
+                raw_action="found" if source.cursor is None else change,
+                actor=source.name,
+                actor_id=source.key,
+                outcome="success",
+                target=setting["name"],
+                target_id=key,
+                target_addresses=setting["addresses"],
+            )
+        )
+    return after, events

@@ -1,0 +1,135 @@
+"""The part of a sync that talks to the vendor. It runs in threads, and touches no database."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from ingestion.connections.models import Lane, Source
+from ingestion.parsing.message import parse_message
+from ingestion.parsing.origin import Origin
+from ingestion.providers.base import MailProvider, Provider
+from ingestion.providers.errors import ProviderError
+from ingestion.providers.records import Cursor, Download, Page, Row, Sighting, Unfetchable
+from ingestion.sync.planning import Step
+
+STEP_SECONDS = 5
+STEP_ITEMS = 2_000
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Outcome:
+    """All that a step got, also if it then met an error."""
+
+    step: Step
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    error: ProviderError | None = None
+    is_finished: bool = False
+    # From a stream
+    items: list[Any] = field(default_factory=list)
+    cursor: Cursor = None
+    follows_gap: bool = False
+    note: str | None = None
+    # From downloads, by the vendor's id: a row, the reason for failing, or None if it is gone
+    fetched: dict[str, Row | str | None] = field(default_factory=dict)
+    # The directory, or a mailbox's settings
+    snapshot: Any = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    provider: Provider
+    vendor_id: str
+    gateway: str
+    own_domains: tuple[str, ...]
+    hashing_key: bytes
+
+    def take(self, step: Step) -> Outcome:
+        outcome = Outcome(step, cursor=(step.span or step.source).cursor)
+        try:
+            self._take(step, outcome)
+        except ProviderError as error:
+            outcome.error = error.with_traceback(None)
+        except Exception as error:
+            # Its text may quote the reply, and so someone's mail.
+            logger.error("Reading source %s failed with %s", step.source.pk, type(error).__name__)
+            name = type(error).__name__
+            outcome.error = ProviderError(f"The vendor's reply was not understood ({name}).")
+        return outcome
+
+    def _take(self, step: Step, outcome: Outcome) -> None:
+        provider, source, span = self.provider, step.source, step.span
+        if span and source.kind == Source.Kind.LOG:
+            since = max(span.since, datetime.now(UTC) - provider.logs[source.key].reach)
+            has_time = since < span.until
+            pages = (
+                provider.activity(source.key, since, span.until, span.cursor) if has_time else ()
+            )
+            _read(iter(pages), outcome)
+            return
+        assert isinstance(provider, MailProvider)
+        if step.wanted:
+            self._download(provider, step, outcome)
+        elif span:
+            _read(provider.listing(source.mailbox, span.since, span.until, span.cursor), outcome)
+        elif source.kind == Source.Kind.MAILBOX:
+            _read(provider.changes(source.mailbox, source.cursor), outcome)
+        elif source.kind == Source.Kind.SETTINGS:
+            outcome.snapshot, outcome.is_finished = provider.mailbox_settings(source.mailbox), True
+        else:
+            outcome.snapshot, outcome.is_finished = provider.directory(), True
+
+    def _download(self, provider: MailProvider, step: Step, outcome: Outcome) -> None:
+        wanted = [
+            Sighting(each.vendor_id, each.folder or None, each.in_sent, each.received_at)
+            for each in step.wanted
+        ]
+        deadline = time.monotonic() + 4 * STEP_SECONDS
+        is_backfill = step.wanted[0].lane != Lane.NEW
+        for answer in provider.fetch(step.source.mailbox, wanted, is_backfill=is_backfill):
+            if isinstance(answer, Download):
+                outcome.fetched[answer.id] = self._parse(provider, step.source, answer)
+            else:
+                outcome.fetched[answer.id] = (
+                    answer.reason if isinstance(answer, Unfetchable) else None
+                )
+            del answer  # it may be large, and the next one too
+            if time.monotonic() > deadline:
+                return
+
+    def _parse(self, provider: MailProvider, source: Source, download: Download) -> Row | str:
+        origin = Origin(
+            mailbox=source.name,
+            source=provider.source,
+            vendor_key=(self.vendor_id, source.key, download.id),
+            thread_id=download.thread_id,
+            folder=download.folder,
+            labels=download.labels,
+            in_sent=download.in_sent,
+            received_at=download.received_at,
+            full_size=download.full_size,
+            is_body_withheld=download.is_body_withheld,
+            trust=provider.trust,
+            gateway=self.gateway or None,
+            own_domains=self.own_domains,
+        )
+        try:
+            return parse_message(download.raw, origin, self.hashing_key)
+        except Exception as error:  # one message must never stop the rest
+            return f"It could not be parsed ({type(error).__name__})."
+
+
+def _read(pages: Iterator[Page[Any]], outcome: Outcome) -> None:
+    deadline = time.monotonic() + STEP_SECONDS
+    for page in pages:
+        outcome.items += page.items
+        outcome.cursor = page.cursor
+        outcome.follows_gap |= page.follows_gap
+        outcome.note = page.note or outcome.note or ""
+        if len(outcome.items) >= STEP_ITEMS or time.monotonic() > deadline:
+            return
+    outcome.is_finished = True

@@ -1,0 +1,135 @@
+"""What people ask of a connection. A job only notes work; the runner does it."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from core.errors import UserError
+from ingestion.connections.models import (
+    THE_BEGINNING,
+    Connection,
+    Lane,
+    Source,
+    Span,
+    SyncJob,
+    WantedMessage,
+)
+from ingestion.sync.planning import RECENT, covered_sources, never_polled_since
+from ingestion.sync.spans import spans_between
+
+MOST_ERRORS = 5
+
+
+class Progress(NamedTuple):
+    waiting: int
+    is_listing: bool  # so more will be waiting
+    percent: int | None = None
+    ends_at: datetime | None = None
+
+
+def start_connection(connection: Connection) -> SyncJob:
+    connection.state = Connection.State.ACTIVE
+    connection.save(update_fields=["state"])
+    return _request(connection, kind=SyncJob.Kind.FIRST, since=connection.since)
+
+
+def request_sync(connection: Connection) -> SyncJob:
+    """Polls everything now, and gives all that is failing another try."""
+    return _request(connection, kind=SyncJob.Kind.SYNC)
+
+
+@transaction.atomic
+def request_backfill(
+    connection: Connection, since: datetime, until: datetime | None = None, mailbox: str = ""
+) -> SyncJob:
+    until = min(until or timezone.now(), timezone.now())
+    if since >= until:
+        raise UserError("The first day must be before the last, and not in the future.")
+    sources = covered_sources(connection).filter(kind__in=[Source.Kind.MAILBOX, Source.Kind.LOG])
+    if mailbox:
+        sources = sources.filter(kind=Source.Kind.MAILBOX, name=mailbox)
+        if not sources.exists():
+            raise UserError(f"{connection} covers no mailbox {mailbox}.")
+    job = _request(
+        connection, kind=SyncJob.Kind.BACKFILL, since=since, until=until, mailbox=mailbox
+    )
+    Span.objects.bulk_create(
+        span for source in sources.only("pk") for span in spans_between(source, since, until, job)
+    )
+    return job
+
+
+@transaction.atomic
+def cancel(job: SyncJob) -> None:
+    """Drops the history that it has yet to read. New mail is never dropped."""
+    connection = Connection.objects.select_for_update(no_key=True).get(pk=job.connection_id)
+    running = SyncJob.objects.filter(pk=job.pk, finished_at=None)
+    if not running.update(state=SyncJob.State.CANCELLED, finished_at=timezone.now()):
+        return
+    # The last 30 days of a first sync are what the rules and later polls build on.
+    lanes = [Lane.RECENT, Lane.OLD] if job.kind == SyncJob.Kind.BACKFILL else [Lane.OLD]
+    Span.objects.filter(job=job, lane__in=lanes).delete()
+    WantedMessage.objects.filter(job=job, lane=Lane.OLD).delete()
+    if job.kind == SyncJob.Kind.FIRST:
+        connection.since = max(connection.since, job.started_at - RECENT)
+        connection.save(update_fields=["since"])
+
+
+def finish_jobs(connection: Connection) -> None:
+    """A failing source does not hold a job open. Its work waits, and is done when it recovers."""
+    for job in connection.jobs.filter(finished_at=None):
+        if not (_is_listing(job) or _waiting(job).exists()):
+            error = "\n".join(_errors(job))
+            SyncJob.objects.filter(pk=job.pk, finished_at=None).update(
+                state=SyncJob.State.FAILED if error else SyncJob.State.DONE,
+                error=error,
+                finished_at=timezone.now(),
+            )
+
+
+def progress(job: SyncJob) -> Progress:
+    waiting, is_listing = _waiting(job).count(), _is_listing(job)
+    if is_listing or not job.messages:
+        return Progress(waiting, is_listing)
+    now = timezone.now()
+    time_left = min((now - job.started_at).total_seconds() * waiting / job.messages, 10**9)
+    ends_at = now + timedelta(minutes=1, seconds=time_left)  # rounded up
+    return Progress(waiting, False, 100 * job.messages // (job.messages + waiting), ends_at)
+
+
+@transaction.atomic
+def _request(connection: Connection, **fields: object) -> SyncJob:
+    job = SyncJob.objects.create(connection=connection, **fields)
+    connection.requested_at, connection.retry_at = job.started_at, None
+    connection.save(update_fields=["requested_at", "retry_at"])
+    failing = connection.sources.exclude(problem="")
+    failing.update(wait_until=THE_BEGINNING, problem="", is_uncovered=False)
+    failed = WantedMessage.objects.filter(source__connection=connection, attempts__gt=0)
+    failed.update(retry_at=THE_BEGINNING)
+    return job
+
+
+def _healthy(job: SyncJob) -> QuerySet[Source]:
+    return covered_sources(job.connection).filter(problem="")
+
+
+def _is_listing(job: SyncJob) -> bool:
+    unpolled = _healthy(job).filter(never_polled_since(job.started_at))
+    return unpolled.exists() or Span.objects.filter(job=job, source__in=_healthy(job)).exists()
+
+
+def _waiting(job: SyncJob) -> QuerySet[WantedMessage]:
+    return WantedMessage.objects.filter(job=job, attempts=0, source__in=_healthy(job))
+
+
+def _errors(job: SyncJob) -> list[str]:
+    failing = covered_sources(job.connection).filter(is_uncovered=False).exclude(problem="")
+    lines = [f"{each.name}: {each.problem}" for each in failing.defer("cursor")[:MOST_ERRORS]]
+    if (count := failing.count()) > MOST_ERRORS:
+        lines.append(f"And {count - MOST_ERRORS:,} more mailboxes or logs are failing.")
+    if count := WantedMessage.objects.filter(source__in=_healthy(job), attempts__gt=0).count():
+        lines.append(f"Messages that could not be fetched, and will be tried again: {count:,}.")
+    return lines

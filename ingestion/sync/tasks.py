@@ -1,0 +1,37 @@
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from ingestion.connections.models import Connection
+from ingestion.sync.runner import run_sync, runnable
+from ingestion.sync.signals import events_synced
+from tenants.scope import scope
+from tenants.tasks import run_later
+
+TIME_BOX_SECONDS = 20  # then it goes to the back of the queue, behind other tenants
+LOST_AFTER = timedelta(minutes=3)  # a task that a dying worker had taken but not begun
+
+
+def sync_every_connection() -> None:
+    for connection in Connection.across_tenants.filter(runnable()).only("organisation"):
+        with scope(connection.organisation):
+            sync_soon(connection.pk)
+
+
+def sync_soon(connection_id: int) -> None:
+    now = timezone.now()
+    not_queued = Q(queued_at=None) | Q(queued_at__lt=now - LOST_AFTER)
+    if Connection.objects.filter(not_queued, pk=connection_id).update(queued_at=now):
+        run_later(sync_for_a_while, connection_id)
+
+
+def sync_for_a_while(connection_id: int) -> None:
+    run = run_sync(connection_id, TIME_BOX_SECONDS)
+    if run is None:
+        Connection.objects.filter(pk=connection_id).update(queued_at=None)
+        return
+    if run.stored:
+        events_synced.send(sender=Connection)
+    if run.goes_on_soon:
+        sync_soon(connection_id)

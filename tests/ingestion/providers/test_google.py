@@ -1,0 +1,138 @@
+import json
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from demo.standins.faults import google as error_reply
+from demo.standins.server import Response
+from ingestion.providers import errors
+from ingestion.providers.google import batch
+from ingestion.providers.google.form import GoogleForm
+from ingestion.providers.records import Removal, Sighting
+from ingestion.providers.registry import make_provider
+from ingestion.providers.values import stamp
+from tests.support.vendors import PAT, SAM, ago
+
+
+def changes(google, cursor="1000000000", provider=None):
+    return list((provider or google.provider()).changes(google.mailbox(), cursor))
+
+
+def filled_form(content):
+    return GoogleForm({"admin_email": PAT}, {"key": SimpleUploadedFile("key.json", content)})
+
+
+def test_a_stale_cursor_starts_a_relist(google):
+    google.world.expire_cursors(PAT)
+    [page] = changes(google)
+    assert (page.follows_gap, page.cursor) == (True, "2000000000")
+
+
+def test_a_page_with_no_history_is_not_the_last_and_does_not_move_the_cursor(google):
+    google.deliver()
+    google.inject(Response(200, {"historyId": "1000000001", "nextPageToken": "0"}), "/history")
+    pages = changes(google)
+    assert [(len(page.items), page.cursor) for page in pages] == [
+        (0, "1000000000"),
+        (1, "1000000001"),
+    ]
+
+
+def test_a_move_that_names_only_its_label(google):
+    record = {"id": "7", "labelsAdded": [{"message": {"id": "a"}, "labelIds": ["TRASH"]}]}
+    google.inject(Response(200, {"history": [record], "historyId": "8"}), "/history")
+    assert changes(google)[0].items == [Sighting("a", "trash", is_only_a_move=True)]
+
+
+def test_a_draft_that_was_listed_is_not_stored(google):
+    wanted = [Sighting(google.deliver(folder="drafts").id)]
+    answers = google.provider().fetch(google.mailbox(), wanted, is_backfill=False)
+    assert list(answers) == [Removal(wanted[0].id)]
+
+
+@pytest.mark.parametrize("status", [403, 429])
+def test_the_wait_is_read_from_the_text_and_binds_the_next_call(google, status):
+    text = f"User-rate limit exceeded.  Retry after {stamp(ago(minutes=-15))}"
+    google.inject(error_reply(status, "rateLimitExceeded", text), "/history")
+    provider = google.provider()
+    for _ in range(2):
+        with pytest.raises(errors.Throttled) as raised:
+            changes(google, provider=provider)
+        assert raised.value.seconds > 600
+    assert google.calls["history"] == 0
+
+
+def test_the_daily_limit_pauses_every_mailbox(google):
+    google.inject("daily_limit", "/profile")
+    provider = google.provider()
+    for address in (PAT, SAM):
+        with pytest.raises(errors.Throttled):
+            list(provider.changes(google.mailbox(address), None))
+
+
+@pytest.mark.parametrize(
+    ("fault", "where", "kind", "words"),
+    [
+        ("bad_signature", "/token", errors.CredentialRefused, "make a new key"),
+        ("wrong_clock", "/token", errors.CredentialRefused, "clock"),
+        ("unknown_user", "/token", errors.NotCovered, "Invalid email"),
+        ("restricted_user", "/token", errors.NotCovered, "restricted"),
+        ("api_off", "/history", errors.MissingPermission, "Gmail API is off"),
+        ("blocked", "/history", errors.NotCovered, "policy"),
+    ],
+)
+def test_refusals(google, fault, where, kind, words):
+    google.inject(fault, where)
+    with pytest.raises(kind, match=words):
+        changes(google)
+
+
+def test_an_administrator_with_no_mailbox_passes_the_test(google):
+    google.world.users[PAT].has_mailbox = False
+    assert {check.state for check in google.provider().test()} == {"ok"}
+
+
+def test_forwarding_and_delegates(google):
+    google.world.users[PAT].forwarding, google.world.users[PAT].delegates = "x@drop.example", [SAM]
+    found = google.provider().mailbox_settings(google.mailbox()).values()
+    assert {each.kind: each.addresses for each in found} == {
+        "forwarding": ["x@drop.example"],
+        "forwarding_address": ["x@drop.example"],
+        "delegate": [SAM],
+    }
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\n"])
+@pytest.mark.parametrize("chunk", [1, 7, 10_000])
+def test_a_batch_reply_is_read_however_it_is_cut(line_end, chunk):
+    part = "--b\nContent-ID: <response-{}>\n\nHTTP/1.1 {} X\nRetry-After: 2\n\n{}\n"
+    body = (part.format(1, 429, "{}") + part.format(0, 200, '{"id": "a"}') + "--b--").encode()
+    body = body.replace(b"\n", line_end.encode())
+    chunks = (body[start : start + chunk] for start in range(0, len(body), chunk))
+    replies = batch.replies('multipart/mixed; boundary="b"', chunks)
+    assert [(n, each.status, each.body, each.retry_after()) for n, each in replies] == [
+        (1, 429, {}, 2),
+        (0, 200, {"id": "a"}, 2),
+    ]
+
+
+def test_a_key_file_cannot_say_where_to_sign_in(google, microsoft):
+    key = google.stand_in.key_file | {"token_uri": f"{microsoft.stand_in.url}/x/oauth2/v2.0/token"}
+    form = filled_form(json.dumps(key).encode("utf-16"))
+    assert form.is_valid()
+    assert make_provider("google", form.credentials()).directory().people
+    assert not microsoft.calls
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"type": "authorized_user"}, "not a service account"),
+        ({"client_id": None}, "lacks client_id"),
+        ({"private_key": "cut"}, "damaged"),
+        ({"padding": "x" * 70_000}, "too large"),
+    ],
+)
+def test_a_bad_key_file_is_explained(google, change, words):
+    form = filled_form(json.dumps(google.stand_in.key_file | change).encode())
+    assert words in form.errors["key"][0]

@@ -1,0 +1,166 @@
+"""The stand-ins beside Google's own descriptions and client, and our clients on real replies."""
+
+import base64
+import json
+import re
+from urllib.parse import urlsplit
+
+import httplib2
+import pytest
+from google_auth_httplib2 import AuthorizedHttp
+from googleapiclient.discovery import build_from_document
+from googleapiclient.discovery_cache import get_static_doc
+
+from demo.standins.server import Response
+from demo.standins.world import Happening, Rule
+from ingestion.providers.google.gmail import read_message
+from ingestion.providers.google.tokens import GMAIL, SCOPES
+from ingestion.providers.records import Download, Sighting
+from tests.support.files import members, real_mail
+from tests.support.mail import parse
+from tests.support.vendors import PAT, SAM, ago
+
+DOCUMENTS = [
+    json.loads(get_static_doc(*name))
+    for name in (("gmail", "v1"), ("admin", "directory_v1"), ("admin", "reports_v1"))
+]
+TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
+
+
+def methods(resource):
+    yield from resource.get("methods", {}).values()
+    for child in resource.get("resources", {}).values():
+        yield from methods(child)
+
+
+def assert_fits(value, schema, schemas):
+    schema = schemas[schema["$ref"]] if "$ref" in schema else schema
+    if schema["type"] == "any":
+        return
+    assert isinstance(value, TYPES[schema["type"]]), (value, schema)
+    for each in value if isinstance(value, list) else ():
+        assert_fits(each, schema["items"], schemas)
+    for name in value if isinstance(value, dict) else ():
+        assert_fits(value[name], schema["properties"][name], schemas)
+
+
+def test_every_request_and_reply_fits_google_s_discovery_documents(google, tenant, monkeypatch):
+    exchanges, answer = [], google.stand_in.answer
+
+    def record(request):
+        exchanges.append((request, answer(request)))
+        return exchanges[-1][1]
+
+    monkeypatch.setattr(google.stand_in, "answer", record)
+    pat = google.world.users[PAT]
+    pat.rules["1"], pat.forwarding, pat.delegates = Rule("a", "b", SAM), SAM, [SAM]
+    for kind in ("sign_in", "password_change", "consent", "role", "download"):
+        google.world.publish(Happening(kind, ago(hours=1), PAT, "x"))
+    one, other = google.deliver(), google.deliver()
+    google.sync()
+    google.deliver()
+    google.world.move(PAT, one, "trash")
+    google.world.delete(PAT, other)
+    google.sync()
+
+    checked = set()
+    for request, response in (each for each in exchanges if each[0].method == "GET"):
+        [(document, method)] = [
+            (document, method)
+            for document in DOCUMENTS
+            for method in methods(document)
+            if method["httpMethod"] == "GET"
+            and re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", f"/{method['path']}"), request.path)
+        ]
+        assert request.query.keys() <= method["parameters"].keys()
+        assert set(SCOPES) & set(method["scopes"])
+        if response.status == 200:
+            assert_fits(response.body, method["response"], document["schemas"])
+        checked.add(method["id"])
+    assert len(checked) == 11
+
+
+def test_google_s_own_client_reads_the_stand_in_s_batch(google):
+    provider, raws, got = google.provider(), {}, {}
+    provider._tokens.get(PAT, GMAIL, False)
+    document = DOCUMENTS[0] | {"rootUrl": f"{google.stand_in.url}/"}
+    token = provider._tokens._delegated[PAT, GMAIL].token
+
+    class Token:
+        access_token, valid, universe_domain = token, True, "googleapis.com"
+
+        def apply(self, headers, **options):
+            headers["authorization"] = f"Bearer {token}"
+
+        def before_request(self, request, method, url, headers):
+            self.apply(headers)
+
+    gmail = build_from_document(
+        document, http=AuthorizedHttp(Token(), httplib2.Http(proxy_info=None))
+    )
+    batch = gmail.new_batch_http_request(
+        lambda key, reply, error: got.update({key: reply or error})
+    )
+    for message in (google.deliver(), google.deliver()):
+        raws[message.id] = message.raw
+    for key in (*raws, "gone"):
+        batch.add(gmail.users().messages().get(userId="me", id=key, format="raw"), request_id=key)
+    batch.execute()
+    assert got.pop("gone").status_code == 404
+    assert {key: base64.urlsafe_b64decode(each["raw"] + "==") for key, each in got.items()} == raws
+
+
+@pytest.fixture(scope="module")
+def samples():
+    files = members(real_mail("api-samples"))
+    return {name: json.loads(content) for name, content in files.items() if name.endswith(".json")}
+
+
+def test_real_gmail_replies(samples):
+    exports = [each for name, each in samples.items() if "gmail-messages" in name and "raw" in each]
+    compared = 0
+    for export in exports:
+        download = read_message(export["raw"]["id"], dict(export["raw"]))
+        if isinstance(download, Download):
+            headers = {h["name"].lower(): h["value"] for h in export["full"]["payload"]["headers"]}
+            row = parse(download.raw)
+            assert row["from_address"] in headers["from"].lower()
+            compared += 1
+    assert compared >= 20
+
+
+def test_graph_s_documented_replies(samples, microsoft):
+    def serve(number, where):
+        [sample] = [each for name, each in samples.items() if f"graph-docs/{number}-" in name]
+        body = sample["response"]["body"]
+        text = body if isinstance(body, str) else json.dumps(body)
+        text = text.replace("https://graph.microsoft.com", microsoft.stand_in.url)
+        microsoft.inject(Response(200, text.encode()), where)
+        return urlsplit(sample["request"]["url"]).path
+
+    provider, mailbox = microsoft.provider(), microsoft.mailbox()
+    assert serve(40, r"/users\?").endswith("/users")
+    serve(39, "/domains")
+    assert any(person.email.endswith("@contoso.com") for person in provider.directory().people)
+
+    serve(18, "/messageRules")
+    rules = provider.mailbox_settings(mailbox).values()
+    assert [(each.name, each.addresses) for each in rules] == [
+        ("Remove spam", []),
+        ("From partner", ["alexw@contoso.com"]),
+    ]
+
+    serve(32, r"\$value")
+    [download] = provider.fetch(mailbox, [Sighting("a")], is_backfill=False)
+    assert parse(download.raw)["subject"] == "This email has attachment."
+
+    serve(36, r"/mailFolders\?")
+    assert provider.size(mailbox).total > 0
+
+    serve(33, "/signIns")
+    sign_in = next(provider.activity("sign_ins", ago(days=1), ago(days=0), None)).items[0]
+    assert (sign_in["action"], sign_in["country"]) == ("sign_in", "US")
+
+    serve(25, "/directoryAudits")
+    audit = next(provider.activity("directory_audits", ago(days=1), ago(days=0), None)).items[0]
+    assert audit["raw_action"] == "Add member to group"

@@ -1,0 +1,367 @@
+import pickle
+
+import pytest
+from django.db import connection as database
+from django_q.models import OrmQ
+
+from core.errors import UserError
+from demo.standins.world import Happening, Rule, User
+from ingestion.connections.health import notices
+from ingestion.connections.models import Connection, Lane, Source, Span, SyncJob, WantedMessage
+from ingestion.people.models import Person
+from ingestion.providers.activity import Action, activity_row
+from ingestion.providers.base import Provider
+from ingestion.providers.records import Credentials, Log, Page
+from ingestion.store.models import EventFile
+from ingestion.sync import planning, runner, tasks
+from ingestion.sync.foreground import see_through
+from ingestion.sync.sync_jobs import cancel, progress, request_sync, start_connection
+from tenants.models import Domain, own_domains
+from tenants.scope import scope
+from tests.support.factories import OrganisationFactory
+from tests.support.files import write_tree
+from tests.support.mail import message, verdicts
+from tests.support.vendors import PAT, SAM, ago, rows
+
+pytestmark = pytest.mark.usefixtures("tenant")
+
+
+def test_the_first_sync_and_then_an_idle_one(vendor):
+    shared = message(subject="to both")
+    for address in (PAT, SAM):
+        vendor.world.deliver(address, shared, at=ago(days=400))
+    vendor.deliver("sent", folder="sent")
+    vendor.world.publish(Happening("sign_in", ago(days=2), PAT))
+    job = vendor.sync()
+    assert (job.state, job.messages, job.events) == ("done", 3, 1)
+    assert rows("SELECT mailbox, subject, folder, source FROM emails ORDER BY ALL") == [
+        (PAT, "sent", "sent", vendor.name),
+        (PAT, "to both", "inbox", vendor.name),
+        (SAM, "to both", "inbox", vendor.name),
+    ]
+    assert {state for state, _ in vendor.coverage().values()} == {"current"}
+
+    files = EventFile.objects.count()
+    assert vendor.sync().state == "done"
+    assert (vendor.calls["download"], EventFile.objects.count()) == (3, files)
+
+
+def test_moves_and_deletions_are_events_and_erase_nothing(vendor):
+    moved, deleted, read = (vendor.deliver(name) for name in ("moved", "deleted", "read"))
+    vendor.sync()
+    vendor.world.move(PAT, moved, "trash")
+    vendor.world.mark_read(PAT, read)
+    vendor.sync()
+    vendor.world.move(PAT, deleted, None)
+    vendor.sync()
+    vendor.world.move(PAT, moved, "inbox")
+    vendor.sync()
+    assert vendor.moves() == [
+        ("moved", "mail_moved", "inbox", "trash"),
+        ("deleted", "mail_deleted", "inbox", None),
+        ("moved", "mail_moved", "trash", "inbox"),
+    ]
+    assert (vendor.subjects(), vendor.calls["download"]) == (["deleted", "moved", "read"], 3)
+
+
+def test_a_draft_is_stored_only_once_it_is_sent(vendor):
+    vendor.sync()
+    draft = vendor.deliver(folder="drafts")
+    vendor.sync()
+    assert vendor.subjects() == []
+    vendor.world.move(PAT, draft, "sent")
+    vendor.sync()
+    assert rows("SELECT in_sent FROM emails") == [(True,)]
+
+
+def test_an_expired_cursor_relists_and_downloads_only_what_is_new(vendor):
+    vendor.deliver("before", days=90)
+    vendor.sync()
+    vendor.deliver("in the gap")
+    vendor.world.expire_cursors(PAT)
+    vendor.sync()
+    assert (vendor.subjects(), vendor.calls["download"]) == (["before", "in the gap"], 2)
+    assert vendor.moves() == []
+
+
+def test_one_mailbox_s_failure_stops_no_other_and_loses_nothing(vendor):
+    vendor.sync()
+    vendor.deliver("pat")
+    vendor.deliver("sam", to=SAM)
+    real = vendor.stand_in.charge
+
+    def fail_for_pat(key, *arguments):
+        if key == vendor.mailbox().id:
+            raise vendor.stand_in.refuse("backend")
+        real(key, *arguments)
+
+    vendor.stand_in.charge = fail_for_pat
+    job = vendor.sync()
+    assert (job.state, PAT in job.error, vendor.subjects()) == ("failed", True, ["sam"])
+    assert [vendor.coverage()[each][0] for each in (PAT, SAM)] == ["failing", "current"]
+    assert "failing" in notices()[0].text
+
+    vendor.stand_in.charge = real
+    assert (vendor.sync().state, vendor.subjects(), notices()) == ("done", ["pat", "sam"], [])
+
+
+def test_a_bad_message_pins_nothing_and_is_listed_and_retried(vendor):
+    vendor.inject("backend", vendor.deliver("bad").id, times=99)
+    vendor.deliver("good")
+    assert "could not be fetched" in vendor.sync().error
+    vendor.deliver("later")
+    vendor.sync()
+    assert vendor.subjects() == ["good", "later"]
+    assert "fault" in WantedMessage.objects.get().error
+    vendor.stand_in.heal()
+    vendor.sync()
+    assert (vendor.subjects(), WantedMessage.objects.count()) == (["bad", "good", "later"], 0)
+
+
+def test_the_quotas_are_kept(vendor):
+    name, limit = ("user_units", 1_500) if vendor.name == "google" else ("mailbox_calls", 40)
+    vendor.options[name] = limit
+    setattr(vendor.stand_in, name, limit)
+    vendor.stand_in.latency = 0.005
+    for _ in range(45):
+        vendor.deliver(days=50)
+    assert vendor.sync().messages == 45
+    assert vendor.calls["over quota"] == 0
+
+
+def test_throttling_is_waiting_and_not_failure(vendor):
+    vendor.deliver()
+    vendor.inject("concurrent", "messages", times=12)
+    assert (vendor.sync().state, vendor.subjects()) == ("done", ["Hello"])
+
+
+def test_a_spent_budget_holds_back_the_old_mail_and_not_the_new(google):
+    google.options["daily_units"] = 400
+    for days in (300, 200, 100, 20, 10):
+        google.deliver(f"{days:03}", days=days)
+    job = google.sync()
+    assert google.subjects()[:2] == ["010", "020"]
+    assert (job.state, "300" in google.subjects()) == ("running", False)
+    assert progress(job).ends_at > ago(seconds=0)
+    google.deliver("new")
+    google.sync()
+    assert "new" in google.subjects()
+
+    cancel(job)
+    assert not WantedMessage.objects.exists()
+    assert Connection.objects.get().since > ago(days=31)
+
+
+def test_new_mail_and_logs_come_before_history(google):
+    google.sync()
+    pat, sam = Source.objects.filter(kind="mailbox").order_by("name")
+    log = Source.objects.filter(kind="log").first()
+    WantedMessage.objects.create(source=pat, lane=Lane.OLD, vendor_id="a")
+    Span.objects.create(source=log, lane=Lane.RECENT, since=ago(days=9), until=ago(days=0))
+    WantedMessage.objects.create(source=sam, lane=Lane.NEW, vendor_id="b")
+    turns = planning.due_turns(google.connection)
+    assert [turn.source_id for turn in turns] == [sam.pk, log.pk, pat.pk]
+
+
+def test_backfill(vendor, command):
+    for days in (5, 50, 100, 200):
+        vendor.deliver(f"{days:03}", days=days)
+    vendor.deliver("sam's", to=SAM, days=100)
+    see_through(vendor.connect(since=ago(days=30)))
+    assert vendor.subjects() == ["005"]
+    days = ["--since", ago(days=150).date(), "--until", ago(days=100).date()]
+    assert "1 new messages" in command("backfill", "northwind", *days, "--mailbox", PAT.upper())
+    assert vendor.subjects() == ["005", "100"]
+    command("backfill", "northwind", "--since", "0001-01-01")
+    assert (len(vendor.subjects()), vendor.calls["download"]) == (5, 5)
+    with pytest.raises(UserError, match="covers no mailbox"):
+        command("backfill", "northwind", *days, "--mailbox", "nobody@northwind.example")
+
+
+def test_a_mailbox_that_is_left_out_is_never_touched_even_when_renamed(vendor):
+    vendor.deliver("private", to=SAM)
+    see_through(vendor.connect(excluded=[vendor.mailbox(SAM).id]))
+    sam = vendor.world.users.pop(SAM)
+    sam.email = "samuel@northwind.example"
+    vendor.world.hire(sam)
+    vendor.sync()
+    assert (vendor.subjects(), vendor.coverage()[sam.email][0]) == ([], "uncovered")
+    assert Person.objects.get(email=sam.email).aliases == [SAM]
+
+
+def test_a_late_event_is_found_by_the_overlap(vendor):
+    vendor.world.publish(Happening("sign_in", ago(minutes=5), PAT))
+    vendor.sync()
+    vendor.world.publish(Happening("sign_in", ago(minutes=90), PAT))
+    vendor.sync()
+    assert rows("SELECT count(*) FROM activity") == [(2,)]
+    vendor.world.publish(Happening("sign_in", ago(hours=40), PAT))
+    Source.objects.update(reread_at=ago(hours=25))
+    vendor.sync()
+    assert rows("SELECT count(*) FROM activity") == [(3,)]
+
+
+def test_each_change_of_a_rule_is_an_event(vendor):
+    rules = vendor.world.users[PAT].rules
+    for step in ({"1": Rule("a", "x")}, {"1": Rule("a", "x", "b@drop.example")}, {}, {}):
+        rules.clear()
+        rules.update(step)
+        vendor.sync()
+    assert rows(
+        "SELECT action, raw_action, target_addresses FROM activity ORDER BY occurred_at"
+    ) == [
+        ("rule_added", "found", []),
+        ("rule_changed", "changed", ["b@drop.example"]),
+        ("rule_removed", "removed", ["b@drop.example"]),
+    ]
+
+
+def test_the_directory_follows_the_vendor_but_edits_survive(vendor, client, cast):
+    vendor.world.domains.append("alias.example")
+    vendor.sync()
+    Domain.objects.get(name="alias.example").delete()
+    pat = Person.objects.get(email=PAT)
+    client.force_login(cast.owner)
+    edit = {
+        "email": PAT,
+        "name": pat.name,
+        "title": pat.title,
+        "department": "Treasury",
+        "vip": "on",
+    }
+    client.post(f"/t/northwind/admin/people/person/{pat.pk}/change/", edit)
+    vendor.world.users[PAT].title = "CFO"
+    vendor.deliver("welcome", to=vendor.world.hire(User("new@northwind.example")).email)
+    del vendor.world.users[SAM]
+    vendor.sync()
+    pat.refresh_from_db()
+    assert (pat.title, pat.department, pat.vip) == ("CFO", "Treasury", True)
+    assert (own_domains(), vendor.subjects()) == (["northwind.example"], ["welcome"])
+    assert "no longer in the directory" in vendor.coverage()[SAM][1]
+
+
+@pytest.mark.parametrize("is_imported_first", [True, False])
+def test_mail_that_is_both_imported_and_synced_counts_once(
+    vendor, command, tmp_path, is_imported_first
+):
+    # Two copies with one fingerprint, as when a list and its poster both deliver.
+    raws = [message(Message_ID="<same@x.example>", X_Route=route) for route in "ab"]
+    write_tree(tmp_path, {f"{PAT}/Inbox/{n}.eml": raw for n, raw in enumerate(raws)})
+    copies = [vendor.world.deliver(PAT, b"X-Rebuilt: yes\n" + raw) for raw in (*raws, message())]
+    steps = [lambda: command("import_mail", "northwind", tmp_path), vendor.sync]
+    for step in (steps if is_imported_first else steps[::-1]) * 2:
+        step()
+        vendor.world.expire_cursors(PAT)
+    assert (len(vendor.subjects()), vendor.calls["download"]) == (3, 3)
+    vendor.sync()
+    vendor.world.move(PAT, copies[0], "trash")
+    vendor.sync()
+    assert vendor.moves() == [("Hello", "mail_moved", "inbox", "trash")]
+
+
+def test_behind_a_gateway_its_verdict_counts(google):
+    by_gateway = verdicts("supplier.example").replace("mx.google.com", "relay.example")
+    raw = f"Authentication-Results: {verdicts('supplier.example', 'fail')}\n".encode()
+    google.world.deliver(PAT, raw + message(Authentication_Results=by_gateway))
+    see_through(google.connect(gateway="relay.example"))
+    assert rows("SELECT auth_source, authenticated FROM emails") == [("relay.example", True)]
+
+
+def test_a_revoked_credential_stops_the_connection_and_says_so(vendor, command):
+    vendor.sync()
+    vendor.deliver()
+    vendor.stand_in.forget_tokens()
+    vendor.inject("bad_signature" if vendor.name == "google" else "expired_secret", "/token", 999)
+    with pytest.raises(UserError, match="[Mm]ake a new"):
+        command("sync", "northwind")
+    [notice] = notices()
+    assert notice.is_severe
+    vendor.stand_in.heal()
+    assert "1 new messages" in command("sync")
+    assert notices() == []
+
+
+def test_what_an_admin_should_hear_about(google):
+    google.deliver(days=6)
+    google.sync()
+    Connection.objects.update(expires_at=ago(days=-29), created_at=ago(days=9))
+    assert [each.text.split(" for ")[0].split(" on ")[0] for each in notices()] == [
+        "The credential expires",
+        "It has gone quiet: no mail",
+        "It has gone quiet: no sign-ins",
+    ]
+    Connection.objects.update(expires_at=ago(days=-31), ran_at=ago(hours=1))
+    assert [each.text[:15] for each in notices()] == ["No sync has run"]
+
+
+def test_the_schedule_queues_one_task_that_holds_only_ids(google):
+    google.deliver()
+    google.connect()
+    tasks.sync_every_connection()
+    tasks.sync_every_connection()
+    task = OrmQ.objects.get().task
+    assert b"PRIVATE" not in pickle.dumps(task)
+    task["func"](*task["args"])
+    assert (google.subjects(), SyncJob.objects.get().state) == (["Hello"], "done")
+    assert "detect" in OrmQ.objects.latest("id").task["args"][1]
+
+
+def test_a_task_gives_way_when_its_time_is_up(google, monkeypatch):
+    monkeypatch.setattr(tasks, "TIME_BOX_SECONDS", 0)
+    google.connect()
+    tasks.sync_for_a_while(google.connection.pk)
+    assert OrmQ.objects.get().task["args"][1].endswith("sync_for_a_while")
+
+
+def test_only_one_process_syncs_a_connection(google, monkeypatch):
+    google.connect()
+    other, real = database.copy(), runner.advisory_lock
+    with monkeypatch.context() as patch:
+        patch.setattr("core.locks.connection", other)
+        lock = real(f"sync {google.connection.pk}")
+        lock.__enter__()
+    assert (runner.run_sync(google.connection.pk, 5), google.calls) == (None, {})
+    other.close()
+
+
+def test_another_tenant_cannot_run_it_or_see_its_mail(google):
+    google.deliver()
+    google.sync()
+    request_sync(google.connection)
+    google.calls.clear()
+    with scope(OrganisationFactory()):
+        runner.run_sync(google.connection.pk, 5)
+        assert (google.subjects(), google.calls) == ([], {})
+
+
+class Chat(Provider):
+    """The least that a provider can be."""
+
+    label, source = "Chat", "chat"
+    logs = {"access": Log("Access", *[ago(days=0) - ago(days=1)] * 3)}
+
+    def probes(self):
+        return {}
+
+    def activity(self, log, since, until, cursor):
+        yield Page([activity_row("chat", (1,), until, Action.SIGN_IN, {}, actor=PAT)], None)
+
+
+def test_a_provider_may_offer_activity_only(settings):
+    settings.PROVIDERS = {"chat": {"class": f"{__name__}.Chat"}}
+    connection = Connection(provider="chat")
+    connection.credentials = Credentials({}, {})
+    connection.save()
+    see_through(start_connection(connection))
+    assert rows("SELECT source, actor FROM activity") == [("chat", PAT)]
+
+
+def test_keys_can_be_rotated(google, settings, command):
+    google.connect()
+    settings.ENCRYPTION_KEYS = ["a new key", *settings.ENCRYPTION_KEYS]
+    assert "anew: 2." in command("rotate_keys")
+    settings.ENCRYPTION_KEYS = ["a new key"]
+    command("detect", "northwind")  # which refuses to start if a key is missing
+    stored = Connection.objects.get()
+    assert stored.credentials.secret == google.stand_in.credentials.secret
+    assert "PRIVATE" not in str(Connection.objects.values().get())

@@ -1,0 +1,92 @@
+"""A stand-in with a connection to it, and short ways to drive both."""
+
+from datetime import UTC, datetime, timedelta
+
+from analytics.query.events import open_events
+from demo.standins.google import GoogleStandIn
+from demo.standins.microsoft import MicrosoftStandIn
+from demo.standins.world import User, World
+from ingestion.connections.health import coverage
+from ingestion.connections.models import Connection
+from ingestion.providers.microsoft.certificates import generate_certificate
+from ingestion.providers.records import Mailbox
+from ingestion.providers.registry import make_provider
+from ingestion.sync.foreground import see_through
+from ingestion.sync.sync_jobs import request_sync, start_connection
+from tests.support.mail import message
+
+PAT, SAM = "pat@northwind.example", "sam@northwind.example"
+PRIVATE_KEY = generate_certificate().private_pem
+NO_LIMIT = 10**9
+# Stands for the vendors' minute, so that a quota's wait is short.
+MINUTE = 0.3
+
+
+def ago(**span):
+    return datetime.now(UTC) - timedelta(**span)
+
+
+def small_world():
+    world = World("northwind.example")
+    world.hire(User(PAT, "Pat Example", "Finance", "Controller", aliases=("ap@northwind.example",)))
+    world.hire(User(SAM, "Sam Sample", "Executive", "Chief Executive Officer"))
+    return world
+
+
+def start_stand_in(name, world, **options):
+    if name == "google":
+        usual = {"private_key": PRIVATE_KEY, "user_units": NO_LIMIT}
+        return GoogleStandIn(world, **usual | options).start()
+    return MicrosoftStandIn(world, **{"mailbox_calls": NO_LIMIT} | options).start()
+
+
+def rows(sql):
+    with open_events(excerpts=True, background=True) as events:
+        return [tuple(row.values()) for row in events.rows(sql)]
+
+
+class Vendor:
+    def __init__(self, name, settings):
+        self.name, self.world = name, small_world()
+        self.stand_in = start_stand_in(name, self.world, minute=MINUTE)
+        self.calls, self.inject = self.stand_in.calls, self.stand_in.inject
+        self.options = {"url": self.stand_in.url, "retry_seconds": 0.001, "minute": MINUTE}
+        self.options["user_units" if name == "google" else "mailbox_calls"] = NO_LIMIT
+        entry = settings.PROVIDERS[name] | {"options": self.options}
+        settings.PROVIDERS = settings.PROVIDERS | {name: entry}
+        self.connection = None
+
+    def provider(self):
+        return make_provider(self.name, self.stand_in.credentials)
+
+    def mailbox(self, address=PAT):
+        return Mailbox(self.world.users[address].id, address)
+
+    def deliver(self, subject="Hello", to=PAT, folder="inbox", **age):
+        return self.world.deliver(to, message(to=to, subject=subject), folder, ago(**age))
+
+    def connect(self, **fields):
+        self.connection = Connection(provider=self.name, **fields)
+        self.connection.credentials = self.stand_in.credentials
+        self.connection.save()
+        return start_connection(self.connection)
+
+    def sync(self):
+        job = request_sync(self.connection) if self.connection else self.connect()
+        see_through(job)
+        self.connection.refresh_from_db()
+        return job
+
+    def coverage(self):
+        return {line.source.name: (line.state, line.why) for line in coverage(self.connection)}
+
+    def subjects(self):
+        return [subject for (subject,) in rows("SELECT subject FROM emails ORDER BY subject")]
+
+    def moves(self):
+        return rows(
+            """
+            SELECT subject, action, parameters->>'from', parameters->>'to'
+            FROM activity JOIN emails ON emails.id = email_id ORDER BY occurred_at
+            """
+        )
