@@ -7,11 +7,10 @@ import base64
 import json
 import random
 import time
-from contextlib import suppress
 
-import psutil
 import pytest
 
+from benchmarks.memory import peak_memory
 from tests.support.mail import mbox, message
 
 MB = 2**20
@@ -58,16 +57,6 @@ def wide_rows(count=3_000, links=500):
             to=",\n ".join(f"{token[:12]}@northwind.example" for token in tokens),
             body="\n".join(f"https://{token[:8]}.example/{token}" for token in tokens),
         )
-
-
-def peak_memory(process):
-    """The largest sum of resident sizes, so shared libraries count once for each process."""
-    main, peak = psutil.Process(process.pid), 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in [main, *main.children(True)]))
-        time.sleep(0.02)
-    return peak
 
 
 @pytest.mark.parametrize(

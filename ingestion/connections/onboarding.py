@@ -31,7 +31,8 @@ def page_of(connection: Connection, name: str = "change") -> str:
 def add(request: HttpRequest) -> HttpResponse:
     offered = {name: each for name, each in provider_classes().items() if each.is_offered}
     if (chosen := request.GET.get("provider")) is None:
-        context = {"title": "Connect your organisation", "providers": offered}
+        tiles = [(name, p.label, issubclass(p, MailProvider)) for name, p in offered.items()]
+        context = {"title": "Connect your organisation", "providers": tiles}
         return render(request, "ingestion/connection/choose.html", _with_menu(request, context))
     if chosen not in offered:
         raise Http404

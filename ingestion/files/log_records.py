@@ -21,6 +21,7 @@ WRAPPERS = ("items", "value", "records", "properties", "auditdata", "response", 
 EMPTY_REPLY_KEYS = {"kind", "etag", "nextpagetoken"}
 
 _SPACE = re.compile(r"[\s,\ufeff\x1a]*")
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])')
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -122,7 +123,7 @@ def _from_text(text: str, first_line: int) -> Iterator[Record | Unreadable]:
     position = 0
     while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         try:
-            value, position = _DECODER.raw_decode(text, position)
+            value, position = _decode(text, position)
         except json.JSONDecodeError as error:
             line = first_line + min(error.lineno, text.rstrip().count("\n") + 1) - 1
             yield Unreadable(line, f"the JSON is damaged or cut short ({error.msg})")
@@ -131,6 +132,15 @@ def _from_text(text: str, first_line: int) -> Iterator[Record | Unreadable]:
             yield Unreadable(first_line, "the JSON is nested too deeply, or has an endless number")
             return
         yield from _unwrap(value, first_line)
+
+
+def _decode(text: str, position: int) -> tuple[Any, int]:
+    """Forgives the last comma that an edit by hand leaves in a list."""
+    try:
+        return _DECODER.raw_decode(text, position)
+    except json.JSONDecodeError:
+        mended = _STRING_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text)
+        return _DECODER.raw_decode(mended, position)
 
 
 def _unwrap(value: Any, line: int, depth: int = 0) -> Iterator[Record | Unreadable]:
@@ -149,6 +159,6 @@ def _unwrap(value: Any, line: int, depth: int = 0) -> Iterator[Record | Unreadab
             yield Record(line, value)
     else:
         try:
-            yield from _unwrap(_DECODER.decode(value), line, depth + 1)
-        except (ValueError, TypeError, RecursionError):
+            yield from _unwrap(_decode(value.strip(), 0)[0], line, depth + 1)
+        except (ValueError, AttributeError, RecursionError):
             yield Unreadable(line, "it is not a JSON record, or is cut short")

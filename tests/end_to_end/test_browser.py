@@ -1,13 +1,11 @@
-"""The demo in a real browser. With SCREENSHOTS set to a folder, it saves each page there."""
+"""The demo in a real browser."""
 
-import os
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.browser import launch
+from tests.support.browser import launch, photograph
 from tests.support.installation import read_until
 
 SUPPLIER = "tarnwick-components.example"
@@ -27,11 +25,6 @@ def demo(installation):
 def page():
     with sync_playwright() as playwright:
         yield launch(playwright).new_page(viewport={"width": 1400, "height": 860})
-
-
-def photograph(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"))
 
 
 def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page):

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 USUAL_NAMES = ("chromium", "chromium-browser", "google-chrome", MAC_CHROME)
@@ -18,3 +19,9 @@ def launch(playwright):
     return playwright.chromium.launch(
         executable_path=find_chromium(), args=[rules, "--no-proxy-server"]
     )
+
+
+def photograph(page, name):
+    """With SCREENSHOTS set to a folder, saves the page there."""
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))

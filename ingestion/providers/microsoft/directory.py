@@ -11,7 +11,8 @@ FIELDS = "id,displayName,mail,userPrincipalName,proxyAddresses,department,jobTit
 def read_people(api: Api) -> list[Staff]:
     """Disabled accounts too, because shared mailboxes are among them."""
     users = entries(api, "/v1.0/users", {"$top": 999, "$select": FIELDS})
-    return [person(user) for user in users if lower(user, "userType") != "guest"]
+    members = (person(user) for user in users if lower(user, "userType") != "guest")
+    return [each for each in members if each.email]
 
 
 def read_domains(api: Api) -> list[str]:

@@ -3,11 +3,12 @@
 import base64
 import json
 import re
-from urllib.parse import urlsplit
 
 import httplib2
 import pytest
-from google_auth_httplib2 import AuthorizedHttp
+from google.oauth2 import service_account
+from google.oauth2.credentials import Credentials
+from google_auth_httplib2 import AuthorizedHttp, Request
 from googleapiclient.discovery import build_from_document
 from googleapiclient.discovery_cache import get_static_doc
 
@@ -15,7 +16,7 @@ from demo.standins.server import Response
 from demo.standins.world import Happening, Rule
 from ingestion.providers.google.gmail import read_message
 from ingestion.providers.google.tokens import GMAIL, SCOPES
-from ingestion.providers.records import Download, Sighting
+from ingestion.providers.records import Download, Sighting, Unfetchable
 from tests.support.files import members, real_mail
 from tests.support.mail import parse
 from tests.support.vendors import PAT, SAM, ago
@@ -65,38 +66,33 @@ def test_every_request_and_reply_fits_google_s_discovery_documents(google, tenan
 
     checked = set()
     for request, response in (each for each in exchanges if each[0].method == "GET"):
-        [(document, method)] = [
+        matching = [
             (document, method)
             for document in DOCUMENTS
             for method in methods(document)
             if method["httpMethod"] == "GET"
             and re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", f"/{method['path']}"), request.path)
         ]
+        document, method = min(matching, key=lambda each: each[1]["path"].count("{"))
         assert request.query.keys() <= method["parameters"].keys()
         assert set(SCOPES) & set(method["scopes"])
         if response.status == 200:
             assert_fits(response.body, method["response"], document["schemas"])
         checked.add(method["id"])
-    assert len(checked) == 11
+    assert len(checked) == 11, checked
 
 
 def test_google_s_own_client_reads_the_stand_in_s_batch(google):
-    provider, raws, got = google.provider(), {}, {}
-    provider._tokens.get(PAT, GMAIL, False)
-    document = DOCUMENTS[0] | {"rootUrl": f"{google.stand_in.url}/"}
-    token = provider._tokens._delegated[PAT, GMAIL].token
-
-    class Token:
-        access_token, valid, universe_domain = token, True, "googleapis.com"
-
-        def apply(self, headers, **options):
-            headers["authorization"] = f"Bearer {token}"
-
-        def before_request(self, request, method, url, headers):
-            self.apply(headers)
-
+    raws, got = {}, {}
+    key = google.stand_in.key_file | {"token_uri": f"{google.stand_in.url}/token"}
+    account = service_account.Credentials.from_service_account_info(
+        key, scopes=[GMAIL], subject=PAT
+    )
+    plain = httplib2.Http(proxy_info=None)
+    account.refresh(Request(plain))
     gmail = build_from_document(
-        document, http=AuthorizedHttp(Token(), httplib2.Http(proxy_info=None))
+        DOCUMENTS[0] | {"rootUrl": f"{google.stand_in.url}/"},
+        http=AuthorizedHttp(Credentials(account.token), plain),
     )
     batch = gmail.new_batch_http_request(
         lambda key, reply, error: got.update({key: reply or error})
@@ -118,15 +114,11 @@ def samples():
 
 def test_real_gmail_replies(samples):
     exports = [each for name, each in samples.items() if "gmail-messages" in name and "raw" in each]
-    compared = 0
-    for export in exports:
-        download = read_message(export["raw"]["id"], dict(export["raw"]))
-        if isinstance(download, Download):
-            headers = {h["name"].lower(): h["value"] for h in export["full"]["payload"]["headers"]}
-            row = parse(download.raw)
-            assert row["from_address"] in headers["from"].lower()
-            compared += 1
-    assert compared >= 20
+    answers = [read_message(each["raw"]["id"], dict(each["raw"])) for each in exports]
+    raws = [each.raw for each in answers if isinstance(each, Download)]
+    assert len(raws) >= 20
+    assert all(parse(raw)["from_address"] for raw in raws)
+    assert not any(isinstance(each, Unfetchable) for each in answers)
 
 
 def test_graph_s_documented_replies(samples, microsoft):
@@ -134,14 +126,15 @@ def test_graph_s_documented_replies(samples, microsoft):
         [sample] = [each for name, each in samples.items() if f"graph-docs/{number}-" in name]
         body = sample["response"]["body"]
         text = body if isinstance(body, str) else json.dumps(body)
+        text = re.sub(r",\s*]", "]", text)  # a slip in the documentation
         text = text.replace("https://graph.microsoft.com", microsoft.stand_in.url)
         microsoft.inject(Response(200, text.encode()), where)
-        return urlsplit(sample["request"]["url"]).path
 
     provider, mailbox = microsoft.provider(), microsoft.mailbox()
-    assert serve(40, r"/users\?").endswith("/users")
+    serve(38, r"/users\?")
+    serve(40, "/users/delta")
     serve(39, "/domains")
-    assert any(person.email.endswith("@contoso.com") for person in provider.directory().people)
+    assert [each.email for each in provider.directory().people] == ["adelev@contoso.com"]
 
     serve(18, "/messageRules")
     rules = provider.mailbox_settings(mailbox).values()

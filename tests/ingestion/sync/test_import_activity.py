@@ -48,7 +48,7 @@ def purview(separator=",", title=""):
         (purview(";", "#TYPE Deserialized\r\n\r\n").encode("cp1252"), AUDIT),
         (b'{"kind": "admin#reports#activities", "etag": "x"}', []),
     ],
-    ids=lambda value: len(value),
+    ids=lambda value: "case",
 )
 def test_every_usual_wrapping(tmp_path, content, expected):
     (tmp_path / "log").write_bytes(content)
@@ -64,7 +64,7 @@ def test_every_usual_wrapping(tmp_path, content, expected):
         (b"[" * 200_000, "nested too deeply"),
         (gzip.compress(b"{}" * 9_000)[:-20], "compression is damaged"),
     ],
-    ids=lambda value: len(value),
+    ids=lambda value: "case",
 )
 def test_what_cannot_be_read_is_explained(tmp_path, content, words):
     (tmp_path / "log").write_bytes(content)

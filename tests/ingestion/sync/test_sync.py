@@ -136,7 +136,7 @@ def test_throttling_is_waiting_and_not_failure(vendor):
 
 
 def test_a_spent_budget_holds_back_the_old_mail_and_not_the_new(google):
-    google.options["daily_units"] = 400
+    google.options["daily_units"] = 250
     for days in (300, 200, 100, 20, 10):
         google.deliver(f"{days:03}", days=days)
     job = google.sync()
@@ -272,7 +272,7 @@ def test_a_revoked_credential_stops_the_connection_and_says_so(vendor, command):
     vendor.deliver()
     vendor.stand_in.forget_tokens()
     vendor.inject("bad_signature" if vendor.name == "google" else "expired_secret", "/token", 999)
-    with pytest.raises(UserError, match="[Mm]ake a new"):
+    with pytest.raises(UserError, match=r"[Mm]ake a new"):
         command("sync", "northwind")
     [notice] = notices()
     assert notice.is_severe
