@@ -2,7 +2,9 @@
 
 import inspect
 import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from django.core.management import get_commands, load_command_class
@@ -11,8 +13,13 @@ from django.utils.module_loading import import_string
 from analytics.console.search_form import SearchForm
 from analytics.detection.rules import RULES
 from analytics.query.events import open_events
+from ingestion.connections.models import Connection
+from ingestion.providers.activity import Action
+from ingestion.sync.foreground import see_through
+from ingestion.sync.sync_jobs import start_connection
 from tests.support.files import write_tree
 from tests.support.mail import message
+from tests.support.vendors import rows
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -56,10 +63,28 @@ def test_every_column_of_every_view(tenant):
     repeated = {"email_id", "mailbox", "received_at", "direction", "from_address", "from_domain"}
     with open_events(excerpts=True, background=True) as events:
         for view in views:
-            documented = set(first_cells(section("sql", f"`{view}`").partition("\n\nFrom ")[0]))
+            documented = set(first_cells(re.split("\n\nFrom |###", section("sql", f"`{view}`"))[0]))
             if view in ("recipients", "attachments", "links"):
                 documented |= repeated
             assert documented == set(events.column(f"SELECT column_name FROM (DESCRIBE {view})"))
+
+
+def test_every_action():
+    assert set(first_cells(section("sql", "Actions"))) == set(Action)
+
+
+def test_the_example_provider_syncs(tenant, settings, monkeypatch):
+    module = ModuleType("chat")
+    exec(re.search(r"```python\n(.*?)```", page("providers"), re.DOTALL)[1], vars(module))
+    monkeypatch.setitem(sys.modules, "chat", module)
+    settings.PROVIDERS = {"chat": {"class": "chat.Chat"}}
+    form = module.Chat.form({"token": "secret"})
+    assert form.is_valid()
+    connection = Connection(provider="chat")
+    connection.credentials = form.credentials()
+    connection.save()
+    see_through(start_connection(connection))
+    assert rows("SELECT source, action FROM activity") == [("chat", "sign_in")]
 
 
 def test_every_rule_and_search_filter():

@@ -2,7 +2,6 @@
 
 from .cast import COMPANIES, Company, Employee
 from .delivery import Delivery
-from .export import write_directory, write_export
 from .history import generate_mail
 
 __all__ = [
@@ -11,6 +10,4 @@ __all__ = [
     "Delivery",
     "Employee",
     "generate_mail",
-    "write_directory",
-    "write_export",
 ]

@@ -1,5 +1,6 @@
 """Decides what a connection's sync does next. The database is the only plan there is."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -32,7 +33,7 @@ class Step:
 
 @dataclass(frozen=True, order=True)
 class Turn:
-    """A source's most pressing work."""
+    """Work that a source is ready for."""
 
     lane: int
     rank: int
@@ -77,17 +78,26 @@ def due_turns(connection: Connection) -> list[Turn]:
         span_lane=Subquery(spans.order_by("lane").values("lane")[:1]),
         wanted_lane=Subquery(wanted.order_by("lane").values("lane")[:1]),
     ).values_list("pk", "served_at", "backfill_waits_until", "is_due", "span_lane", "wanted_lane"):
-        choices = [(Lane.NEW.value, 1, "poll")] if is_due else []
+        if is_due:
+            turns.append(Turn(Lane.NEW, 1, served_at, pk, "poll"))
         if span_lane is not None:
-            choices.append((span_lane, 2, "span"))
+            turns.append(Turn(span_lane, 2, served_at, pk, "span"))
         if wanted_lane == Lane.NEW:
-            choices.append((wanted_lane, 0, "fetch"))
+            turns.append(Turn(wanted_lane, 0, served_at, pk, "fetch"))
         elif wanted_lane is not None and backfill_at <= now:
-            choices.append((wanted_lane, 3, "fetch"))
-        if choices:
-            lane, rank, what = min(choices)
-            turns.append(Turn(lane, rank, served_at, pk, what))
-    return sorted(turns)
+            turns.append(Turn(wanted_lane, 3, served_at, pk, "fetch"))
+    return _one_for_each_source(sorted(turns))
+
+
+def _one_for_each_source(turns: list[Turn]) -> list[Turn]:
+    """A large tenant's polls are never all done, so history gets every fourth place regardless."""
+    new = deque(turn for turn in turns if turn.lane == Lane.NEW)
+    history = deque(turn for turn in turns if turn.lane != Lane.NEW)
+    chosen: dict[int, Turn] = {}
+    while new or history:
+        turn = (history if history and (len(chosen) % 4 == 3 or not new) else new).popleft()
+        chosen.setdefault(turn.source_id, turn)
+    return list(chosen.values())
 
 
 def steps_for(turn: Turn, provider: Provider) -> list[Step]:

@@ -43,6 +43,7 @@ _providers: dict[int, tuple[str, Provider]] = {}
 class Run(NamedTuple):
     stored: int
     next_work_at: datetime | None
+    has_due_turns: bool = False  # regular polls too, which `next_work_at` leaves out
 
     @property
     def goes_on_soon(self) -> bool:
@@ -116,8 +117,10 @@ class _Runner:
             compact(FILES_BEFORE_COMPACTING)
 
     def result(self) -> Run:
-        connection = self._connection()
-        return Run(self.stored, planning.next_work_at(connection) if connection else None)
+        if (connection := self._connection()) is None:
+            return Run(self.stored, None)
+        is_due = bool(planning.due_turns(connection))
+        return Run(self.stored, planning.next_work_at(connection), is_due)
 
     def _connection(self) -> Connection | None:
         """As it is now, unless it has been paused, refused, removed or given another secret."""

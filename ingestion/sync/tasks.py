@@ -33,5 +33,5 @@ def sync_for_a_while(connection_id: int) -> None:
         return
     if run.stored:
         events_synced.send(sender=Connection)
-    if run.goes_on_soon:
+    if run.has_due_turns or run.goes_on_soon:
         sync_soon(connection_id)

@@ -1,20 +1,17 @@
-import csv
 import email
 import email.policy
 import io
 import ipaddress
-import mailbox
 import re
 import zipfile
-from collections import Counter, defaultdict
-from dataclasses import replace
+from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
 from email.utils import getaddresses, parseaddr
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from demo.company import COMPANIES, generate_mail, write_directory, write_export
+from demo.company import COMPANIES, generate_mail
 
 UNTIL = date(2025, 6, 2)
 END = datetime(2025, 6, 2, tzinfo=UTC)
@@ -181,38 +178,3 @@ def test_the_company_writes_to_its_known_twins_first(company, parsed):
         )
         assert first.folder == "sent"
         assert first.received_at < END - timedelta(399)
-
-
-def test_the_export_reads_back(company, deliveries, tmp_path):
-    write_export(company, deliveries, tmp_path)
-
-    folders = {"Inbox": "inbox", "Sent": "sent", "Spam": "spam", "Junk": "spam"}
-    found = Counter()
-    for path in tmp_path.rglob("*.mbox"):
-        box = mailbox.mbox(path, create=False)
-        for message in box:
-            place = path.stem
-            if company.provider == "google":
-                assert re.fullmatch(r"\d+@xxx \w+ \w+ \d\d [\d:]+ \+0000 \d{4}", message.get_from())
-                assert message["X-GM-THRID"].isdigit()
-                place = message["X-Gmail-Labels"]
-            found[path.relative_to(tmp_path).parts[0], folders[re.match(r"\w+", place)[0]]] += 1
-        box.close()
-    assert found == Counter((delivery.mailbox, delivery.folder) for delivery in deliveries)
-
-
-def test_a_body_line_cannot_split_an_exported_message(company, deliveries, tmp_path):
-    awkward = replace(deliveries[0], raw=b"Subject: Hi\r\n\r\nFrom Monday we open at nine.\r\n")
-    write_export(company, [awkward], tmp_path)
-
-    [path] = tmp_path.rglob("*.mbox")
-    assert b"\n>From Monday" in path.read_bytes()
-
-
-def test_the_directory_lists_all_staff(company, tmp_path):
-    write_directory(company, tmp_path / "staff.csv")
-
-    rows = list(csv.DictReader((tmp_path / "staff.csv").read_text("utf-8").splitlines()))
-    assert list(rows[0]) == ["email", "name", "department", "title", "vip"]
-    assert [row["name"] for row in rows] == [person.name for person in company.staff]
-    assert Counter(row["vip"] for row in rows) == {"true": 4, "false": 26}

@@ -55,6 +55,7 @@ class Microsoft(MailProvider):
         "Inbox rules that were hidden through MAPI, unless the audit log saw them made.",
         "Non-interactive sign-ins.",
         "The move or deletion of a whole folder, as events for its messages.",
+        "Deletions during a gap so long that a folder's cursor has expired.",
     )
     fetches_per_mailbox = 4
     messages_per_fetch = 50

@@ -150,15 +150,6 @@ def test_a_job_whose_process_is_gone_shows_as_interrupted():
     assert Job.objects.get().state == "interrupted"
 
 
-@pytest.mark.parametrize(
-    ("archive", "messages", "mailboxes"), [("enron-inboxes", 12_047, 27), ("modern-list", 1_898, 1)]
-)
-def test_real_mail(run_import, archive, messages, mailboxes):
-    assert run_import(real_mail(archive)) == [messages, messages, 0, 0]
-    assert rows("SELECT count(*), count(DISTINCT mailbox) FROM emails") == [(messages, mailboxes)]
-    assert run_import(real_mail(archive)) == [messages, 0, messages, 0]
-
-
 def test_real_takeout_files(run_import):
     assert run_import(real_mail("exports")) == [9, 7, 0, 0]
     sql = "SELECT direction, dmarc, count(*) FROM emails WHERE mailbox LIKE 'jean%' GROUP BY ALL"

@@ -9,13 +9,10 @@ from demo.standins.world import Happening, Rule, User
 from ingestion.connections.health import notices
 from ingestion.connections.models import Connection, Lane, Source, Span, SyncJob, WantedMessage
 from ingestion.people.models import Person
-from ingestion.providers.activity import Action, activity_row
-from ingestion.providers.base import Provider
-from ingestion.providers.records import Credentials, Log, Page
 from ingestion.store.models import EventFile
 from ingestion.sync import planning, runner, tasks
 from ingestion.sync.foreground import see_through
-from ingestion.sync.sync_jobs import cancel, progress, request_sync, start_connection
+from ingestion.sync.sync_jobs import cancel, progress, request_sync
 from tenants.models import Domain, own_domains
 from tenants.scope import scope
 from tests.support.factories import OrganisationFactory
@@ -161,6 +158,17 @@ def test_new_mail_and_logs_come_before_history(google):
     WantedMessage.objects.create(source=sam, lane=Lane.NEW, vendor_id="b")
     turns = planning.due_turns(google.connection)
     assert [turn.source_id for turn in turns] == [sam.pk, log.pk, pat.pk]
+
+
+def test_polls_cannot_starve_a_backfill(google):
+    google.sync()
+    request_sync(google.connection)
+    pat = Source.objects.get(kind="mailbox", name=PAT)
+    WantedMessage.objects.create(source=pat, lane=Lane.OLD, vendor_id="a")
+    Source.objects.filter(pk=pat.pk).update(served_at=ago(days=-1))
+    assert [turn.what for turn in planning.due_turns(google.connection)] == [
+        *("poll", "poll", "poll", "fetch", "poll")
+    ]
 
 
 def test_backfill(vendor, command):
@@ -332,28 +340,6 @@ def test_another_tenant_cannot_run_it_or_see_its_mail(google):
     with scope(OrganisationFactory()):
         runner.run_sync(google.connection.pk, 5)
         assert (google.subjects(), google.calls) == ([], {})
-
-
-class Chat(Provider):
-    """The least that a provider can be."""
-
-    label, source = "Chat", "chat"
-    logs = {"access": Log("Access", *[ago(days=0) - ago(days=1)] * 3)}
-
-    def probes(self):
-        return {}
-
-    def activity(self, log, since, until, cursor):
-        yield Page([activity_row("chat", (1,), until, Action.SIGN_IN, {}, actor=PAT)], None)
-
-
-def test_a_provider_may_offer_activity_only(settings):
-    settings.PROVIDERS = {"chat": {"class": f"{__name__}.Chat"}}
-    connection = Connection(provider="chat")
-    connection.credentials = Credentials({}, {})
-    connection.save()
-    see_through(start_connection(connection))
-    assert rows("SELECT source, actor FROM activity") == [("chat", PAT)]
 
 
 def test_keys_can_be_rotated(google, settings, command):
