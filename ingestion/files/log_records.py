@@ -44,7 +44,7 @@ def read_records(path: Path) -> Iterator[Record | Unreadable]:
             lines = chain(head, iter(lambda: file.readline(LARGEST_DOCUMENT + 1), ""))
             if heading := _find_heading(head):
                 yield from _from_csv(lines, *heading)
-            elif _starts_json(head[-1]) and not "".join(head[:-1]).strip():
+            elif _starts_json(head[-1]) and all(map(_is_filler, head[:-1])):
                 yield from _from_json(lines)
             elif "".join(head).strip():
                 yield Unreadable(None, "it is neither JSON nor a CSV with an AuditData column")
@@ -67,6 +67,10 @@ def _open(path: Path) -> TextIO:
 
 def _starts_json(line: str) -> bool:
     return line.lstrip("\ufeff \t").startswith(("{", "["))
+
+
+def _is_filler(line: str) -> bool:
+    return line.isspace() or line.lstrip("\ufeff \t").startswith(("#", "//", "```"))
 
 
 def _find_heading(head: list[str]) -> tuple[int, str, int] | None:
@@ -104,8 +108,8 @@ def _from_json(lines: Iterator[str]) -> Iterator[Record | Unreadable]:
         if line.lstrip("\ufeff").startswith(("{", "[")) and not _is_midway(held):
             yield from _from_text("".join(held), first)
             held, first, size = [], number, 0
-        if line.strip() or held:
-            held.append(line)
+        if held or not _is_filler(line):
+            held.append("\n" if _is_filler(line) else line)
         if (size := size + len(line)) > LARGEST_DOCUMENT:
             yield Unreadable(first, "a JSON value is over 100 MB; save it as JSON Lines")
             return

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
 from ipaddress import ip_address
@@ -41,7 +42,9 @@ def text(value: Any, *path: str) -> str | None:
     found = dig(value, *path)
     if found is None or isinstance(found, dict | list):
         return None
-    return storable(str(found)[:FIELD_CHARACTERS]).strip() or None
+    if isinstance(found, float) and found.is_integer():
+        found = int(found)  # a code that has been through a data frame
+    return unicodedata.normalize("NFC", storable(str(found)[:FIELD_CHARACTERS])).strip() or None
 
 
 def lower(value: Any, *path: str) -> str | None:

@@ -9,6 +9,7 @@ from core.errors import UserError
 from demo.standins import log_records
 from demo.standins.world import Happening
 from ingestion.files.log_records import Record, read_records
+from ingestion.providers.microsoft.entra_records import read_entra_record
 from ingestion.sync.models import SkippedFile
 from tests.support.files import members, real_mail, write_tree
 from tests.support.vendors import PAT, ago, rows
@@ -43,6 +44,8 @@ def purview(separator=",", title=""):
         (("\n" + lines(GRAPH, "\r\n\r\n")).encode("utf-16"), GRAPH),
         ("".join(json.dumps({"value": [each]}, indent=1) for each in GRAPH).encode(), GRAPH),
         (json.dumps({"records": [{"properties": each} for each in GRAPH]}).encode(), GRAPH),
+        (f"// exported\n{lines(GRAPH)}\n# end".encode(), GRAPH),
+        (f"[{lines(GRAPH, ',')},]".encode(), GRAPH),
         (gzip.compress(lines(GOOGLE).encode()), GOOGLE),
         (purview().encode(), AUDIT),
         (purview(";", "#TYPE Deserialized\r\n\r\n").encode("cp1252"), AUDIT),
@@ -71,6 +74,11 @@ def test_what_cannot_be_read_is_explained(tmp_path, content, words):
     [problem] = read_records(tmp_path / "log")
     assert not isinstance(problem, Record)
     assert words in problem.reason
+
+
+def test_a_code_written_with_a_point_is_the_same_code():
+    [row] = read_entra_record(GRAPH[0] | {"status": {"errorCode": 0.0}})
+    assert (row["outcome"], row["id"]) == ("success", read_entra_record(GRAPH[0])[0]["id"])
 
 
 def test_a_bad_line_is_named_and_spoils_no_other(tmp_path, tenant, command):
