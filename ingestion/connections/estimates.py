@@ -9,7 +9,7 @@ from ingestion.connections.models import Connection, Source
 from ingestion.providers.base import MailProvider
 from ingestion.providers.errors import ProviderError
 from ingestion.providers.records import Mailbox, Size
-from ingestion.sync.planning import covered_sources
+from ingestion.sync.directory import selected_sources
 
 SAMPLE = 12
 # Both are round figures on the safe side of the benchmarks.
@@ -29,6 +29,12 @@ class Estimate(NamedTuple):
         return f"{self.days * 24 + 1:.0f} hours" if self.days < 2 else f"{self.days:.0f} days"
 
 
+def chosen_mailboxes(connection: Connection) -> list[Mailbox]:
+    """By the selection in memory, which need not be saved yet."""
+    sources = selected_sources(connection).filter(kind=Source.Kind.MAILBOX, unavailable="")
+    return [Mailbox(*each) for each in sources.order_by("key").values_list("key", "name")]
+
+
 def measure(connection: Connection, provider: MailProvider) -> None:
     def size(mailbox: Mailbox) -> Size | None:
         try:
@@ -36,12 +42,10 @@ def measure(connection: Connection, provider: MailProvider) -> None:
         except ProviderError:
             return None
 
-    sources = covered_sources(connection).filter(kind=Source.Kind.MAILBOX).order_by("key")
-    mailboxes = [Mailbox(*each) for each in sources.values_list("key", "name")]
+    mailboxes = chosen_mailboxes(connection)
     sample = random.Random(0).sample(mailboxes, min(SAMPLE, len(mailboxes)))
     with ThreadPoolExecutor(SAMPLE) as threads:
         connection.sizes = list(filter(None, threads.map(size, sample)))
-    connection.save(update_fields=["sizes"])
 
 
 def estimate(connection: Connection, provider: MailProvider, days: int | None) -> Estimate | None:
@@ -52,8 +56,7 @@ def estimate(connection: Connection, provider: MailProvider, days: int | None) -
         total if days is None else min(total, recent * days / 30)
         for total, recent in connection.sizes
     ]
-    mailboxes = covered_sources(connection).filter(kind=Source.Kind.MAILBOX).count()
-    messages = fmean(counts) * mailboxes
+    messages = fmean(counts) * len(chosen_mailboxes(connection))
     from_one, from_all = provider.messages_per_day()
     needed = max(max(counts) / from_one, messages / min(from_all, MESSAGES_PER_DAY_BY_CPU))
     return Estimate(round(messages), round(messages * BYTES_PER_MESSAGE), needed)

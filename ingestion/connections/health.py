@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db.models import Exists, Max, OuterRef
+from django.db.models import Exists, Max, OuterRef, Subquery
 from django.utils import timezone
 from django.utils.timesince import timesince
 
 from ingestion.connections.models import Connection, Lane, Source, Span, WantedMessage
 from ingestion.providers.registry import provider_class
-from ingestion.sync.planning import covered_sources, poll_interval
+from ingestion.sync.planning import covered_sources, failures, poll_interval
 
 STATES = {
     "failing": "Failing",
@@ -48,11 +48,9 @@ def coverage(connection: Connection) -> list[Coverage]:
     sources = connection.sources.defer("cursor").annotate(
         lacks_new=Exists(spans.filter(lane=Lane.NEW)) | Exists(wanted.filter(lane=Lane.NEW)),
         lacks_history=Exists(spans) | Exists(wanted),
+        put_off=Subquery(spans.exclude(error="").values("error")[:1]),
     )
-    lines = [
-        Coverage(each, *_state(connection, each, each.lacks_new, each.lacks_history))
-        for each in sources
-    ]
+    lines = [Coverage(each, *_state(connection, each)) for each in sources]
     of_mail = {each.source.key: each.state for each in lines if each.source.kind == "mailbox"}
     order = list(STATES)
     return sorted(
@@ -66,14 +64,14 @@ def coverage(connection: Connection) -> list[Coverage]:
     )
 
 
-def _state(
-    connection: Connection, source: Source, lacks_new: bool, lacks_history: bool
-) -> tuple[str, str]:
+def _state(connection: Connection, source: Any) -> tuple[str, str]:
     now = timezone.now()
     if source.unavailable or source.is_excluded:
         return "uncovered", source.unavailable or "Left out by your choice of mailboxes."
     if source.problem:
         return "uncovered" if source.is_uncovered else "failing", source.problem
+    if fault := source.fault or source.put_off:
+        return "failing", fault
     if connection.problem:
         return "failing", "The credential is refused."
     if source.polled_at is None:
@@ -84,8 +82,10 @@ def _state(
         return "behind", f"The vendor's quota holds it until {source.wait_until:%d %b %H:%M} UTC."
     if now - source.polled_at > poll_interval(Source.Kind(source.kind)) + GRACE:
         return "behind", f"Last read {timesince(source.polled_at)} ago."
-    if lacks_new or lacks_history:
-        return "behind", "Reading what is new." if lacks_new else "Up to date, but for its history."
+    if source.lacks_new:
+        return "behind", "Reading what is new."
+    if source.lacks_history:
+        return "behind", "Up to date, but for its history."
     return "current", source.note
 
 
@@ -119,8 +119,7 @@ def notices_of(connection: Connection) -> Iterator[Notice]:
 
 
 def _failing(connection: Connection) -> Iterator[Notice]:
-    failing = covered_sources(connection).filter(is_uncovered=False).exclude(problem="")
-    problems = Counter(failing.values_list("problem", flat=True))
+    problems = Counter(why for _, why in failures(connection))
     for problem, _ in problems.most_common(1):
         yield Notice(
             connection, f"Mailboxes or logs failing: {problems.total():,}. {problem}", True

@@ -25,6 +25,7 @@ class Connection(TenantModel):
     encrypted_secret = models.TextField(editable=False)
     expires_at = models.DateTimeField(null=True)
     vendor_id = models.TextField(blank=True, help_text="The vendor's id of the organisation.")
+    needs_identifying = models.BooleanField(default=False, help_text="Its credential is new.")
     checks = models.JSONField(default=list, help_text="The result of the last test.")
     sizes = models.JSONField(default=list, help_text="Of a sample of mailboxes, for estimates.")
 
@@ -98,6 +99,7 @@ class Source(TenantModel):
     hiccups = models.PositiveIntegerField(default=0)
     problem = models.TextField(blank=True)
     is_uncovered = models.BooleanField(default=False, help_text="The problem is no fault.")
+    fault = models.TextField(blank=True, help_text="A part is failing, and the rest goes on.")
     note = models.TextField(blank=True)
 
     class Meta:
@@ -156,6 +158,8 @@ class Work(TenantModel):
     source = models.ForeignKey(Source, models.CASCADE, related_name="%(class)ss", db_index=False)
     job = models.ForeignKey(SyncJob, models.SET_NULL, null=True, related_name="%(class)ss")
     lane = models.PositiveSmallIntegerField(choices=Lane)
+    retry_at = models.DateTimeField(default=THE_BEGINNING)
+    error = models.TextField(blank=True)
 
     class Meta:
         abstract = True
@@ -183,8 +187,6 @@ class WantedMessage(Work):
     in_sent = models.BooleanField(default=False)
     received_at = models.DateTimeField(null=True)
     attempts = models.PositiveIntegerField(default=0)
-    retry_at = models.DateTimeField(default=THE_BEGINNING)
-    error = models.TextField(blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint("source", "vendor_id", name="wanted_unique")]

@@ -6,21 +6,25 @@ from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils import timezone
 
 from core.sites import console_site
 from ingestion.connections import estimates
 from ingestion.connections.forms import HISTORY, MailboxesForm, PeopleForm
-from ingestion.connections.models import Connection, Source
+from ingestion.connections.models import Connection
 from ingestion.providers.base import MailProvider, Provider
 from ingestion.providers.errors import ProviderError
 from ingestion.providers.records import Check
 from ingestion.providers.registry import make_provider, provider_class, provider_classes
 from ingestion.sync.directory import apply_directory, apply_selection, ensure_sources
-from ingestion.sync.planning import covered_sources
 from ingestion.sync.sync_jobs import request_backfill, request_sync, start_connection
 from ingestion.sync.tasks import sync_soon
 from tenants.audit.trail import audit
 
+CREDENTIAL_FIELDS = [
+    *("config", "encrypted_secret", "expires_at", "checks"),
+    *("needs_identifying", "requested_at", "retry_at"),
+]
 STEPS = {"credentials": "Credentials", "test": "Test", "mailboxes": "Mailboxes", "people": "People"}
 
 
@@ -46,8 +50,9 @@ def credentials(request: HttpRequest, connection: Connection) -> HttpResponse:
     if not form.is_valid():
         return _step(request, connection, "credentials", form=form, guide=vendor.guide)
     connection.credentials, connection.checks = form.credentials(), []
-    fields = ["config", "encrypted_secret", "expires_at", "checks"]
-    connection.save(update_fields=fields if connection.pk else None)
+    connection.needs_identifying = bool(connection.vendor_id)
+    connection.requested_at, connection.retry_at = timezone.now(), None
+    connection.save(update_fields=CREDENTIAL_FIELDS if connection.pk else None)
     audit("connection.credentials_set", request=request, target=str(connection))
     return redirect(page_of(connection, "test"))
 
@@ -59,7 +64,7 @@ def test(request: HttpRequest, connection: Connection) -> HttpResponse:
         return HttpResponse(pem, "application/x-pem-file", headers=headers)
     if request.method == "POST":
         connection.checks = _run_checks(connection)
-        connection.save(update_fields=["checks"])
+        connection.save(update_fields=["checks", "sizes"])
         audit("connection.tested", request=request, target=str(connection))
         if _has_passed(connection) and connection.state == Connection.State.ACTIVE:
             request_sync(connection)
@@ -81,12 +86,12 @@ def mailboxes(request: HttpRequest, connection: Connection) -> HttpResponse:
             form.cleaned_data["only"],
             form.cleaned_data["excluded"],
         )
-        connection.save(update_fields=["only", "excluded"])
-        apply_selection(connection)
-        choice = {name: request.POST.get(name, "")[:10_000] for name in form.fields}
-        audit("connection.mailboxes_set", request=request, target=str(connection), **choice)
         if "estimate" not in request.POST:
+            connection.save(update_fields=["only", "excluded"])
+            apply_selection(connection)
             _set_history(connection, form)
+            choice = {name: request.POST.get(name, "")[:10_000] for name in form.fields}
+            audit("connection.mailboxes_set", request=request, target=str(connection), **choice)
             return redirect(_next_page(connection, "people"))
         estimates.measure(connection, provider)
     return _step(
@@ -94,7 +99,7 @@ def mailboxes(request: HttpRequest, connection: Connection) -> HttpResponse:
         connection,
         "mailboxes",
         form=form,
-        chosen=covered_sources(connection).filter(kind=Source.Kind.MAILBOX).count(),
+        chosen=len(estimates.chosen_mailboxes(connection)),
         options=[
             (key, label, estimates.estimate(connection, provider, days))
             for key, (label, days) in HISTORY.items()

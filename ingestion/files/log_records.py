@@ -7,6 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -22,6 +23,8 @@ EMPTY_REPLY_KEYS = {"kind", "etag", "nextpagetoken"}
 
 _SPACE = re.compile(r"[\s,\ufeff\x1a]*")
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[\]}])')
+_LIST_OF_RECORDS = re.compile(r'(?:\{[^\[]{0,2000}"(?:items|value|records)"\s*:\s*)?\[\s*')
+_COMMA = re.compile(r"\s*,\s*")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -52,8 +55,8 @@ def read_records(path: Path) -> Iterator[Record | Unreadable]:
                 yield Unreadable(None, "it is empty")
     except (OSError, EOFError, zlib.error) as error:
         yield Unreadable(None, getattr(error, "strerror", None) or "its compression is damaged")
-    except UnicodeError as error:
-        yield Unreadable(None, f"it is not {getattr(error, 'encoding', 'readable')} throughout")
+    except UnicodeError:
+        yield Unreadable(None, "it is not text, or changes its encoding midway")
 
 
 def _open(path: Path) -> TextIO:
@@ -129,6 +132,7 @@ def _from_text(text: str, first_line: int) -> Iterator[Record | Unreadable]:
         try:
             value, position = _decode(text, position)
         except json.JSONDecodeError as error:
+            yield from _intact_entries(text, position, first_line)
             line = first_line + min(error.lineno, text.rstrip().count("\n") + 1) - 1
             yield Unreadable(line, f"the JSON is damaged or cut short ({error.msg})")
             return
@@ -136,6 +140,16 @@ def _from_text(text: str, first_line: int) -> Iterator[Record | Unreadable]:
             yield Unreadable(first_line, "the JSON is nested too deeply, or has an endless number")
             return
         yield from _unwrap(value, first_line)
+
+
+def _intact_entries(text: str, position: int, line: int) -> Iterator[Record | Unreadable]:
+    """Those that stand before the damage in a list of records."""
+    opening = _LIST_OF_RECORDS.match(text, position)
+    with suppress(ValueError, RecursionError):
+        while opening:
+            value, position = _DECODER.raw_decode(text, opening.end())
+            yield from _unwrap(value, line)
+            opening = _COMMA.match(text, position)
 
 
 def _decode(text: str, position: int) -> tuple[Any, int]:

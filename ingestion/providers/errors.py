@@ -51,3 +51,8 @@ class NotFound(ProviderError):
 
 class CursorExpired(ProviderError):
     pass
+
+
+def may_concern_one_item(error: ProviderError | None) -> bool:
+    """Whether the thing asked for may be at fault, so that the ones after it should go on."""
+    return type(error) in (Unavailable, ProviderError)

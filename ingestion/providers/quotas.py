@@ -72,7 +72,7 @@ class Quotas:
                     seconds = window.time_of_falling_to(allowed - cost) - now
                     raise Throttled(seconds, only_backfill=is_backfill)
                 if cost:
-                    count = min(count, max(1, int((allowed - window.used) // cost)))
+                    count = max(1, int(min(count, (allowed - window.used) / cost)))
             for limit, cost in costs.items():
                 if cost:
                     self._windows[limit.key].add(cost * count, limit, now)

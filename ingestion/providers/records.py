@@ -74,6 +74,8 @@ class Page(Generic[Item]):
     cursor: Cursor  # carries on after these items
     follows_gap: bool = False  # what came before is unknown, so the mailbox must be listed
     note: str = ""  # for the coverage page
+    fault: str = ""  # a part cannot be read, and the rest goes on
+    leftover: Cursor = None  # from which a log's unread part can be tried again later
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
-from ingestion.connections.models import Connection, Source, Span, SyncJob, WantedMessage
+from ingestion.connections.models import Connection, Lane, Source, Span, SyncJob, WantedMessage
 from ingestion.providers import errors
 from ingestion.providers.records import Row
 from ingestion.store.tables import ACTIVITY
@@ -73,7 +73,7 @@ def _store_mail(outcomes: list[Outcome], writer: Writer) -> int:
 
 def _blame_for_batch(outcome: Outcome) -> str | None:
     """If a whole download keeps failing, its messages make way for the ones behind them."""
-    is_fault = type(outcome.error) in (errors.Unavailable, errors.ProviderError)
+    is_fault = errors.may_concern_one_item(outcome.error)
     return str(outcome.error) if is_fault and outcome.step.source.hiccups else None
 
 
@@ -110,6 +110,7 @@ def _count(rows: list[tuple[Row, Source, int | None]], time: str, counter: str) 
 def _advance(connection: Connection, outcome: Outcome) -> None:
     source, span = outcome.step.source, outcome.step.span
     if span:
+        _put_off(span, outcome)
         has_expired = isinstance(outcome.error, errors.CursorExpired)
         stored = Span.objects.filter(pk=span.pk)
         if outcome.is_finished:
@@ -118,6 +119,14 @@ def _advance(connection: Connection, outcome: Outcome) -> None:
             stored.update(cursor=None if has_expired else outcome.cursor)
     elif not outcome.step.wanted:
         _advance_poll(connection, source, outcome)
+
+
+def _put_off(span: Span, outcome: Outcome) -> None:
+    later = {"lane": Lane.OLD, "retry_at": timezone.now() + LONGEST_PAUSE, "error": outcome.fault}
+    Span.objects.bulk_create(
+        Span(source=outcome.step.source, since=span.since, until=span.until, cursor=cursor, **later)
+        for cursor in outcome.leftovers
+    )
 
 
 def _advance_poll(connection: Connection, source: Source, outcome: Outcome) -> None:
@@ -135,6 +144,7 @@ def _advance_poll(connection: Connection, source: Source, outcome: Outcome) -> N
         Span.objects.bulk_create(spans_between(source, connection.since, until, job))
     source.poll_started_at = source.poll_started_at or outcome.started_at
     if outcome.is_finished:
+        changed["fault"] = outcome.fault
         changed["polled_at"], source.poll_started_at = source.poll_started_at, None
     Source.objects.filter(pk=source.pk).update(
         **{name: value for name, value in changed.items() if value is not None}

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 
 from ingestion.connections.models import Connection, Source
 from ingestion.people.directory import merge_staff
@@ -52,12 +53,14 @@ def apply_directory(connection: Connection, directory: Directory) -> None:
     apply_selection(connection)
 
 
-def apply_selection(connection: Connection) -> None:
+def selected_sources(connection: Connection) -> QuerySet[Source]:
     """`only` and `excluded` hold the vendor's ids, so that a renamed user stays left out."""
-    sources = connection.sources.filter(kind__in=PER_USER)
-    chosen = sources.exclude(key__in=connection.excluded)
-    if connection.only:
-        chosen = chosen.filter(key__in=connection.only)
+    chosen = connection.sources.filter(kind__in=PER_USER).exclude(key__in=connection.excluded)
+    return chosen.filter(key__in=connection.only) if connection.only else chosen
+
+
+def apply_selection(connection: Connection) -> None:
+    sources, chosen = connection.sources.filter(kind__in=PER_USER), selected_sources(connection)
     chosen.filter(is_excluded=True).update(is_excluded=False)
     sources.filter(is_excluded=False).exclude(pk__in=chosen).update(is_excluded=True)
 
@@ -70,5 +73,5 @@ def _identify(connection: Connection, vendor_id: str) -> None:
     twins = Connection.objects.filter(provider=connection.provider, vendor_id=vendor_id)
     if vendor_id and twins.exclude(pk=connection.pk).exists():
         raise CredentialRefused("This organisation is connected already.")
-    connection.vendor_id = vendor_id
-    connection.save(update_fields=["vendor_id"])
+    connection.vendor_id, connection.needs_identifying = vendor_id, False
+    connection.save(update_fields=["vendor_id", "needs_identifying"])

@@ -52,7 +52,21 @@ def poll_interval(kind: Source.Kind) -> timedelta:
 
 
 def covered_sources(connection: Connection) -> QuerySet[Source]:
-    return Source.objects.filter(connection=connection, unavailable="", is_excluded=False)
+    sources = Source.objects.filter(connection=connection, unavailable="", is_excluded=False)
+    # Nothing may be stored before the directory shows that this is still the same organisation.
+    return sources.filter(kind=Source.Kind.DIRECTORY) if connection.needs_identifying else sources
+
+
+def failures(connection: Connection) -> list[tuple[str, str]]:
+    """The name of each source that is failing, wholly or in part, and why."""
+    put_off = Span.objects.filter(source=OuterRef("pk")).exclude(error="").values("error")[:1]
+    found = (
+        covered_sources(connection)
+        .filter(is_uncovered=False)
+        .annotate(put_off=Subquery(put_off))
+        .values_list("name", "problem", "fault", "put_off")
+    )
+    return [(name, next(filter(None, why))) for name, *why in found if any(why)]
 
 
 def never_polled_since(moment: datetime | None) -> Q:
@@ -69,7 +83,7 @@ def poll_is_due(connection: Connection) -> Q:
 def due_turns(connection: Connection) -> list[Turn]:
     """New mail and polls, then the last 30 days, then the rest; within each, in rotation."""
     now = timezone.now()
-    spans = Span.objects.filter(source=OuterRef("pk"))
+    spans = Span.objects.filter(source=OuterRef("pk"), retry_at__lte=now)
     wanted = WantedMessage.objects.filter(source=OuterRef("pk"), retry_at__lte=now)
     sources = covered_sources(connection).filter(wait_until__lte=now)
     turns = []
@@ -107,8 +121,8 @@ def steps_for(turn: Turn, provider: Provider) -> list[Step]:
     if turn.what == "poll":
         return [Step(source)]
     if turn.what == "span":
-        spans = Span.objects.filter(source=source).order_by("lane", "-until")
-        return [Step(source, span=span) for span in spans[:1]]
+        spans = Span.objects.filter(source=source, retry_at__lte=timezone.now())
+        return [Step(source, span=span) for span in spans.order_by("lane", "-until")[:1]]
 
     assert isinstance(provider, MailProvider)
     size, at_once = provider.messages_per_fetch, provider.fetches_per_mailbox
@@ -126,7 +140,7 @@ def next_work_at(connection: Connection) -> datetime | None:
     urgent = (
         never_polled_since(connection.requested_at)
         | Q(poll_started_at__isnull=False)
-        | Exists(Span.objects.filter(source=OuterRef("pk")))
+        | Exists(Span.objects.filter(source=OuterRef("pk"), retry_at__lte=timezone.now()))
         | Exists(wanted.filter(lane=Lane.NEW))
     )
     sources = covered_sources(connection).filter(urgent | Exists(wanted), problem="")

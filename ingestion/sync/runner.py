@@ -131,7 +131,8 @@ class _Runner:
         busy = set(self.running.values())
         whole = [each for each in self.finished if each.step.source.pk not in busy]
         self.finished = [each for each in self.finished if each.step.source.pk in busy]
-        if whole:
+        # What an earlier credential read says nothing about the one that has replaced it.
+        if whole and self.stored_connection.filter(encrypted_secret=self.secret).exists():
             self.stored += commit(whole[0].step.source.connection_id, self.provider.source, whole)
 
     def _plan(self) -> list[planning.Turn]:

@@ -93,6 +93,8 @@ def _want(
             if change.folder:
                 message.folder, message.in_sent = change.folder, change.in_sent
     waiting.exclude(pk__in=[each.pk for each in wanted.values() if each.pk]).delete()
+    if span and span.job_id:
+        waiting.exclude(lane=Lane.NEW).update(job=span.job_id)
     known = [each for each in wanted.values() if each.pk and each.folder]
     WantedMessage.objects.bulk_update(known, ["folder", "in_sent", "received_at"], batch_size=200)
     WantedMessage.objects.bulk_create([each for each in wanted.values() if not each.pk], 1_000)

@@ -16,7 +16,7 @@ from ingestion.providers.records import Cursor, Download, Page, Row, Sighting, U
 from ingestion.sync.planning import Step
 
 STEP_SECONDS = 5
-STEP_ITEMS = 2_000
+STEP_ITEMS = 3_000
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ class Outcome:
     cursor: Cursor = None
     follows_gap: bool = False
     note: str | None = None
+    fault: str = ""
+    leftovers: list[Cursor] = field(default_factory=list)
     # From downloads, by the vendor's id: a row, the reason for failing, or None if it is gone
     fetched: dict[str, Row | str | None] = field(default_factory=dict)
     # The directory, or a mailbox's settings
@@ -124,12 +126,16 @@ class Reader:
 
 
 def _read(pages: Iterator[Page[Any]], outcome: Outcome) -> None:
-    deadline = time.monotonic() + STEP_SECONDS
+    """Only a further page shows that the last was not the end, so a full step drops one."""
+    deadline, is_full = time.monotonic() + STEP_SECONDS, False
     for page in pages:
+        if is_full:
+            return
         outcome.items += page.items
         outcome.cursor = page.cursor
         outcome.follows_gap |= page.follows_gap
         outcome.note = page.note or outcome.note or ""
-        if len(outcome.items) >= STEP_ITEMS or time.monotonic() > deadline:
-            return
+        outcome.fault = page.fault or outcome.fault
+        outcome.leftovers += [page.leftover] if page.leftover else []
+        is_full = len(outcome.items) >= STEP_ITEMS or time.monotonic() > deadline
     outcome.is_finished = True

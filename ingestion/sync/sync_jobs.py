@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from core.errors import UserError
@@ -17,7 +17,7 @@ from ingestion.connections.models import (
     SyncJob,
     WantedMessage,
 )
-from ingestion.sync.planning import RECENT, covered_sources, never_polled_since
+from ingestion.sync.planning import RECENT, covered_sources, failures, never_polled_since
 from ingestion.sync.spans import spans_between
 
 MOST_ERRORS = 5
@@ -48,17 +48,12 @@ def request_backfill(
     until = min(until or timezone.now(), timezone.now())
     if since >= until:
         raise UserError("The first day must be before the last, and not in the future.")
-    sources = covered_sources(connection).filter(kind__in=[Source.Kind.MAILBOX, Source.Kind.LOG])
-    if mailbox:
-        sources = sources.filter(kind=Source.Kind.MAILBOX, name=mailbox)
-        if not sources.exists():
-            raise UserError(f"{connection} covers no mailbox {mailbox}.")
+    if mailbox and not _sources_with_history(connection, mailbox).exists():
+        raise UserError(f"{connection} covers no mailbox whose main address is {mailbox}.")
     job = _request(
         connection, kind=SyncJob.Kind.BACKFILL, since=since, until=until, mailbox=mailbox
     )
-    Span.objects.bulk_create(
-        span for source in sources.only("pk") for span in spans_between(source, since, until, job)
-    )
+    _note_spans(job)
     return job
 
 
@@ -72,10 +67,15 @@ def cancel(job: SyncJob) -> None:
     # The last 30 days of a first sync are what the rules and later polls build on.
     lanes = [Lane.RECENT, Lane.OLD] if job.kind == SyncJob.Kind.BACKFILL else [Lane.OLD]
     Span.objects.filter(job=job, lane__in=lanes).delete()
-    WantedMessage.objects.filter(job=job, lane=Lane.OLD).delete()
-    if job.kind == SyncJob.Kind.FIRST:
-        connection.since = max(connection.since, job.started_at - RECENT)
+    dropped, _ = WantedMessage.objects.filter(job=job, lane=Lane.OLD).delete()
+    if job.since == connection.since and not job.mailbox:
+        connection.since = max(connection.since, job.until or job.started_at - RECENT)
         connection.save(update_fields=["since"])
+    # A message waits under one job only, so those beside this one have to look again.
+    beside = connection.jobs.exclude(finished_at__lt=job.started_at).exclude(since=None)
+    for other in beside.exclude(state=SyncJob.State.CANCELLED) if dropped else ():
+        beside.filter(pk=other.pk).update(state=SyncJob.State.RUNNING, finished_at=None)
+        _note_spans(other)
 
 
 def finish_jobs(connection: Connection) -> None:
@@ -109,7 +109,25 @@ def _request(connection: Connection, **fields: object) -> SyncJob:
     failing.update(wait_until=THE_BEGINNING, problem="", is_uncovered=False)
     failed = WantedMessage.objects.filter(source__connection=connection, attempts__gt=0)
     failed.update(retry_at=THE_BEGINNING)
+    put_off = Span.objects.filter(source__connection=connection).exclude(error="")
+    put_off.update(retry_at=THE_BEGINNING)
     return job
+
+
+def _sources_with_history(connection: Connection, mailbox: str) -> QuerySet[Source]:
+    sources = connection.sources.filter(unavailable="", is_excluded=False).only("pk")
+    if mailbox:
+        return sources.filter(kind=Source.Kind.MAILBOX, name=mailbox)
+    return sources.filter(kind__in=[Source.Kind.MAILBOX, Source.Kind.LOG])
+
+
+def _note_spans(job: SyncJob) -> None:
+    assert job.since
+    Span.objects.bulk_create(
+        span
+        for source in _sources_with_history(job.connection, job.mailbox)
+        for span in spans_between(source, job.since, job.until or job.started_at, job)
+    )
 
 
 def _healthy(job: SyncJob) -> QuerySet[Source]:
@@ -118,7 +136,11 @@ def _healthy(job: SyncJob) -> QuerySet[Source]:
 
 def _is_listing(job: SyncJob) -> bool:
     unpolled = _healthy(job).filter(never_polled_since(job.started_at))
-    return unpolled.exists() or Span.objects.filter(job=job, source__in=_healthy(job)).exists()
+    is_retry = Q(retry_at=THE_BEGINNING) & ~Q(error="")
+    return (
+        unpolled.exists()
+        or Span.objects.filter(Q(job=job) | is_retry, source__in=_healthy(job)).exists()
+    )
 
 
 def _waiting(job: SyncJob) -> QuerySet[WantedMessage]:
@@ -126,10 +148,10 @@ def _waiting(job: SyncJob) -> QuerySet[WantedMessage]:
 
 
 def _errors(job: SyncJob) -> list[str]:
-    failing = covered_sources(job.connection).filter(is_uncovered=False).exclude(problem="")
-    lines = [f"{each.name}: {each.problem}" for each in failing.defer("cursor")[:MOST_ERRORS]]
-    if (count := failing.count()) > MOST_ERRORS:
-        lines.append(f"And {count - MOST_ERRORS:,} more mailboxes or logs are failing.")
+    failing = failures(job.connection)
+    lines = [f"{name}: {why}" for name, why in failing[:MOST_ERRORS]]
+    if more := failing[MOST_ERRORS:]:
+        lines.append(f"And {len(more):,} more mailboxes or logs are failing.")
     if count := WantedMessage.objects.filter(source__in=_healthy(job), attempts__gt=0).count():
         lines.append(f"Messages that could not be fetched, and will be tried again: {count:,}.")
     return lines

@@ -4,8 +4,7 @@ It hands out blobs by the time they were made, which can be hours after their ev
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -38,18 +37,28 @@ class AuditFeed:
         end, blobs = (moment(cursor[0]) or until, cursor[1]) if cursor else (until, [])
         while True:
             start = max(since, end - LONGEST_WINDOW, datetime.now(UTC) - REACH)
-            found = []
+            page: Page[Row] = Page([], None)
             if blobs:
-                with suppress(errors.NotFound):  # it has expired since it was listed
-                    found = list(
-                        filter(is_wanted, records(self.api.get(blobs[0], self._publisher)))
-                    )
-                blobs = blobs[1:]
+                page, blobs = self._read_blob(blobs[0], since, is_wanted), blobs[1:]
             elif stamp(start) < stamp(end):
                 end, blobs = start, self._list(content_type, start, end)
             else:
                 return
-            yield Page(rows_of_readable(read_audit_record, found), [stamp(end), blobs])
+            yield replace(page, cursor=[stamp(end), blobs])
+
+    def _read_blob(
+        self, path: str, since: datetime, is_wanted: Callable[[dict[str, Any]], bool]
+    ) -> Page[Row]:
+        try:
+            found = records(self.api.get(path, self._publisher))
+        except errors.NotFound:  # it has expired since it was listed
+            found = []
+        except errors.ProviderError as error:
+            if not errors.may_concern_one_item(error):
+                raise
+            fault = f"Some of its records cannot be read yet. {error}"
+            return Page([], None, fault=fault, leftover=[stamp(since), [path]])
+        return Page(rows_of_readable(read_audit_record, list(filter(is_wanted, found))), None)
 
     def _list(self, content_type: str, start: datetime, end: datetime) -> list[str]:
         times = {"startTime": stamp(start).rstrip("Z"), "endTime": stamp(end).rstrip("Z")}

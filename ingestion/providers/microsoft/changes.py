@@ -37,7 +37,7 @@ class Messages:
                 folders = all_folders(self.api, self.root, state["standard"])
                 links = {key: link for key, link in state["links"].items() if key in folders}
                 state |= {"folders": folders, "links": links, "to_visit": list(folders)}
-                state["is_behind"] = False
+                state["is_behind"], state["fault"] = False, ""
             while state["to_visit"]:
                 yield from self._visit(state)
             if not state["is_behind"]:
@@ -48,8 +48,9 @@ class Messages:
         for turn in reversed(range(PAGES_PER_TURN)):
             page: Page[Change] = Page([], None)
             try:
-                found, state["links"][key], is_current = self._delta(key, state["links"].get(key))
+                found, link, is_current = self._delta(key, state["links"].get(key))
                 page = Page(list(self._read(found, key, state["folders"])), None)
+                state["links"][key] = link
                 state.get("listed", {}).pop(key, None)
             except errors.CursorExpired:
                 # This folder alone starts again. It lists all it holds, and the sync knows the old.
@@ -59,13 +60,19 @@ class Messages:
             except errors.NotFound:
                 is_current = True
             except errors.ProviderError as error:
-                if error.code != MAILBOX_FULL:
+                is_current = True
+                if error.code == MAILBOX_FULL:
+                    page = self._without_delta(key, state)
+                elif errors.may_concern_one_item(error):  # it keeps its link for the next round
+                    state["fault"] = (
+                        f"The folder {state['folders'][key][0]} cannot be read. {error}"
+                    )
+                else:
                     raise
-                page, is_current = self._without_delta(key, state), True
             if is_over := is_current or not turn:
                 state["to_visit"] = state["to_visit"][1:]
                 state["is_behind"] |= not is_current
-            yield Page(page.items, _snapshot(state), page.follows_gap, page.note)
+            yield Page(page.items, _snapshot(state), page.follows_gap, page.note, state["fault"])
             if is_over:
                 return
 
@@ -95,6 +102,10 @@ class Messages:
         except errors.NotFound:
             yield Removal(message_id)
             return
+        except errors.ProviderError as error:
+            if errors.may_concern_one_item(error):
+                return  # if it has moved, its new folder will say so
+            raise
         if entry.get("parentFolderId") in folders and not entry.get("isDraft"):
             yield _sighting(entry, Folder(*folders[entry["parentFolderId"]]))
 

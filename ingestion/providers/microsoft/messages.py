@@ -22,14 +22,6 @@ ADDRESS_FIELDS = {
     "Reply-To": "replyTo",
 }
 OTHER_FIELDS = ("internetMessageHeaders", "subject", "internetMessageId", "sentDateTime")
-NOT_ABOUT_THE_MESSAGE = (
-    errors.Throttled,
-    errors.Unreachable,
-    errors.TokenExpired,
-    errors.NotCovered,
-    errors.MissingPermission,
-    errors.CredentialRefused,
-)
 
 
 def fetch(
@@ -58,9 +50,9 @@ def fetch(
                     yield download(raw=raw, is_body_withheld=True)
             except errors.NotFound:
                 yield Removal(each.id)
-            except NOT_ABOUT_THE_MESSAGE:
-                raise
             except errors.ProviderError as error:
+                if not errors.may_concern_one_item(error):
+                    raise
                 yield Unfetchable(each.id, str(error))
 
 

@@ -1,8 +1,9 @@
 import pytest
 
+from demo.standins.world import Happening
 from ingestion.connections.models import Connection, Source, Span, SyncJob
 from ingestion.providers.microsoft.certificates import generate_certificate
-from tests.support.vendors import PAT, SAM, ago
+from tests.support.vendors import PAT, SAM, ago, rows
 
 ROOT = "/t/northwind/admin/connections/connection/"
 
@@ -83,3 +84,28 @@ def test_removing_a_connection_keeps_its_mail(client, microsoft, root):
     microsoft.connection = None
     microsoft.sync()
     assert (microsoft.subjects(), microsoft.calls["download"]) == (["Hello"], 1)
+
+
+def test_another_organisation_s_credential_stores_nothing(client, microsoft, root):
+    microsoft.stand_in.tenant_id = "00000000-0000-0000-0000-000000000001"
+    microsoft.world.publish(Happening("sign_in", ago(minutes=1), "stranger@else.example"))
+    config, secret, _ = microsoft.stand_in.credentials
+    client.post(f"{root}credentials/", config | secret | {"method": "secret"})
+    microsoft.sync()
+    assert "another organisation" in microsoft.connection.problem
+    assert rows("SELECT actor FROM activity") == []
+
+
+def test_a_cancelled_history_can_be_chosen_again(client, root):
+    Connection.objects.update(since=ago(days=30))
+    for _ in range(2):
+        client.post(f"{root}mailboxes/", {"history": "365"})
+        job = SyncJob.objects.get(state="running")
+        client.post(f"{root}change/", {"cancel": job.pk})
+        assert Connection.objects.get().since > ago(days=31)
+
+
+def test_an_estimate_changes_nothing(client, root):
+    response = client.post(f"{root}mailboxes/", {"only": PAT, "estimate": "1"})
+    assert "for 1 mailbox," in response.text
+    assert not Source.objects.filter(is_excluded=True).exists()

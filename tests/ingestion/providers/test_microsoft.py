@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
@@ -197,3 +199,31 @@ class TestSynced:
         microsoft.sync()
         assert (microsoft.subjects(), microsoft.calls["download"]) == (["a", "b"], 1)
         assert microsoft.calls["delta"] == 2 * 6
+
+    def test_a_failing_folder_or_moved_message_holds_up_no_other(self, microsoft):
+        moved = microsoft.deliver("moved", folder="Deals")
+        microsoft.sync()
+        microsoft.deliver("in the folder", folder="Deals")
+        microsoft.world.move(PAT, moved, "trash")
+        microsoft.inject("backend", base64.b64encode(b"Deals").decode() + ".*delta", times=99)
+        for subject in ("a", "b"):
+            microsoft.deliver(subject)
+            assert "The folder Deals cannot be read" in microsoft.sync().error
+        assert (microsoft.subjects(), microsoft.coverage()[PAT][0]) == (
+            ["a", "b", "moved"],
+            "failing",
+        )
+
+        microsoft.stand_in.heal()
+        microsoft.inject("backend", moved.id, times=99)
+        assert (microsoft.sync().state, len(microsoft.subjects())) == ("done", 4)
+
+    def test_an_unreadable_blob_is_put_off_and_the_log_goes_on(self, microsoft):
+        microsoft.inject("backend", r"Exchange\$0", times=99)
+        for hours in (2, 1):
+            microsoft.world.publish(Happening("forwarding", ago(hours=hours), PAT))
+            assert "cannot be read yet" in microsoft.sync().error
+        assert rows("SELECT count(*) FROM activity") == [(1,)]
+        microsoft.stand_in.heal()
+        assert microsoft.sync().state == "done"
+        assert rows("SELECT count(*) FROM activity") == [(2,)]

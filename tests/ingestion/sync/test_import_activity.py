@@ -63,7 +63,7 @@ def test_every_usual_wrapping(tmp_path, content, expected):
     [
         (b"", "empty"),
         (b"name,date\na,b\n", "neither JSON nor"),
-        (json.dumps(GRAPH, indent=1)[:-9].encode(), "cut short"),
+        (json.dumps(GRAPH[0], indent=1)[:-9].encode(), "cut short"),
         (b"[" * 200_000, "nested too deeply"),
         (gzip.compress(b"{}" * 9_000)[:-20], "compression is damaged"),
     ],
@@ -74,6 +74,12 @@ def test_what_cannot_be_read_is_explained(tmp_path, content, words):
     [problem] = read_records(tmp_path / "log")
     assert not isinstance(problem, Record)
     assert words in problem.reason
+
+
+def test_a_list_that_is_cut_short_keeps_its_whole_records(tmp_path):
+    (tmp_path / "log").write_text(json.dumps({"value": GRAPH}, indent=1)[:-30])
+    whole, problem = read_records(tmp_path / "log")
+    assert (whole.fields, "cut short" in problem.reason) == (GRAPH[0], True)
 
 
 def test_a_code_written_with_a_point_is_the_same_code():

@@ -10,9 +10,9 @@ from ingestion.connections.health import notices
 from ingestion.connections.models import Connection, Lane, Source, Span, SyncJob, WantedMessage
 from ingestion.people.models import Person
 from ingestion.store.models import EventFile
-from ingestion.sync import planning, runner, tasks
+from ingestion.sync import planning, runner, steps, tasks
 from ingestion.sync.foreground import see_through
-from ingestion.sync.sync_jobs import cancel, progress, request_sync
+from ingestion.sync.sync_jobs import cancel, progress, request_backfill, request_sync
 from tenants.models import Domain, own_domains
 from tenants.scope import scope
 from tests.support.factories import OrganisationFactory
@@ -160,6 +160,32 @@ def test_new_mail_and_logs_come_before_history(google):
     assert [turn.source_id for turn in turns] == [sam.pk, log.pk, pat.pk]
 
 
+def test_a_step_that_fills_on_its_last_page_still_ends(vendor, monkeypatch):
+    monkeypatch.setattr(steps, "STEP_SECONDS", 0)
+    vendor.stand_in.largest_page = 2
+    for days in range(1, 5):
+        vendor.deliver(days=days)
+    vendor.world.publish(Happening("sign_in", ago(hours=1), PAT))
+    job = vendor.sync()
+    assert (job.state, job.messages, job.events) == ("done", 4, 1)
+
+
+def test_cancelling_one_backfill_takes_nothing_from_another(google):
+    for days in (100, 500):
+        google.deliver(days, days=days)
+    google.options["daily_units"] = 1
+    see_through(google.connect(since=ago(days=30)))
+    jobs = [request_backfill(google.connection, ago(days=days)) for days in (200, 1_000)]
+    for job in jobs:
+        see_through(job)
+    cancel(jobs[1])
+    google.options["daily_units"] = 0
+    runner._providers.clear()
+    Source.objects.update(backfill_waits_until=ago(days=1))
+    see_through(jobs[0])
+    assert (jobs[0].state, google.subjects()) == ("done", ["100"])
+
+
 def test_polls_cannot_starve_a_backfill(google):
     google.sync()
     request_sync(google.connection)
@@ -256,8 +282,8 @@ def test_mail_that_is_both_imported_and_synced_counts_once(
     raws = [message(Message_ID="<same@x.example>", X_Route=route) for route in "ab"]
     write_tree(tmp_path, {f"{PAT}/Inbox/{n}.eml": raw for n, raw in enumerate(raws)})
     copies = [vendor.world.deliver(PAT, b"X-Rebuilt: yes\n" + raw) for raw in (*raws, message())]
-    steps = [lambda: command("import_mail", "northwind", tmp_path), vendor.sync]
-    for step in (steps if is_imported_first else steps[::-1]) * 2:
+    ways = [lambda: command("import_mail", "northwind", tmp_path), vendor.sync]
+    for step in (ways if is_imported_first else ways[::-1]) * 2:
         step()
         vendor.world.expire_cursors(PAT)
     assert (len(vendor.subjects()), vendor.calls["download"]) == (3, 3)
