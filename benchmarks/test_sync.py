@@ -14,7 +14,7 @@ from demo.standins.world import World
 from demo.standins.worlds import files_world
 from tests.support.connected import assert_chaos_loses_and_doubles_nothing, connect
 from tests.support.files import real_mail
-from tests.support.installation import read_until, wait_until
+from tests.support.installation import Installation, read_until, wait_until
 from tests.support.mail import message, with_files
 from tests.support.same_fields import assert_a_sync_gives_what_an_import_gives
 from tests.support.vendors import ago, start_stand_in
@@ -26,11 +26,14 @@ MB = 2**20
 # Calls a mailbox may make for messages, and in how many seconds.
 QUOTA = {"google": (100, 60), "microsoft": (10_000, 600)}
 REAL_QUOTAS = {"google": {"user_units": 6_000}, "microsoft": {"mailbox_calls": 10_000}}
-REAL_SETTINGS = {
-    "GMAIL_UNITS_PER_MINUTE": "6000",
-    "GRAPH_CALLS_PER_MAILBOX": "10000",
-    "SYNC_RETRY_SECONDS": "1",
-}
+
+
+@pytest.fixture
+def installation(tmp_path):
+    """One for each test, so that none inherits another's unfinished backfill."""
+    installed = Installation(tmp_path / "data")
+    yield installed
+    installed.run("stop")
 
 
 def filled(mailboxes, each, raws):
@@ -42,7 +45,7 @@ def filled(mailboxes, each, raws):
 
 def connected(installation, tenant, name, world, latency=0.05):
     stand_in = start_stand_in(name, world, latency=latency, **REAL_QUOTAS[name])
-    connect(installation, tenant, name, stand_in, **REAL_SETTINGS)
+    connect(installation, tenant, name, stand_in, SYNC_RETRY_SECONDS="1")
     return stand_in
 
 
@@ -127,12 +130,14 @@ def test_a_killed_worker_s_job_is_picked_up_unaided(installation, name):
     read_until(server, "Serving")
     wait_until(lambda: stand_in.calls["download"])
     port = int(stand_in.url.rpartition(":")[2])
-    [worker] = [
+    workers = [
         each
         for each in psutil.Process(server.pid).children(recursive=True)
         if any(c.raddr and c.raddr.port == port for c in each.net_connections())
     ]
-    worker.kill()
+    assert workers
+    for worker in workers:
+        worker.kill()
     killed, count = time.monotonic(), "SELECT count(*) AS messages FROM emails"
     wait_until(lambda: installation.query(tenant, count) == [{"messages": 320}], seconds=300)
     print(f"\n{name}: complete {time.monotonic() - killed:.0f} s after the kill")
