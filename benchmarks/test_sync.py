@@ -12,7 +12,7 @@ import pytest
 from benchmarks.memory import peak_memory
 from demo.standins.world import World
 from demo.standins.worlds import files_world
-from tests.support.connected import assert_chaos_loses_and_doubles_nothing, connect
+from tests.support.connected import WITHOUT_QUOTAS, assert_chaos_loses_and_doubles_nothing, connect
 from tests.support.files import real_mail
 from tests.support.installation import Installation, read_until, wait_until
 from tests.support.mail import message, with_files
@@ -61,6 +61,16 @@ def real_messages():
 def test_real_mail_has_the_same_fields_as_its_import(installation, name, archive, domain, count):
     path = real_mail(archive)
     assert assert_a_sync_gives_what_an_import_gives(installation, name, path, domain) == count
+
+
+def test_a_mailbox_that_is_imported_and_then_synced_counts_once(installation, name):
+    path, mailbox = real_mail("modern-list"), f"list@{DOMAIN}"
+    stand_in = start_stand_in(name, files_world(path, DOMAIN, mailbox))
+    connect(installation, "both", name, stand_in, **WITHOUT_QUOTAS)
+    installation.run("import_mail", "both", path, "--mailbox", mailbox)
+    installation.run("sync", "both")
+    counted = installation.query("both", "SELECT count(*) AS messages FROM emails")
+    assert (stand_in.calls["download"], counted) == (1_898, [{"messages": 1_898}])
 
 
 def test_chaos(installation, name):

@@ -16,7 +16,7 @@ from tenants.organisations import ensure_organisation
 from tenants.scope import scope
 
 # Graph takes a request for each message, which would make a longer history slow to load.
-DAYS = {"google": 400, "microsoft": 150}
+DAYS = {"google": 240, "microsoft": 100}
 
 
 def load_company(company: Company, *, with_new_mail: bool) -> Organisation:

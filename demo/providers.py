@@ -15,7 +15,7 @@ from ingestion.providers.google.provider import Google
 from ingestion.providers.microsoft.provider import Microsoft
 from ingestion.providers.records import Credentials
 
-MINUTE = 0.5  # seconds, for the quotas, so that a year of mail does not take the demo an hour
+MINUTE = 0.5  # seconds, for the quotas, so that months of mail do not take the demo an hour
 
 _urls: dict[str, str] = {}
 
