@@ -3,7 +3,6 @@
 from collections import Counter
 from datetime import timedelta
 
-from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
@@ -13,21 +12,13 @@ from ingestion.providers.records import Row
 from ingestion.store.tables import ACTIVITY
 from ingestion.store.writing import Writer, writing
 from ingestion.sync.directory import apply_directory
+from ingestion.sync.patience import LONGEST_PAUSE, record_health
 from ingestion.sync.sightings import note_sightings
 from ingestion.sync.snapshots import compare_settings
 from ingestion.sync.spans import spans_between
 from ingestion.sync.steps import Outcome
 
-HICCUPS_BEFORE_FAILING = 3
-LONGEST_PAUSE = timedelta(minutes=15)
-RECHECK_UNCOVERED = timedelta(hours=1)
-RECHECK_CREDENTIAL = timedelta(minutes=5)
 FAR_AHEAD = timedelta(days=365)  # a migrated message may claim any date
-# Not its name or selection, which the directory or an owner may have changed meanwhile.
-SOURCE_FIELDS = [
-    *("poll_started_at", "served_at", "last_event_at", "wait_until", "backfill_waits_until"),
-    *("hiccups", "problem", "is_uncovered", "note"),
-]
 
 
 def commit(connection_id: int, vendor: str, outcomes: list[Outcome]) -> int:
@@ -41,12 +32,11 @@ def commit(connection_id: int, vendor: str, outcomes: list[Outcome]) -> int:
         still_open = set(Span.objects.filter(pk__in=spans).values_list("pk", flat=True))
         outcomes = [o for o in outcomes if not o.step.span or o.step.span.pk in still_open]
 
-        stored = _store_mail(outcomes, writer) + _store_activity(
-            connection, vendor, outcomes, writer
-        )
+        stored = _store_mail(outcomes, writer)
+        stored += _store_activity(connection, vendor, outcomes, writer)
         for outcome in outcomes:
             _advance(connection, outcome)
-        _record_health(connection, outcomes)
+        record_health(connection, outcomes)
     return stored
 
 
@@ -54,13 +44,13 @@ def _store_mail(outcomes: list[Outcome], writer: Writer) -> int:
     rows, settled, failed = [], [], []
     for outcome in outcomes:
         for wanted in outcome.step.wanted:
-            answer = outcome.fetched.get(wanted.vendor_id, _blame_for_batch(outcome) or False)
+            answer = outcome.fetched.get(wanted.vendor_id, _blame_for_batch(outcome))
             if isinstance(answer, str):
                 wanted.attempts, wanted.error = wanted.attempts + 1, answer
                 minutes = min(4 ** min(wanted.attempts - 1, 6), 24 * 60)
                 wanted.retry_at = timezone.now() + timedelta(minutes=minutes)
                 failed.append(wanted)
-            elif answer is not False:
+            elif wanted.vendor_id in outcome.fetched:
                 settled.append(wanted.pk)
                 if isinstance(answer, dict):
                     rows.append((answer, outcome.step.source, wanted.job_id))
@@ -149,43 +139,3 @@ def _advance_poll(connection: Connection, source: Source, outcome: Outcome) -> N
     Source.objects.filter(pk=source.pk).update(
         **{name: value for name, value in changed.items() if value is not None}
     )
-
-
-def _record_health(connection: Connection, outcomes: list[Outcome]) -> None:
-    now = timezone.now()
-    # A mailbox may have had several steps at once, and then its errors count and not its successes.
-    worst = {o.step.source.pk: o for o in sorted(outcomes, key=lambda o: o.error is not None)}
-    for outcome in worst.values():
-        source = outcome.step.source
-        source.served_at = now
-        if outcome.note is not None and (source.kind == Source.Kind.LOG or not outcome.step.span):
-            source.note = outcome.note
-        _judge(source, outcome.error)
-        source.save(update_fields=SOURCE_FIELDS)
-
-    refusals = [o.error for o in outcomes if isinstance(o.error, errors.CredentialRefused)]
-    if refusals:
-        connection.problem, connection.retry_at = str(refusals[0]), now + RECHECK_CREDENTIAL
-    elif any(outcome.error is None for outcome in outcomes) and (connection.retry_at or now) <= now:
-        connection.problem, connection.retry_at = "", None
-    connection.save(update_fields=["problem", "retry_at"])
-
-
-def _judge(source: Source, error: errors.ProviderError | None) -> None:
-    now = timezone.now()
-    if error is None:
-        source.hiccups, source.problem, source.is_uncovered = 0, "", False
-    elif isinstance(error, errors.Throttled):
-        name = "backfill_waits_until" if error.only_backfill else "wait_until"
-        setattr(source, name, now + timedelta(seconds=error.seconds))
-    elif isinstance(error, errors.NotCovered):
-        source.problem, source.is_uncovered = str(error), True
-        source.wait_until = now + RECHECK_UNCOVERED
-    elif not isinstance(error, errors.CredentialRefused):
-        source.hiccups, source.is_uncovered = source.hiccups + 1, False
-        may_pass = isinstance(error, errors.Unavailable | errors.CursorExpired | errors.NotFound)
-        if may_pass and source.hiccups < HICCUPS_BEFORE_FAILING:
-            source.wait_until = now + timedelta(seconds=5 * settings.SYNC_RETRY_SECONDS)
-        else:
-            source.problem = str(error)
-            source.wait_until = now + min(timedelta(minutes=source.hiccups), LONGEST_PAUSE)

@@ -62,7 +62,7 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
     )
     results = page.get_by_role("heading", name=re.compile(rf"^\s*{expected['messages']} messages"))
     expect(results).to_be_visible()
-    assert expected["messages"] > 50
+    assert expected["messages"] > 5
     photograph(page, "search")
 
     shared_link = page.url

@@ -1,0 +1,60 @@
+"""How long a source waits after an error, and when it counts as failing."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from ingestion.connections.models import Connection, Source
+from ingestion.providers import errors
+from ingestion.sync.steps import Outcome
+
+HICCUPS_BEFORE_FAILING = 3
+LONGEST_PAUSE = timedelta(minutes=15)
+RECHECK_UNCOVERED = timedelta(hours=1)
+RECHECK_CREDENTIAL = timedelta(minutes=5)
+# Not its name or selection, which the directory or an owner may have changed meanwhile.
+SOURCE_FIELDS = [
+    *("poll_started_at", "served_at", "last_event_at", "wait_until", "backfill_waits_until"),
+    *("hiccups", "problem", "is_uncovered", "note"),
+]
+
+
+def record_health(connection: Connection, outcomes: list[Outcome]) -> None:
+    now = timezone.now()
+    # A mailbox may have had several steps at once, and then its errors count and not its successes.
+    worst = {o.step.source.pk: o for o in sorted(outcomes, key=lambda o: o.error is not None)}
+    for outcome in worst.values():
+        source = outcome.step.source
+        source.served_at = now
+        if outcome.note is not None and (source.kind == Source.Kind.LOG or not outcome.step.span):
+            source.note = outcome.note
+        _judge(source, outcome.error)
+        source.save(update_fields=SOURCE_FIELDS)
+
+    refusals = [o.error for o in outcomes if isinstance(o.error, errors.CredentialRefused)]
+    if refusals:
+        connection.problem, connection.retry_at = str(refusals[0]), now + RECHECK_CREDENTIAL
+    elif any(outcome.error is None for outcome in outcomes) and (connection.retry_at or now) <= now:
+        connection.problem, connection.retry_at = "", None
+    connection.save(update_fields=["problem", "retry_at"])
+
+
+def _judge(source: Source, error: errors.ProviderError | None) -> None:
+    now = timezone.now()
+    if error is None:
+        source.hiccups, source.problem, source.is_uncovered = 0, "", False
+    elif isinstance(error, errors.Throttled):
+        name = "backfill_waits_until" if error.only_backfill else "wait_until"
+        setattr(source, name, now + timedelta(seconds=error.seconds))
+    elif isinstance(error, errors.NotCovered):
+        source.problem, source.is_uncovered = str(error), True
+        source.wait_until = now + RECHECK_UNCOVERED
+    elif not isinstance(error, errors.CredentialRefused):
+        source.hiccups, source.is_uncovered = source.hiccups + 1, False
+        may_pass = isinstance(error, errors.Unavailable | errors.CursorExpired | errors.NotFound)
+        if may_pass and source.hiccups < HICCUPS_BEFORE_FAILING:
+            source.wait_until = now + timedelta(seconds=5 * settings.SYNC_RETRY_SECONDS)
+        else:
+            source.problem = str(error)
+            source.wait_until = now + min(timedelta(minutes=source.hiccups), LONGEST_PAUSE)
