@@ -21,7 +21,6 @@ ACCOUNT = "mailward@stand-in.iam.gserviceaccount.example"
 
 class GoogleStandIn(StandIn):
     faults = faults.GOOGLE
-    passing_faults = ("backend", "empty_503", "html", "concurrent", "expired_token", "dropped")
 
     def __init__(
         self, world: World, *, private_key: str = "", user_units: int = 6_000, **options: Any

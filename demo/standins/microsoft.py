@@ -26,7 +26,6 @@ DEFAULT_FIELDS = "id,displayName,mail,userPrincipalName,jobTitle"
 
 class MicrosoftStandIn(StandIn):
     faults = faults.MICROSOFT
-    passing_faults = ("backend", "empty_503", "html", "concurrent", "expired_token", "dropped")
 
     def __init__(
         self, world: World, *, secret: str = "", mailbox_calls: int = 10_000, **options: Any

@@ -63,7 +63,8 @@ class Refusal(Exception):
 
 class StandIn:
     faults: ClassVar[dict[str, Response]]
-    passing_faults: ClassVar[tuple[str, ...]]  # those that `failure_rate` draws from
+    # Those that `failure_rate` draws from.
+    passing_faults = ("backend", "empty_503", "html", "concurrent", "expired_token", "dropped")
 
     def __init__(self, world: World, *, latency: float = 0, minute: float = 60) -> None:
         self.world, self.latency, self.minute = world, latency, minute

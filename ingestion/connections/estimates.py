@@ -48,7 +48,9 @@ def measure(connection: Connection, provider: MailProvider) -> None:
         connection.sizes = list(filter(None, threads.map(size, sample)))
 
 
-def estimate(connection: Connection, provider: MailProvider, days: int | None) -> Estimate | None:
+def estimate(
+    connection: Connection, provider: MailProvider, mailboxes: int, days: int | None
+) -> Estimate | None:
     """For so many days of history, or with None for all of it."""
     if not connection.sizes:
         return None
@@ -56,7 +58,7 @@ def estimate(connection: Connection, provider: MailProvider, days: int | None) -
         total if days is None else min(total, recent * days / 30)
         for total, recent in connection.sizes
     ]
-    messages = fmean(counts) * len(chosen_mailboxes(connection))
+    messages = fmean(counts) * mailboxes
     from_one, from_all = provider.messages_per_day()
     needed = max(max(counts) / from_one, messages / min(from_all, MESSAGES_PER_DAY_BY_CPU))
     return Estimate(round(messages), round(messages * BYTES_PER_MESSAGE), needed)

@@ -94,14 +94,15 @@ def mailboxes(request: HttpRequest, connection: Connection) -> HttpResponse:
             audit("connection.mailboxes_set", request=request, target=str(connection), **choice)
             return redirect(_next_page(connection, "people"))
         estimates.measure(connection, provider)
+    chosen = len(estimates.chosen_mailboxes(connection))
     return _step(
         request,
         connection,
         "mailboxes",
         form=form,
-        chosen=len(estimates.chosen_mailboxes(connection)),
+        chosen=chosen,
         options=[
-            (key, label, estimates.estimate(connection, provider, days))
+            (key, label, estimates.estimate(connection, provider, chosen, days))
             for key, (label, days) in HISTORY.items()
         ],
     )

@@ -58,6 +58,11 @@ def number(value: Any, *path: str) -> float | None:
     return None
 
 
+def asn(value: Any, *path: str) -> int | None:
+    found = number(value, *path)
+    return int(found) if found and 0 < found < 2**32 else None
+
+
 def moment(value: Any, *path: str) -> datetime | None:
     """A time with no zone is UTC, as in Microsoft's audit log."""
     with suppress(ValueError, OverflowError):

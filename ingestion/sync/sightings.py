@@ -75,8 +75,7 @@ def _want(
     jobs: list[SyncJob],
 ) -> None:
     waiting = WantedMessage.objects.filter(source=source, vendor_id__in={c.id for c in changes})
-    before = {each.vendor_id: each for each in waiting}
-    wanted = dict(before)
+    wanted = {each.vendor_id: each for each in waiting}
     open_spans = list(Span.objects.filter(source=source))
     for change in changes:
         if isinstance(change, Removal):

@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from core.errors import UserError
 from core.hostile_text import reveal
 from ingestion.sync.mail_import import Report, Watcher
 from ingestion.sync.models import Job
 
 MOST_LINES = 40
 SECONDS_BETWEEN_LOG_LINES = 10
+TOTALS = "Found {found:,}: stored {stored:,}, already stored {duplicates:,}, failed {failed:,}."
 
 
 class _Terminal(Watcher):
@@ -68,9 +70,7 @@ def skipped_lines(job: Job) -> Iterator[str]:
 
 def summary(report: Report) -> str:
     counts = report.counts
-    sentences = [
-        "Found {found:,}: stored {stored:,}, already stored {duplicates:,}, failed {failed:,}."
-    ]
+    sentences = [TOTALS]
     if counts["drafts"] or counts["chats"]:
         sentences.append("Left out drafts ({drafts:,}) and chats ({chats:,}).")
     if counts["other_files"]:
@@ -84,6 +84,13 @@ def summary(report: Report) -> str:
     if report.stored_earlier:
         sentences.append("This carried on an interrupted import.")
     return " ".join(sentences).format(**counts)
+
+
+def raise_if_incomplete(job: Job) -> None:
+    if job.error:
+        raise UserError(f"Nothing was imported from {job.source}. {job.error}")
+    if job.failed:
+        raise UserError("Some input could not be read. All that could be read is stored.")
 
 
 def _more(count: int) -> str:

@@ -4,10 +4,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from core.errors import UserError
 from ingestion.sync.activity_import import import_activity
 from ingestion.sync.signals import import_finished
-from ingestion.sync.terminal import skipped_lines
+from ingestion.sync.terminal import TOTALS, raise_if_incomplete, skipped_lines
 from tenants.commands import TenantCommand
 
 COUNTS = ("found", "stored", "duplicates", "failed")
@@ -25,16 +24,8 @@ class Command(TenantCommand):
         job = import_activity(files)
         for line in skipped_lines(job):
             self.stderr.write(line, style_func=str)
-        if options["json"]:
-            self.stdout.write(json.dumps({name: getattr(job, name) for name in COUNTS}))
-        else:
-            self.stdout.write(
-                f"Found {job.found:,}: stored {job.stored:,}, "
-                f"already stored {job.duplicates:,}, failed {job.failed:,}."
-            )
+        counts = {name: getattr(job, name) for name in COUNTS}
+        self.stdout.write(json.dumps(counts) if options["json"] else TOTALS.format(**counts))
         if job.stored:
             import_finished.send(sender=self)
-        if job.error:
-            raise UserError(f"Nothing was imported from {job.source}. {job.error}")
-        if job.failed:
-            raise UserError("Some input could not be read. All that could be read is stored.")
+        raise_if_incomplete(job)

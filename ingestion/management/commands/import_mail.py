@@ -4,10 +4,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from core.errors import UserError
 from ingestion.sync.mail_import import import_mail
 from ingestion.sync.signals import import_finished
-from ingestion.sync.terminal import skipped_lines, summary, terminal_watcher
+from ingestion.sync.terminal import raise_if_incomplete, skipped_lines, summary, terminal_watcher
 from tenants.commands import TenantCommand
 
 
@@ -45,7 +44,4 @@ class Command(TenantCommand):
             self.stdout.write(summary(report))
         if job.stored and not options["no_detect"]:
             import_finished.send(sender=self)
-        if job.error:
-            raise UserError(f"Nothing was imported from {job.source}. {job.error}")
-        if job.failed:
-            raise UserError("Some input could not be read. All that could be read is stored.")
+        raise_if_incomplete(job)

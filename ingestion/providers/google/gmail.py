@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
@@ -162,8 +163,8 @@ class Gmail:
     def size(self) -> Size:
         """Google's own estimate of a search is wild, so the recent mail is counted."""
         now = datetime.now(UTC)
-        pages = zip(range(PAGES_TO_COUNT), self.listing(now - timedelta(30), now, None))  # noqa: B905
-        recent = sum(len(page.items) for _, page in pages)
+        pages = islice(self.listing(now - timedelta(30), now, None), PAGES_TO_COUNT)
+        recent = sum(len(page.items) for page in pages)
         return Size(int(self.api.get(f"{ME}/profile").get("messagesTotal", 0)), recent)
 
 

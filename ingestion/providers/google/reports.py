@@ -11,11 +11,11 @@ from ingestion.providers.records import Cursor, Log, Page, Row
 from ingestion.providers.values import (
     addresses_in,
     as_list,
+    asn,
     dig,
     ip,
     lower,
     moment,
-    number,
     records,
     stamp,
     text,
@@ -102,7 +102,6 @@ def _row(record: dict[str, Any], event: dict[str, Any], index: int) -> Row:
         ("failed", "incorrect_answer_entered")
     )
     failure_type = lower(given, "login_failure_type")
-    asn = number(next(iter(as_list(dig(record, "networkInfo", "ipAsn"))), None))
     return activity_row(
         SOURCE,
         (at and at.isoformat(), actor, name, *key),
@@ -119,7 +118,7 @@ def _row(record: dict[str, Any], event: dict[str, Any], index: int) -> Row:
         error_code=failure_type,
         mfa_result=challenge,
         ip=ip(record, "ipAddress"),
-        asn=int(asn) if asn and 0 < asn < 2**32 else None,
+        asn=asn(next(iter(as_list(dig(record, "networkInfo", "ipAsn"))), None)),
         country=text(record, "networkInfo", "regionCode"),
         app_id=text(given, "client_id") or text(given, "originating_app_id"),
         app_name=text(given, "app_name") or text(given, "application_name"),

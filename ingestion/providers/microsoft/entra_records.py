@@ -5,7 +5,17 @@ from typing import Any
 
 from ingestion.providers.activity import Action, activity_row
 from ingestion.providers.records import Row
-from ingestion.providers.values import addresses_in, dig, ip, lower, moment, number, records, text
+from ingestion.providers.values import (
+    addresses_in,
+    asn,
+    dig,
+    ip,
+    lower,
+    moment,
+    number,
+    records,
+    text,
+)
 
 SOURCE = "microsoft"
 
@@ -79,7 +89,7 @@ def _sign_in(record: dict[str, Any]) -> Row:
     code, actor = text(record, "status", "errorCode") or "0", lower(record, "userPrincipalName")
     place, device = dig(record, "location"), dig(record, "deviceDetail")
     software = (text(device, name) for name in ("browser", "operatingSystem"))
-    asn, interactive = number(record, "autonomousSystemNumber"), dig(record, "isInteractive")
+    interactive = dig(record, "isInteractive")
     return activity_row(
         SOURCE,
         sign_in_key(text(record, "id") or text(record, "createdDateTime"), actor, code),
@@ -92,7 +102,7 @@ def _sign_in(record: dict[str, Any]) -> Row:
         actor_id=text(record, "userId"),
         raw_action="signIn",
         ip=ip(record, "ipAddress"),
-        asn=int(asn) if asn and 0 < asn < 2**32 else None,
+        asn=asn(record, "autonomousSystemNumber"),
         country=text(place, "countryOrRegion"),
         city=text(place, "city"),
         latitude=number(place, "geoCoordinates", "latitude"),
