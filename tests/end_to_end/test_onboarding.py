@@ -108,11 +108,15 @@ def test_a_wrong_key_a_missing_permission_and_then_success(
     photograph(page, f"{name}-people")
     press("Start syncing")
 
-    wait_until(lambda: page.reload() and page.locator(".badge.done").count())
+    # Polled beside the browser, which fails a reload that overlaps another navigation.
+    expect(page.get_by_role("heading", name="Jobs")).to_be_visible()
+    wait_until(lambda: "badge done" in page.request.get(page.url).text())
+    page.goto(page.url)
     expect(page.get_by_role("row", name=re.compile(f"{PAT} Mailbox Current 2"))).to_be_visible()
     expect(page.get_by_role("row", name=re.compile(f"{SAM} Mailbox Not covered"))).to_be_visible()
     photograph(page, f"{name}-coverage")
     assert installation.query(name, "SELECT email FROM people WHERE vip") == [{"email": SAM}]
 
     page.get_by_role("link", name="Settings").click()
+    expect(page.locator(".steps")).to_be_visible()
     assert not re.search(f"PRIVATE KEY|{stand_ins['microsoft'].secret}", page.content())
