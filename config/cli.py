@@ -27,6 +27,8 @@ def main() -> None:
     if arguments in (["version"], ["--version"]):
         print(f"Mailward {version('mailward')}")
         return
+    if arguments[:1] == ["mail_cluster"]:
+        os.environ["Q_CLUSTER_NAME"] = "mail"  # django-q2 reads it once, as it is imported
     try:
         if arguments and arguments[0] != "help" and not {"-h", "--help"} & set(arguments):
             data_dir.prepare(data_dir.locate())

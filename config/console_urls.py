@@ -15,10 +15,10 @@ from ingestion.people.admin import PersonAdmin
 from ingestion.people.models import Person
 from ingestion.sync.admin import JobAdmin
 from ingestion.sync.models import Job
-from tenants.admin import DomainAdmin, MembershipAdmin
+from tenants.admin import DomainAdmin, InvitationAdmin, MembershipAdmin
 from tenants.audit.admin import AuditAdmin
 from tenants.audit.models import AuditEvent
-from tenants.models import Domain, Membership
+from tenants.models import Domain, Invitation, Membership
 
 console_site.set_home(overview, label="Overview", icon="grid")
 console_site.add_model(Alert, AlertAdmin, "Investigate", icon="alert")
@@ -29,6 +29,7 @@ console_site.add_model(Domain, DomainAdmin, "Organisation", icon="globe")
 console_site.add_model(Connection, ConnectionAdmin, "Organisation", icon="link")
 console_site.add_model(Job, JobAdmin, "Organisation", icon="inbox")
 console_site.add_model(Membership, MembershipAdmin, "Access", icon="key")
+console_site.add_model(Invitation, InvitationAdmin, "Access", icon="mail")
 console_site.add_model(AuditEvent, AuditAdmin, "Access", icon="list")
 
 urlpatterns = [

@@ -1,5 +1,6 @@
 """Settings, from the environment. Importing them starts nothing and writes nothing."""
 
+import re
 import secrets
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,24 @@ _site = urlsplit(SITE_URL)
 ALLOWED_HOSTS = [_site.hostname or "", "localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
+
+TRUSTED_PROXIES = env.int("TRUSTED_PROXIES", 0)
+
+SIGNUP_MODE = re.sub("[- ]", "_", env.str("SIGNUP_MODE", "").strip().lower()) or "open"
+SIGNUP_LIMIT_PER_IP = env.int("SIGNUP_LIMIT_PER_IP", 200)
+INVITATIONS_PER_DAY = env.int("INVITATIONS_PER_DAY", 25)
+PASSWORD_RESET_TIMEOUT = 3600
+
+EMAIL_BACKEND = "mailqueue.backend.QueueBackend"
+EMAIL_URL = env.str("EMAIL_URL", "")
+EMAIL_RATE = env.float("EMAIL_RATE", 10)
+EMAIL_CONNECTIONS = env.int("EMAIL_CONNECTIONS", 0)
+EMAIL_TIMEOUT = env.float("EMAIL_TIMEOUT", 30)
+_mail_domain = _site.hostname if re.search(r"\.[a-z]", _site.hostname or "") else "localhost"
+DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "") or f"Mailward <no-reply@{_mail_domain}>"
+MAIL_KEEP_DAYS = env.float("MAIL_KEEP_DAYS", 30)
+MAIL_WORKERS = env.int("MAIL_WORKERS", 2)
+DEMO_INBOX = env.str("DEMO_INBOX", "")
 
 PAGE_DEADLINE_SECONDS = env.float("PAGE_DEADLINE_SECONDS", 15)
 SQL_DEADLINE_SECONDS = env.float("SQL_DEADLINE_SECONDS", 60)
@@ -90,6 +109,8 @@ INSTALLED_APPS = [
     "tenants",
     "tenants.accounts",
     "tenants.audit",
+    "tenants.signup",
+    "mailqueue",
     "core",
     "django_q",
     "django.contrib.admin.apps.SimpleAdminConfig",  # no autodiscovery: see config/urls.py
@@ -167,16 +188,32 @@ Q_CLUSTER = {
     "save_limit": -1,
     "max_rss": 300_000,
     "log_level": "WARNING",
+    # A cluster of its own, so that a backfill cannot delay a confirmation.
+    "ALT_CLUSTERS": {
+        "mail": {
+            "workers": MAIL_WORKERS,
+            "timeout": 900,
+            "retry": 4 * 900,
+            "queue_limit": 1,
+            "scheduler": False,
+        }
+    },
 }
 
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "filters": {"hide_tokens": {"()": "core.log_filters.HideTokens"}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": "plain",
+            "filters": ["hide_tokens"],
+        }
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
-        # Its warnings quote the path, and the path of an invitation is a secret.
-        "django.request": {"level": "ERROR"},
+        "django.request": {"level": "ERROR"},  # not a line for every 404
     },
 }

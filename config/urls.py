@@ -1,12 +1,17 @@
 """Everything outside a tenant: logging in, one's organisations, and the operators' pages."""
 
-from django.urls import path
+from django.conf import settings
+from django.urls import include, path
 from django.views.generic import RedirectView
 from django_q import admin as queue_admin
 from django_q.models import Failure, OrmQ, Schedule
 
+from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
+from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin
+from analytics.queue_health.page import queue_health
 from config.ops.health import healthz
 from core.sites import main_site
+from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
 from tenants import views as tenant_views
 from tenants.accounts import views as account_views
 from tenants.accounts.admin import UserAdmin
@@ -15,11 +20,22 @@ from tenants.audit.admin import SiteAuditAdmin
 from tenants.audit.models import SiteAuditEvent
 from tenants.models import Organisation
 from tenants.operator_admin import OrganisationAdmin
+from tenants.signup import views as signup_views
+from tenants.signup.admin import signup_policy
 
 main_site.set_home(tenant_views.organisations, label="Your organisations", icon="grid")
 main_site.add_model(Organisation, OrganisationAdmin, "Operator", icon="building")
 main_site.add_model(User, UserAdmin, "Operator", icon="people")
+main_site.add_operator_page("signup/", signup_policy, "Operator", label="Signup", icon="key")
 main_site.add_model(SiteAuditEvent, SiteAuditAdmin, "Operator", icon="list")
+main_site.add_operator_page(
+    "queue/", queue_health, "Outgoing mail", label="Queue health", icon="pulse"
+)
+main_site.add_model(Mail, MailAdmin, "Outgoing mail", icon="mail")
+main_site.add_model(Channel, ChannelAdmin, "Outgoing mail", icon="link")
+main_site.add_model(Stream, StreamAdmin, "Outgoing mail", icon="streams")
+main_site.add_model(Receiver, ReceiverAdmin, "Outgoing mail", icon="globe")
+main_site.add_model(Suppression, SuppressionAdmin, "Outgoing mail", icon="ban")
 main_site.add_model(Schedule, queue_admin.ScheduleAdmin, "Background work", icon="clock")
 main_site.add_model(OrmQ, queue_admin.QueueAdmin, "Background work", icon="inbox")
 main_site.add_model(Failure, queue_admin.FailAdmin, "Background work", icon="alert")
@@ -30,4 +46,15 @@ urlpatterns = [
     path("healthz", healthz),
     path("invitation/<token>/", tenant_views.accept_invitation, name="invitation"),
     path("setup/<token>/", account_views.first_operator, name="first_operator"),
+    path("signup/", signup_views.signup, name="signup"),
+    path("signup/waiting/<ticket>/", signup_views.waiting, name="waiting"),
+    path("signup/confirm/<token>/", signup_views.confirm, name="confirm"),
+    path("password-reset/", account_views.password_reset),
+    path(
+        "password-reset/<uidb64>/<token>/",
+        account_views.NewPassword.as_view(),
+        name="password_reset_confirm",
+    ),
 ]
+if settings.DEMO_INBOX:
+    urlpatterns.append(path("inbox/", include("demo.inbox")))

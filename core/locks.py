@@ -14,13 +14,21 @@ def lock_until_commit(name: str) -> None:
 @contextmanager
 def advisory_lock(name: str, *, wait: bool = True) -> Iterator[bool]:
     """Yields whether the lock is held, which is always so when waiting."""
-    held = _call("pg_advisory_lock" if wait else "pg_try_advisory_lock", name) is not False
+    held = _call("pg_advisory_lock", name) is not False if wait else try_lock(name)
     try:
         yield held
     finally:
         if held:
-            with suppress(Error):  # a lost connection has released it already
-                _call("pg_advisory_unlock", name)
+            unlock(name)
+
+
+def try_lock(name: str) -> bool:
+    return _call("pg_try_advisory_lock", name) is True
+
+
+def unlock(name: str) -> None:
+    with suppress(Error):  # a lost connection has released it already
+        _call("pg_advisory_unlock", name)
 
 
 def _call(function: str, name: str) -> object:

@@ -9,3 +9,26 @@ class KeyFingerprint(models.Model):
 
     def __str__(self) -> str:
         return self.fingerprint
+
+
+class Heartbeat(models.Model):
+    job = models.CharField(max_length=50)
+    process = models.TextField()
+    at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "process"], name="one_heartbeat")]
+
+    def __str__(self) -> str:
+        return f"{self.job} on {self.process}"
+
+
+class Tally(models.Model):
+    """How often something was done, in a window that began with the first time."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    count = models.PositiveIntegerField()
+    ends_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.key

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth.forms import AuthenticationForm
+from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, URLResolver, path, reverse
@@ -24,6 +26,11 @@ class MenuItem:
     icon: str
     url_name: str
     model: type[Model] | None = None
+    for_operators: bool = False
+
+
+def _is_operator(request: HttpRequest) -> bool:
+    return bool(getattr(request.user, "is_superuser", False))
 
 
 class Site(admin.AdminSite):
@@ -76,6 +83,8 @@ class Site(admin.AdminSite):
         for item in self._menu:
             if item.model and not self.get_model_admin(item.model).has_view_permission(request):
                 continue
+            if item.for_operators and not _is_operator(request):
+                continue
             url = reverse(f"admin:{item.url_name}")
             is_home = item.url_name == "index"
             current = request.path == url if is_home else request.path.startswith(url)
@@ -90,6 +99,18 @@ class MainSite(Site):
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
+
+    def add_operator_page(
+        self, route: str, view: View, section: str, *, label: str, icon: str
+    ) -> None:
+        @wraps(view)
+        def guarded(request: HttpRequest) -> HttpResponse:
+            if not _is_operator(request):
+                raise PermissionDenied
+            return view(request)
+
+        self.add_page(route, guarded)
+        self._menu.append(MenuItem(section, label, icon, view.__name__, for_operators=True))
 
 
 class ConsoleSite(Site):

@@ -1,18 +1,23 @@
 """The base of every model page in the console, and the tenant's own settings."""
 
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.utils.formats import date_format
 
+from core.errors import UserError
+from tenants.accounts.forms import AddressField
+from tenants.accounts.models import User
 from tenants.audit.changes import AuditedChanges
 from tenants.audit.trail import audit
-from tenants.invitations import LIFETIME, invite
-from tenants.models import Membership, Role
+from tenants.invitations import LIFETIME, invite, invite_by_mail
+from tenants.models import Invitation, Membership, Role
 from tenants.permissions import Permission, can
 
 
@@ -66,11 +71,11 @@ class MembershipForm(forms.ModelForm):
 
 
 class InvitationForm(forms.Form):
-    email = forms.EmailField(max_length=254)
+    email = AddressField()
     role = forms.ChoiceField(choices=Role.choices, initial=Role.ANALYST)
 
     def clean_email(self) -> str:
-        email: str = self.cleaned_data["email"].lower()
+        email: str = self.cleaned_data["email"]
         if Membership.objects.filter(user__email=email).exists():
             raise forms.ValidationError("That person is a member already.")
         return email
@@ -97,11 +102,36 @@ class MembershipAdmin(TenantAdmin):
             raise PermissionDenied
         form = InvitationForm(request.POST if request.method == "POST" else None)
         context = self.admin_site.each_context(request) | {"title": "Invite a member", "form": form}
-        if form.is_valid():
-            email, role = form.cleaned_data["email"], Role(form.cleaned_data["role"])
-            audit("member.invited", request=request, target=email, role=role)
+        if not form.is_valid():
+            return render(request, "tenants/invite.html", context)
+        email, role = form.cleaned_data["email"], Role(form.cleaned_data["role"])
+        inviter = cast(User, request.user)
+        if "show_link" in request.POST and inviter.is_superuser:
+            audit("member.invited", request=request, target=email, role=role, by="link")
             context |= {"email": email, "link": invite(email, role), "days": LIFETIME.days}
-        return render(request, "tenants/invite.html", context)
+            return render(request, "tenants/invite.html", context)
+        try:
+            invite_by_mail(email, role, inviter)
+        except UserError as error:
+            form.add_error(None, str(error))
+            return render(request, "tenants/invite.html", context)
+        audit("member.invited", request=request, target=email, role=role)
+        self.message_user(request, f"An invitation to {email} is queued.")
+        return redirect("admin:tenants_invitation_changelist")
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return super().has_delete_permission(request) and not (obj and _is_last_owner(obj))
+
+
+class InvitationAdmin(TenantAdmin):
+    view_needs = delete_needs = Permission.MANAGE
+    fields = list_display = ("email", "role", "state")
+    ordering = ("email",)
+    empty_hint = "Nobody has an open invitation. Invite a colleague under Members."
+
+    @admin.display()
+    def state(self, invitation: Invitation) -> str:
+        if invitation.expires_at is None:
+            return "Its mail has not left yet"
+        verb = "Expires" if invitation.expires_at > timezone.now() else "Expired"
+        return f"{verb} {date_format(invitation.expires_at, 'DATETIME_FORMAT')} UTC"

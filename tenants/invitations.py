@@ -1,34 +1,77 @@
-import hashlib
+"""Invitations into the current tenant. Nobody becomes a member without accepting one."""
+
 import secrets
 from datetime import timedelta
 
 from django.conf import settings
+from django.core.mail import EmailMessage
+from django.core.signing import BadSignature, Signer
+from django.db import transaction
 from django.utils import timezone
 
-from tenants.accounts.models import User
+from core.caps import Cap
+from core.durations import in_words
+from core.errors import UserError
+from mailqueue.composers import NoLongerNeeded, composes
+from mailqueue.models import Mail
+from tenants.accounts.models import User, normal_address
+from tenants.letters import letter, queue_letter
 from tenants.models import Invitation, Membership, Role
+from tenants.scope import current_tenant
 
 LIFETIME = timedelta(days=7)
 
 
 def invite(email: str, role: Role) -> str:
-    """A one-time link into the current tenant. It replaces earlier ones for that address."""
-    token = secrets.token_urlsafe(32)
-    Invitation.objects.update_or_create(
-        email=email.lower(),
-        defaults={
-            "role": role,
-            "token_hash": _hash(token),
-            "expires_at": timezone.now() + LIFETIME,
-        },
+    """A one-time link for an operator to pass on. It replaces earlier ones for that address."""
+    fresh = {"role": role, "nonce": secrets.token_hex(16), "expires_at": timezone.now() + LIFETIME}
+    invitation, _ = Invitation.objects.update_or_create(email=normal_address(email), defaults=fresh)
+    return settings.SITE_URL + _path(invitation)
+
+
+@transaction.atomic
+def invite_by_mail(email: str, role: Role, inviter: User) -> None:
+    """The inviter never sees the link, with which they could take another's address."""
+    cap = Cap("invitations", settings.INVITATIONS_PER_DAY, timedelta(days=1))
+    if wait := cap.count(str(current_tenant().pk)):
+        raise UserError(f"You can invite {cap.most} people a day. Go on in {in_words(wait)}.")
+    invitation, _ = Invitation.objects.update_or_create(
+        email=normal_address(email),
+        defaults={"role": role},
+        create_defaults={"role": role, "nonce": secrets.token_hex(16)},
     )
-    # Not `reverse`, which inside a console gives that tenant's routes.
-    return f"{settings.SITE_URL}/invitation/{token}/"
+    arguments = {"invitation": invitation.pk, "inviter": inviter.email}
+    if not queue_letter("invitation", invitation.email, about=str(invitation.pk), **arguments):
+        raise UserError("That address was sent an invitation a moment ago, or too many today.")
+
+
+@composes("invitation")
+def compose(mail: Mail) -> EmailMessage:
+    row = Invitation.across_tenants.filter(pk=mail.arguments["invitation"])
+    if (invitation := row.select_related("organisation").first()) is None:
+        raise NoLongerNeeded("The invitation has been accepted or withdrawn.")
+    row.update(expires_at=timezone.now() + LIFETIME)
+    # Anyone can name an organisation, so its name would let them put any text into our mail.
+    organisation = invitation.organisation
+    name = organisation.name if organisation.is_approved else "their organisation"
+    return letter(
+        mail,
+        "You are invited to Mailward",
+        text=f"{mail.arguments['inviter']} invites you to join {name} on Mailward, "
+        f"as {invitation.role}.",
+        button="See the invitation",
+        path=_path(invitation),
+        footnote=f"The link works once, for {LIFETIME.days} days. You are free to ignore it.",
+    )
 
 
 def lock_invitation(token: str) -> Invitation | None:
+    try:
+        nonce = _signer().unsign(token)
+    except BadSignature:
+        return None
     live = Invitation.across_tenants.filter(expires_at__gt=timezone.now())
-    return live.select_for_update().filter(token_hash=_hash(token)).first()
+    return live.select_for_update().filter(nonce=nonce).first()
 
 
 def accept(invitation: Invitation, user: User) -> None:
@@ -36,5 +79,10 @@ def accept(invitation: Invitation, user: User) -> None:
     invitation.delete()
 
 
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
+def _path(invitation: Invitation) -> str:
+    # Not `reverse`, which inside a console gives that tenant's routes.
+    return f"/invitation/{_signer().sign(invitation.nonce)}/"
+
+
+def _signer() -> Signer:
+    return Signer(salt=__name__, sep=".")

@@ -30,6 +30,11 @@ class Organisation(models.Model):
     keeps_excerpts = models.BooleanField(
         default=True, help_text="Store the opening of each message's new text from now on."
     )
+    is_approved = models.BooleanField(
+        "approved",
+        default=True,
+        help_text="One that came by signup starts unapproved, and its name stays out of our mail.",
+    )
     encrypted_hashing_key = models.TextField(editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -128,8 +133,10 @@ class Membership(TenantModel):
 class Invitation(TenantModel):
     email = models.EmailField()
     role = models.CharField(max_length=10, choices=Role)
-    token_hash = models.CharField(max_length=64, unique=True)
-    expires_at = models.DateTimeField()
+    nonce = models.CharField(max_length=64, unique=True, help_text="Signed, it is the link.")
+    expires_at = models.DateTimeField(
+        "expires", null=True, help_text="Empty until its mail leaves."
+    )
 
     def __str__(self) -> str:
         return self.email

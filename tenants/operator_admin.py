@@ -7,8 +7,9 @@ from tenants.models import Organisation
 
 
 class OrganisationAdmin(AuditedChanges):
-    fields = ("name", "slug", "keeps_excerpts")
-    list_display = ("name", "slug", "created_at", "console")
+    fields = ("name", "slug", "is_approved", "keeps_excerpts")
+    list_display = ("name", "slug", "is_approved", "created_at", "console")
+    list_filter = ("is_approved",)
     search_fields = ("name", "slug")
 
     @admin.display()

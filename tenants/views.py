@@ -58,7 +58,7 @@ def _account_form(request: HttpRequest, email: str) -> NewUserForm | Authenticat
     """The link never sets the password of an account that exists: its holder logs in."""
     data = request.POST if request.method == "POST" else None
     form: NewUserForm | AuthenticationForm
-    if User.objects.filter(email=email).exists():
+    if User.objects.filter(email=email).exclude(confirmed_at=None).exists():
         form, field = AuthenticationForm(request, data), "username"
     else:
         form, field = NewUserForm(data), "email"

@@ -9,11 +9,13 @@ from django.conf import settings as django_settings
 from django.core.management import call_command
 
 from config.ops.postgres import private_cluster
+from mailqueue import clock, forecast
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
 from tests.support.factories import MembershipFactory, OrganisationFactory, UserFactory
 from tests.support.installation import Installation
 from tests.support.network import refuse_outside_addresses
+from tests.support.outbox import FakeTime, Server, send_due
 from tests.support.vendors import Vendor
 
 sys.addaudithook(refuse_outside_addresses)
@@ -83,6 +85,38 @@ def installation(tmp_path_factory):
     installed = Installation(tmp_path_factory.mktemp("installation") / "data")
     yield installed
     installed.run("stop")
+
+
+@pytest.fixture
+def smtp():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def outbox(db, smtp):
+    """Sends what is due through a real SMTP server, and returns all that it has got."""
+    smtp.channel(carries_marketing=True)
+
+    def deliver():
+        send_due()
+        return smtp.delivered
+
+    return deliver
+
+
+@pytest.fixture
+def fake_time(db, monkeypatch):
+    time = FakeTime()
+    monkeypatch.setattr(clock, "seconds", lambda: time.now)
+    return time
+
+
+@pytest.fixture(autouse=True)
+def real_mail_backend(settings):
+    """pytest-django swaps in one that keeps mail in memory."""
+    settings.EMAIL_BACKEND = "mailqueue.backend.QueueBackend"
+    forecast._lately.cache_clear()
 
 
 def _vendor(name, settings):

@@ -1,13 +1,16 @@
 """The real settings, on a throw-away DATA_DIR and whatever the shell has set ignored."""
 
 import os
+import re
 import socket
 import tempfile
 
 from config import data_dir
 
-for name in ("DATABASE_URL", "EVENT_STORE", "SITE_URL", "SECRET_KEY", "ENCRYPTION_KEYS"):
-    os.environ.pop(name, None)
+IGNORED = r"DATABASE_URL|EVENT_STORE|SITE_URL|SECRET_KEY|ENCRYPTION_KEYS|(EMAIL|SIGNUP)_\w+"
+for name in [name for name in os.environ if re.fullmatch(IGNORED, name)]:
+    del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # A port of our own that refuses every call. A test that wants a vendor names its stand-in instead.
 _nowhere = socket.socket()
 _nowhere.bind(("127.0.0.1", 0))

@@ -40,7 +40,7 @@ def timeline(
         else:
             outside += count
 
-    ceiling = _round_up(max((each.total() for each in totals.values()), default=0))
+    ceiling = round_up(max((each.total() for each in totals.values()), default=0))
     slot = 100 / len(buckets)
     width = min(0.76 * slot, 6)
     bars = []
@@ -113,7 +113,7 @@ def _buckets(first: date, last: date) -> tuple[str, list[Bucket]]:
     ]
 
 
-def _round_up(value: int) -> int:
+def round_up(value: int) -> int:
     """A top for the axis whose quarters are round numbers."""
     magnitude: int = 10 ** max(0, len(str(value // 4)) - 2)
     steps = (1, 2, 3, 4, 5, 8, 10, 15, 20, 25, 30, 40, 50, 60, 80, 100)

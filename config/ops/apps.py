@@ -7,8 +7,9 @@ class OpsConfig(AppConfig):
     name = "config.ops"
 
     def ready(self) -> None:
-        from config.ops.checks import check_settings
+        from config.ops.checks import check_mail_settings, check_settings
         from config.ops.schedules import install_schedules
 
         checks.register(check_settings)
+        checks.register(check_mail_settings)
         post_migrate.connect(install_schedules)

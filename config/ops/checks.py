@@ -4,6 +4,12 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.core.checks import CheckMessage, Error
+from django.core.exceptions import ValidationError
+
+from core.errors import UserError
+from mailqueue.addresses import validate_sender
+from mailqueue.environment import described_channel
+from tenants.signup.models import Mode
 
 
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
@@ -27,6 +33,32 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
                 "DATABASE_URL does not name a PostgreSQL database.",
                 hint="Use postgres://…, or unset it to get a private cluster.",
                 id="mailward.E003",
+            )
+        )
+    return problems
+
+
+def check_mail_settings(**kwargs: Any) -> list[CheckMessage]:
+    problems: list[CheckMessage] = []
+    try:
+        if settings.EMAIL_URL:
+            described_channel()
+    except UserError as error:
+        problems.append(Error(str(error), id="mailward.E004"))
+    try:
+        validate_sender(settings.DEFAULT_FROM_EMAIL)
+    except ValidationError as error:
+        problems.append(
+            Error(
+                "DEFAULT_FROM_EMAIL is not an address.", hint=error.messages[0], id="mailward.E005"
+            )
+        )
+    if settings.SIGNUP_MODE not in Mode.values:
+        problems.append(
+            Error(
+                f"SIGNUP_MODE is {settings.SIGNUP_MODE!r}.",
+                hint=f"Use one of {', '.join(Mode.values)}.",
+                id="mailward.E006",
             )
         )
     return problems

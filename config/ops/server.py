@@ -1,4 +1,4 @@
-"""Runs gunicorn and the django-q2 cluster, and leaves neither behind."""
+"""Runs gunicorn and the django-q2 clusters, and leaves none behind."""
 
 import fcntl
 import io
@@ -22,6 +22,7 @@ from config.ops.postgres import private_cluster
 from core.encryption import check_keys
 from core.errors import UserError
 from core.locks import advisory_lock
+from mailqueue import environment
 
 DEFAULT_BIND = "127.0.0.1:8000"
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -41,6 +42,7 @@ def database(*, keep_running: bool = False) -> Iterator[None]:
         with advisory_lock("migrate"):
             call_command("migrate", verbosity=0, interactive=False)
         check_keys()
+        environment.follow_settings()  # so that the first signup's wait already counts with it
         yield
     finally:
         _ignore_stop_signals()
@@ -108,6 +110,7 @@ def run(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     try:
         children["web server"] = _spawn(web, listener, pass_fds=[listener.fileno()])
         children["worker cluster"] = _spawn(["config", "qcluster"], listener)
+        children["mail cluster"] = _spawn(["config", "mail_cluster"], listener)
         while not _answers(listener):
             _require_alive(children)
         on_ready()

@@ -1,9 +1,50 @@
-from django.contrib.auth.forms import BaseUserCreationForm
+import re
+from typing import Any
 
-from tenants.accounts.models import User
+from django import forms
+from django.contrib.auth.forms import BaseUserCreationForm
+from django.utils import timezone
+
+from tenants.accounts.models import User, normal_address
+
+# No quoted text and no IP address, though the standard allows both.
+PLAIN_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[a-z0-9.-]+\.[a-z0-9-]+", re.ASCII)
+INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\ufeff"))
+
+
+class AddressField(forms.EmailField):
+    """An address that we can mail, as people type and paste it."""
+
+    def __init__(self, **options: Any) -> None:
+        widget = forms.EmailInput(attrs={"autofocus": True, "autocomplete": "email"})
+        super().__init__(max_length=254, widget=widget, **options)
+
+    def to_python(self, value: Any) -> str:
+        text = (super().to_python(value) or "").translate(INVISIBLE)
+        return normal_address(text[:400])
+
+    def clean(self, value: Any) -> str:
+        address: str = super().clean(value)
+        if not PLAIN_ADDRESS.fullmatch(address) or "=?" in address:
+            raise forms.ValidationError("Enter a plain address, such as name@example.com.")
+        return address
 
 
 class NewUserForm(BaseUserCreationForm):
     class Meta:
         model = User
         fields = ("email", "name")
+
+    def clean_email(self) -> str:
+        """Anyone can sign up with any address, so an unconfirmed account reserves nothing."""
+        email = normal_address(self.cleaned_data["email"])
+        if unconfirmed := User.objects.filter(
+            email=email, confirmed_at=None, is_active=True
+        ).first():
+            unconfirmed.confirmed_at = timezone.now()
+            self.instance = unconfirmed
+        return email
+
+
+class ResetForm(forms.Form):
+    email = AddressField()

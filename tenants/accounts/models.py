@@ -3,11 +3,18 @@ from typing import Any, ClassVar
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models.functions import Lower
+from django.utils import timezone
+
+from mailqueue.addresses import with_ascii_domain
+
+
+def normal_address(email: str) -> str:
+    return with_ascii_domain(email.strip()).lower()
 
 
 class UserManager(BaseUserManager["User"]):
     def get_by_natural_key(self, username: str | None) -> "User":
-        return self.get(email=(username or "").strip().lower())
+        return self.get(email=normal_address(username or ""))
 
     def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
         user = self.model(email=email, **fields)
@@ -29,6 +36,9 @@ class User(AbstractBaseUser):
         "operator", default=False, help_text="Runs this installation and sees every organisation."
     )
     date_joined = models.DateTimeField(auto_now_add=True)
+    confirmed_at = models.DateTimeField(
+        "confirmed", null=True, default=timezone.now, help_text="Empty until a signup is confirmed."
+    )
 
     objects: ClassVar[UserManager] = UserManager()
 
@@ -45,11 +55,11 @@ class User(AbstractBaseUser):
         ]
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        self.email = self.email.strip().lower()
+        self.email = normal_address(self.email)
         super().save(*args, **kwargs)
 
     def clean(self) -> None:
-        self.email = self.email.strip().lower()
+        self.email = normal_address(self.email)
 
     @property
     def is_staff(self) -> bool:

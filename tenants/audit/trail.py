@@ -2,6 +2,7 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from core.client_ip import client_ip
 from tenants.accounts.models import User
 from tenants.audit.models import AuditEvent
 from tenants.scope import current_tenant_or_none
@@ -17,7 +18,7 @@ def audit(
     if request is None:
         event.actor, event.as_operator = "command line", True
     else:
-        event.ip = request.META.get("REMOTE_ADDR") or None
+        event.ip = client_ip(request)
         if isinstance(user := getattr(request, "user", None), User):
             event.actor, event.as_operator = user.email, user.is_superuser
         else:

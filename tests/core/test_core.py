@@ -1,8 +1,12 @@
+import logging
+
 import pytest
 
 from core import encryption
+from core.client_ip import client_ip
 from core.errors import UserError
 from core.hostile_text import defang, reveal, spreadsheet_text
+from core.log_filters import HideTokens
 
 
 def test_hidden_characters_are_shown_and_emoji_are_not_broken():
@@ -30,3 +34,30 @@ def test_commands_refuse_to_start_without_a_key_that_was_used(northwind, setting
     settings.ENCRYPTION_KEYS = ["another key"]
     with pytest.raises(UserError, match="lacks the key with fingerprint"):
         command("detect", "northwind")
+
+
+@pytest.mark.parametrize(
+    ("proxies", "forwarded", "expected"),
+    [
+        (0, "198.51.100.1", "127.0.0.1"),
+        (1, "203.0.113.9, 198.51.100.1", "198.51.100.1"),
+        (2, "203.0.113.9,198.51.100.1:4711, 10.0.0.1", "198.51.100.1"),
+        (1, "[2001:DB8::1]:4711", "2001:db8::1"),
+        (1, "::ffff:198.51.100.1", "198.51.100.1"),
+        (2, "198.51.100.1", "127.0.0.1"),
+        (1, "unknown", "127.0.0.1"),
+    ],
+)
+def test_the_client_s_ip_behind_proxies(rf, settings, proxies, forwarded, expected):
+    settings.TRUSTED_PROXIES = proxies
+    assert client_ip(rf.get("/", HTTP_X_FORWARDED_FOR=forwarded)) == expected
+
+
+@pytest.mark.parametrize("route", ["signup/confirm", "invitation", "password-reset/MQ", "setup"])
+def test_a_link_s_token_stays_out_of_the_log(route):
+    record = logging.makeLogRecord(
+        {"name": "django.security.csrf", "msg": "Forbidden: %s", "args": (f"/{route}/a.secret/",)}
+    )
+    assert HideTokens().filter(record)
+    assert record.getMessage().endswith("/…")
+    assert "secret" not in record.getMessage()

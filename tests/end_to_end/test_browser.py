@@ -6,32 +6,35 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.browser import launch, photograph
-from tests.support.installation import read_until
+from tests.support.factories import PASSWORD
+from tests.support.installation import read_until, wait_until
 
 SUPPLIER = "tarnwick-components.example"
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def demo(installation):
+    """What it printed."""
     process = installation.start("demo", "--bind", "127.0.0.1:0")
-    yield re.search(
-        r"Open (\S+)\s+Email: +(\S+)\s+Password: (\S+)", read_until(process, "Password")
-    ).groups()
+    yield read_until(process, "Password")
     process.terminate()
-    process.communicate()
+    assert "Traceback" not in "".join(process.communicate())
 
 
 @pytest.fixture
 def page():
     with sync_playwright() as playwright:
-        yield launch(playwright).new_page(viewport={"width": 1400, "height": 860})
+        page = launch(playwright).new_page(viewport={"width": 1400, "height": 860})
+        complaints = []
+        page.on("console", lambda entry: complaints.append(entry.text))  # CSP violations land here
+        page.on("pageerror", lambda error: complaints.append(error))
+        yield page
+        assert complaints == []
 
 
 def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page):
-    address, email, password = demo
-    complaints = []
-    page.on("console", lambda entry: complaints.append(entry.text))  # CSP violations land here
-    page.on("pageerror", lambda error: complaints.append(error))
+    printed = re.search(r"Open (\S+)\s+Email: +(\S+)\s+Password: (\S+)", demo)
+    address, email, password = printed.groups()
 
     def log_in():
         page.get_by_label("Email").fill(email)
@@ -67,6 +70,7 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
 
     shared_link = page.url
     page.get_by_role("button", name="Log out").click()
+    expect(page.get_by_text("Log in again")).to_be_visible()
     page.goto(shared_link)
     log_in()
     expect(results).to_be_visible()
@@ -79,4 +83,32 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
     page.locator(".results a").first.click()
     expect(page.get_by_text("hxxps://login[.]quillmere-payroll[.]example")).to_be_visible()
     photograph(page, "message")
-    assert complaints == []
+
+
+def test_from_signup_through_the_delivered_link_to_onboarding(demo, page):
+    signup, inbox = re.search(r"signing up at (\S+)\. Its mail lands in (\S+)", demo).groups()
+    page.clock.install()
+    page.goto(signup)
+    page.get_by_label("Work email").fill("ann@acme.example")
+    photograph(page, "signup")
+    page.get_by_role("button", name="Sign up").click()
+    expect(page.get_by_role("status")).to_contain_text("It should arrive")
+    page.wait_for_url("**/waiting/**")
+    photograph(page, "signup-waiting")
+    with page.expect_response("**/waiting/**") as refreshed:
+        page.clock.fast_forward(60_000)
+    expect(page.get_by_role("status")).to_have_text(refreshed.value.json()["text"])
+
+    wait_until(lambda: "ann@acme.example" in page.request.get(inbox).text())
+    assert page.request.get(inbox[:-2] + "/").status == 404
+    page.goto(inbox)
+    photograph(page, "signup-inbox")
+    page.get_by_role("link", name="/signup/confirm/").click()
+    page.get_by_label("organisation's name").fill("Acme Ltd")
+    page.get_by_label("Password", exact=True).fill(PASSWORD)
+    page.get_by_label("Password confirmation").fill(PASSWORD)
+    photograph(page, "signup-confirm")
+    page.get_by_role("button", name="Confirm and continue").click()
+    expect(page.get_by_role("heading", name="Connect your organisation")).to_be_visible()
+    expect(page.get_by_role("link", name="Acme Ltd")).to_contain_text("Owner")
+    photograph(page, "signup-onboarding")

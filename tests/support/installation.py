@@ -8,6 +8,9 @@ import time
 from contextlib import suppress
 
 import psutil
+import psycopg
+
+from config.data_dir import socket_folder
 
 
 class Installation:
@@ -32,6 +35,22 @@ class Installation:
 
     def query(self, tenant, sql):
         return json.loads(self.run("query", tenant, sql, "--format=json"))
+
+    def sql(self, statement):
+        host = str(socket_folder(self.data_dir))
+        with psycopg.connect(host=host, user="mailward", autocommit=True) as database:
+            cursor = database.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def queue_mail(self, count, stream="transactional", domains=("gmail.com", "people.example")):
+        """Through `send_mail`'s backend, as any code would."""
+        script = f"""if True:
+            from django.core.mail import EmailMessage, get_connection
+            to = [f"{stream}{{n}}@{{{domains}[n % {len(domains)}]}}" for n in range({count})]
+            backend = get_connection(stream="{stream}")
+            EmailMessage("Hello", "Text " * 150, bcc=to, connection=backend).send()
+        """
+        self.run("shell", "--no-imports", "-c", script)
 
     def processes(self):
         """Everything that runs on this DATA_DIR, PostgreSQL included."""

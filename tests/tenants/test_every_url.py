@@ -21,7 +21,9 @@ from core.sites import console_site, main_site
 from ingestion.connections.models import Connection, Source, SyncJob, WantedMessage
 from ingestion.providers.records import Credentials
 from ingestion.sync.models import Job, SkippedFile
+from mailqueue.models import Suppression
 from tenants.audit.trail import audit
+from tenants.invitations import invite
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
 from tests.support.factories import (
@@ -31,6 +33,7 @@ from tests.support.factories import (
     UserFactory,
 )
 from tests.support.mail import message, store
+from tests.support.outbox import make_channel, queue
 
 pytestmark = pytest.mark.django_db
 
@@ -63,6 +66,7 @@ def fill(marker):
         source = Source.objects.create(connection=connection, kind="mailbox", name=marker)
         WantedMessage.objects.create(source=source, lane=0, attempts=1, error=marker)
         SyncJob.objects.create(connection=connection, kind="backfill", mailbox=marker)
+        invite(f"guest@{marker}.example", "viewer")
         audit("something.done", target=marker)
         ids = {model: model.objects.latest("pk").pk for model in registered(console_site)}
     return SimpleNamespace(
@@ -210,6 +214,9 @@ def test_the_main_site_s_models_are_for_operators_only(client, ours, theirs, rf)
     now = timezone.now()
     Task.objects.create(id="1", name="t", func="f", started=now, stopped=now, success=False)
     async_task("os.getpid")
+    queue()
+    make_channel(secrets={"password": THEIRS})
+    Suppression.objects.create(address="gone@people.example")
     ids = {model: model._default_manager.latest("pk").pk for model in registered(main_site)}
     request = rf.get("/admin/")
     request.user = operator = UserFactory(is_superuser=True)
@@ -222,6 +229,7 @@ def test_the_main_site_s_models_are_for_operators_only(client, ours, theirs, rf)
         response = client.get(path)
         assert response.status_code == (200 if name in OPEN_TO_USERS else 403), path
         assert_clean(response)
+        assert name in OPEN_TO_USERS or client.post(path).status_code == 403, path
         for action in model_admin.get_actions(request) if name.endswith("changelist") else ():
             chosen = {"action": action, "_selected_action": ids[model_admin.model]}
             assert client.post(path, chosen).status_code == 403
@@ -229,7 +237,11 @@ def test_the_main_site_s_models_are_for_operators_only(client, ours, theirs, rf)
         client.force_login(operator)
         may = getattr(model_admin, f"has_{name.rpartition('_')[2]}_permission", None)
         is_refused = name.endswith(("_add", "_delete")) and not may(request)
-        assert client.get(path).status_code == (403 if is_refused else 200), path
+        is_refused |= name == "mailqueue_receiver_delete"  # the operators' rows stay
+        response = client.get(path)
+        assert response.status_code == (403 if is_refused else 200), path
+        if "/mailqueue/" in path:
+            assert_clean(response)
 
     client.force_login(ours.owner)
     assert {client.get(path).status_code for path in autocompletes(main_site, "/admin/")} == {403}

@@ -99,17 +99,3 @@ def test_login_ignores_the_address_s_case_and_is_audited(client):
         "ann@acme.example",
         "127.0.0.1",
     )
-
-
-def test_an_owner_invites_an_analyst(client, cast):
-    page, invited = "/t/northwind/admin/tenants/membership/add/", "new@northwind.example"
-    client.force_login(cast.analyst)
-    assert client.post(page, {"email": invited, "role": "owner"}).status_code == 403
-    client.force_login(cast.owner)
-    assert (
-        "a member already" in client.post(page, {"email": cast.viewer.email, "role": "owner"}).text
-    )
-    link = client.post(page, {"email": invited, "role": "analyst"}).context["link"]
-    client.logout()
-    client.post(link, {"password1": PASSWORD, "password2": PASSWORD})
-    assert Membership.across_tenants.get(user__email=invited).role == "analyst"

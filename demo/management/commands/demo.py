@@ -6,13 +6,16 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandParser
+from django.utils import timezone
 
 from config.ops import server
 from core.errors import UserError
 from demo.company import COMPANIES
 from demo.fictional import load_company
+from demo.inbox import local_inbox
 from demo.own_mail import load_export
 from ingestion.sync.mail_import import require_paths
+from tenants.accounts.first_operator import setup_path
 from tenants.accounts.models import User
 from tenants.models import Membership, Organisation, Role
 from tenants.scope import scope
@@ -45,7 +48,12 @@ class Command(BaseCommand):
             if no_serve:
                 self.announce("Loaded. Run `mailward serve` to see it.", password)
             else:
-                address = server.site_url(listener) + organisations[0].console_path
+                site = server.site_url(listener)
+                if inbox := stack.enter_context(local_inbox()):
+                    self.say(f"\nTry signing up at {site}/signup/. Its mail lands in {site}{inbox}")
+                if setup := setup_path():
+                    self.say(f"For the mail queue's pages, make an operator: {site}{setup}")
+                address = site + organisations[0].console_path
                 server.run(listener, lambda: self.announce(f"Open {address}", password))
 
     def load(self, path: Path | None, is_live: bool, options: dict[str, Any]) -> list[Organisation]:
@@ -80,6 +88,7 @@ def _make_login(organisations: list[Organisation]) -> str:
     password = secrets.token_hex(8)
     user, _ = User.objects.get_or_create(email=LOGIN)
     user.set_password(password)
+    user.confirmed_at = user.confirmed_at or timezone.now()
     user.save()
     for organisation in organisations:
         with scope(organisation):

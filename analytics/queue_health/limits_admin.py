@@ -1,0 +1,114 @@
+"""Channels, streams and receivers. Workers follow an edit with their next claim."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.decorators import method_decorator
+from django.views.decorators.debug import sensitive_post_parameters
+
+from mailqueue import controls
+from mailqueue.forms import ChannelForm, ReceiverForm
+from mailqueue.models import Channel, Limits, Receiver, Stream
+from mailqueue.receivers import OPERATORS
+from tenants.audit.changes import AuditedChanges
+from tenants.audit.trail import audit
+
+LIMITS = ("per_second", "per_hour", "per_day")
+
+
+class LimitsAdmin(AuditedChanges):
+    actions = ("pause", "resume")
+
+    @admin.display(description="name")
+    def label(self, limits: Limits) -> str:
+        return str(limits)
+
+    @admin.display()
+    def limits(self, limits: Limits) -> str:
+        units = {"a second": limits.per_second, "an hour": limits.per_hour, "a day": limits.per_day}
+        given = [f"{value:,.10g} {unit}" for unit, value in units.items() if value]
+        return ", ".join(["Paused"] * limits.is_paused + given) or "None"
+
+    @admin.action(description="Pause", permissions=["change"])
+    def pause(self, request: HttpRequest, chosen: QuerySet[Any]) -> None:
+        for each in chosen:
+            controls.pause(each)
+            audit("mail.paused", request=request, target=str(each))
+
+    @admin.action(description="Resume", permissions=["change"])
+    def resume(self, request: HttpRequest, chosen: QuerySet[Any]) -> None:
+        for each in chosen:
+            controls.resume(each.pace_key)
+            audit("mail.resumed", request=request, target=str(each))
+
+
+class ChannelAdmin(LimitsAdmin):
+    form = ChannelForm
+    list_display = ("name", "server", "order", "streams", "limits", "connections")
+    empty_hint = "Mail waits until there is a channel. Add one here, or set EMAIL_URL."
+    fieldsets = (
+        (None, {"fields": ("name", "kind")}),
+        (
+            "Server",
+            {"fields": ("host", "port", "security", "username", "password"), "classes": ["smtp"]},
+        ),
+        ("Provider", {"fields": ("options",), "classes": ["api"]}),
+        (
+            "Carries",
+            {"fields": ("carries_transactional", "carries_marketing", "order", "overflow_after")},
+        ),
+        ("Limits", {"fields": (*LIMITS, "connections", "mails_per_connection")}),
+    )
+
+    @admin.display()
+    def server(self, channel: Channel) -> str:
+        return f"{channel.host}:{channel.port}" if channel.kind == Channel.SMTP else channel.kind
+
+    @admin.display()
+    def streams(self, channel: Channel) -> str:
+        return ", ".join(filter(channel.carries, Stream.Name.values))
+
+    def get_fieldsets(self, request: HttpRequest, obj: Channel | None = None) -> Any:
+        if obj and obj.from_environment:
+            shown = ("server", "security", "username", "streams", "limits", "connections")
+            note = "EMAIL_URL and EMAIL_RATE define this channel. Change them and restart."
+            return [(None, {"fields": shown, "description": note})]
+        return self.fieldsets
+
+    @method_decorator(sensitive_post_parameters("password", "options"))
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return super().changeform_view(request, *args, **kwargs)
+
+    def has_change_permission(self, request: HttpRequest, obj: Channel | None = None) -> bool:
+        return super().has_change_permission(request) and not (obj and obj.from_environment)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Channel | None = None) -> bool:
+        return self.has_change_permission(request, obj)
+
+
+class StreamAdmin(LimitsAdmin):
+    fields = ("sender", *LIMITS)
+    list_display = ("label", "sends_as", "limits")
+
+    @admin.display()
+    def sends_as(self, stream: Stream) -> str:
+        return stream.from_header
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Stream | None = None) -> bool:
+        return False
+
+
+class ReceiverAdmin(LimitsAdmin):
+    form = ReceiverForm
+    list_display = ("label", "limits")
+
+    def get_fields(self, request: HttpRequest, obj: Receiver | None = None) -> Any:
+        return LIMITS if obj else ("name", *LIMITS)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Receiver | None = None) -> bool:
+        return super().has_delete_permission(request) and not (obj and obj.name in OPERATORS)

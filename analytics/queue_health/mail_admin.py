@@ -1,0 +1,106 @@
+"""Where is my mail? The queue's rows can be read and retried, and their text is never shown."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.html import format_html
+
+from core.hostile_text import reveal
+from mailqueue import controls
+from mailqueue.addresses import with_ascii_domain
+from mailqueue.forecast import wait_for
+from mailqueue.models import Mail, Stream, Suppression
+from mailqueue.receivers import receiver_of
+from tenants.audit.changes import AuditedChanges
+from tenants.audit.trail import audit
+
+
+class MailAdmin(AuditedChanges):
+    list_display = ("address", "what", "state", "queued_at", "attempts", "problem")
+    list_filter = ("status", "stream")
+    search_fields = ("recipient",)
+    search_help_text = "A whole address, or a domain such as @example.com"
+    ordering = ("-id",)
+    sortable_by = ()
+    actions = ("retry",)
+    show_facets = admin.ShowFacets.NEVER
+    empty_hint = "No mail has been queued yet."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Mail]:
+        return Mail.objects.defer("content", "arguments")
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Mail], search_term: str
+    ) -> tuple[QuerySet[Mail], bool]:
+        term = with_ascii_domain(search_term.replace("\0", "").strip().strip("<>"))
+        local, _, domain = term.rpartition("@")
+        if local:
+            return queryset.filter(recipient__iexact=term), False
+        if domain:
+            same_domain = {"receiver": receiver_of(domain), "recipient__iendswith": f"@{domain}"}
+            return queryset.filter(**same_domain), False
+        return queryset, False
+
+    @admin.display()
+    def address(self, mail: Mail) -> str:
+        return mail.recipient
+
+    @admin.display(description="mail")
+    def what(self, mail: Mail) -> str:
+        return mail.kind.replace("_", " ").capitalize() or reveal(mail.subject[:80])
+
+    @admin.display(description="status")
+    def state(self, mail: Mail) -> str:
+        return format_html(
+            '<span class="badge {}">{}</span>', mail.status, mail.get_status_display()
+        )
+
+    @admin.display(description="last error")
+    def problem(self, mail: Mail) -> str:
+        return reveal(mail.last_error[:160])
+
+    @admin.action(description="Retry now", permissions=["view"])
+    def retry(self, request: HttpRequest, mails: QuerySet[Mail]) -> None:
+        count = controls.retry(mails)
+        audit("mail.retried", request=request, count=count)
+        self.message_user(
+            request, f"Mails that are due now: {count:,}. Sent mail is never repeated."
+        )
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        mail = self.get_object(request, object_id)
+        if mail is None or not self.has_view_permission(request):
+            return super().change_view(request, object_id, *args, **kwargs)  # which refuses
+        if request.method == "POST":
+            self.retry(request, Mail.objects.filter(pk=mail.pk))
+            return redirect(request.path)
+        context = self.admin_site.each_context(request) | {
+            "title": str(mail),
+            "mail": mail,
+            "what": self.what(mail),
+            "suppression": Suppression.objects.filter(address=mail.recipient.lower()).first(),
+        }
+        if (mail.status, mail.stream) == (Mail.Status.PENDING, Stream.Name.TRANSACTIONAL):
+            context["wait"] = wait_for(mail.recipient.rpartition("@")[2], mail.next_attempt_at)
+        return render(request, "analytics/queue/mail.html", context)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
+        return False
+
+
+class SuppressionAdmin(AuditedChanges):
+    list_display = ("address", "reason", "added_at")
+    search_fields = ("address",)
+    ordering = ("-id",)
+    empty_hint = "An address comes here when its server says that there is no such mailbox."

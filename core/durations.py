@@ -1,0 +1,9 @@
+def in_words(seconds: float | None) -> str:
+    """In the largest unit that keeps the rounding under a tenth, roughly."""
+    if seconds is None:
+        return "unknown"
+    for unit, size, below in (("second", 1, 90), ("minute", 60, 300), ("hour", 3600, 96)):
+        if seconds < size * below:
+            count = round(seconds / size)
+            return f"{count} {unit}{'' if count == 1 else 's'}"
+    return f"{round(seconds / 86400)} days"

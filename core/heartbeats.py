@@ -1,0 +1,27 @@
+"""Signs of life, written by real work: a process can run and still do nothing."""
+
+import os
+import socket
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from core.models import Heartbeat
+
+
+def beat(job: str) -> None:
+    Heartbeat.objects.bulk_create(
+        [Heartbeat(job=job, process=f"{socket.gethostname()}:{os.getpid()}", at=Now())],
+        update_conflicts=True,
+        unique_fields=["job", "process"],
+        update_fields=["at"],
+    )
+
+
+def alive(job: str, seconds: float) -> QuerySet[Heartbeat]:
+    return Heartbeat.objects.filter(job=job, at__gt=Now() - timedelta(seconds=seconds))
+
+
+def forget_old() -> None:
+    Heartbeat.objects.filter(at__lt=Now() - timedelta(days=1)).delete()

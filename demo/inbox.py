@@ -1,0 +1,74 @@
+"""The demo's mail goes to a sink, and shows on a page whose address only the terminal knows."""
+
+import email
+import email.policy
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils.crypto import constant_time_compare
+
+from mailqueue import clock
+from mailqueue.models import Channel
+from mailqueue.sink import Delivery, Sink
+
+SHOWN = 30
+
+
+@contextmanager
+def local_inbox() -> Iterator[str | None]:
+    """Yields the page's path, unless a real channel is there to take the mail."""
+    if settings.EMAIL_URL or Channel.objects.filter(from_environment=False).exists():
+        yield None
+        return
+    key = secrets.token_urlsafe(16)
+    _folder().mkdir(exist_ok=True)
+    try:
+        with Sink(_keep) as sink:
+            os.environ.update(EMAIL_URL=sink.url, DEMO_INBOX=key)  # for the processes we start
+            yield f"/inbox/{key}/"
+    finally:
+        shutil.rmtree(_folder())
+
+
+def inbox(request: HttpRequest, key: str) -> HttpResponse:
+    if not (settings.DEMO_INBOX and constant_time_compare(key, settings.DEMO_INBOX)):
+        raise Http404
+    newest = sorted(_folder().glob("*.eml"), reverse=True)[:SHOWN]
+    context = {"title": "Demo inbox", "mails": [_read(file) for file in newest]}
+    return render(request, "demo/inbox.html", context)
+
+
+def _keep(delivery: Delivery) -> None:
+    draft = _folder() / f"{delivery.at:.6f}.draft"
+    draft.write_bytes(delivery.content)
+    draft.rename(draft.with_suffix(".eml"))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    message: Any = email.message_from_bytes(file.read_bytes(), policy=email.policy.default)
+    body = message.get_body(("plain",))
+    # Only our own links can be followed: text and link alternate.
+    pieces = re.split(rf"({re.escape(settings.SITE_URL)}/\S*)", body.get_content() if body else "")
+    return {
+        "at": clock.at(float(file.stem)),
+        "to": message["To"],
+        "subject": message["Subject"],
+        "pieces": zip(pieces[::2], [*pieces[1::2], ""], strict=True),
+    }
+
+
+def _folder() -> Path:
+    return Path(settings.DATA_DIR) / "run" / "inbox"
+
+
+urlpatterns = [path("<key>/", inbox)]

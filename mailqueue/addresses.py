@@ -1,0 +1,47 @@
+from email.utils import getaddresses
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.mail.message import sanitize_address
+
+from core.domains import is_ip_address, to_ascii
+
+
+def bare_address(mailbox: str) -> str:
+    """`Ann <ann@bücher.example>` as an SMTP envelope needs it. Raises ValueError."""
+    found = getaddresses([str(mailbox)])
+    local, _, domain = (found[0][1] if len(found) == 1 else "").rpartition("@")
+    address = with_ascii_domain(f"{local}@{domain}")
+    if not (local and domain and str(mailbox).isprintable() and len(address) <= 254):
+        raise ValueError(f"{mailbox!r} is not one email address.")
+    if not address.isascii():
+        raise ValueError(f"{mailbox!r} has letters that not every mail server takes.")
+    return address
+
+
+def with_ascii_domain(address: str) -> str:
+    local, at, domain = address.rpartition("@")
+    return local + at + to_ascii(domain)
+
+
+def own_host() -> str:
+    """What we call ourselves in a greeting and a Message-ID."""
+    host = urlsplit(settings.SITE_URL).hostname or "localhost"
+    if ":" in host:
+        return f"[IPv6:{host}]"
+    return f"[{host}]" if is_ip_address(host) else to_ascii(host)
+
+
+def as_header(mailbox: str) -> str:
+    return sanitize_address(mailbox, "utf-8")
+
+
+def validate_sender(mailbox: str) -> None:
+    try:
+        bare_address(mailbox)
+        as_header(mailbox)
+    except ValueError:
+        raise ValidationError(
+            'Give one address, such as "Acme, Inc." <mail@acme.example>.'
+        ) from None

@@ -1,0 +1,26 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.core.mail import EmailMessage
+from django.core.mail.backends.base import BaseEmailBackend
+
+from mailqueue.enqueue import TRANSACTIONAL, insert, rows_for
+
+
+class QueueBackend(BaseEmailBackend):
+    """Makes `send_mail` an INSERT in the caller's transaction."""
+
+    def __init__(self, *, stream: str = TRANSACTIONAL, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.stream = stream
+
+    def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
+        accepted = []
+        for message in email_messages:
+            try:
+                accepted.append(rows_for(message, self.stream))
+            except ValueError:
+                if not self.fail_silently:
+                    raise
+        insert(row for rows in accepted for row in rows)
+        return sum(map(bool, accepted))

@@ -1,0 +1,30 @@
+"""The queue's time. Senders follow PostgreSQL's clock, so hosts that disagree keep one pace."""
+
+import time
+from datetime import UTC, datetime
+
+from django.db import connection
+
+_offset = 0.0
+
+
+def seconds() -> float:
+    return time.time() + _offset
+
+
+def now() -> datetime:
+    return at(seconds())
+
+
+def at(unix_seconds: float) -> datetime:
+    return datetime.fromtimestamp(unix_seconds, UTC)
+
+
+def follow_database() -> None:
+    global _offset
+    with connection.cursor() as cursor:
+        before = time.time()
+        cursor.execute("SELECT extract(epoch FROM clock_timestamp())::float")
+        # PostgreSQL read its clock during the call, so move only as far as that proves needed.
+        theirs, after = cursor.fetchone()[0], time.time()
+    _offset = min(max(_offset, theirs - after), theirs - before)

@@ -1,0 +1,25 @@
+"""Mail that is written just before it leaves, so that a token is never stored or stale."""
+
+from collections.abc import Callable
+
+from django.core.mail import EmailMessage
+
+from mailqueue.models import Mail
+
+Composer = Callable[[Mail], EmailMessage]
+
+COMPOSERS: dict[str, Composer] = {}
+
+
+class NoLongerNeeded(Exception):
+    """Raised by a composer, with the reason."""
+
+
+def composes(kind: str) -> Callable[[Composer], Composer]:
+    """Registers a composer. It may run more than once for a mail."""
+
+    def register(composer: Composer) -> Composer:
+        COMPOSERS[kind] = composer
+        return composer
+
+    return register

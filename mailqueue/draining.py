@@ -1,0 +1,62 @@
+"""When `send_queued --until-empty` has done all that it can."""
+
+from django.conf import settings
+
+from mailqueue import clock
+from mailqueue.models import Channel, Mail
+from mailqueue.restraints import restraints
+from mailqueue.sending.routes import Routes, locked_routes
+
+LONGEST_WAIT = 45  # for a closed channel, stream or receiver
+MOST_STRIKES = 5
+
+
+class Drain:
+    def __init__(self) -> None:
+        self.obstacle = ""
+        self._look_at = 0.0
+
+    def is_over(self) -> bool:
+        if clock.seconds() < self._look_at:
+            return False
+        self._look_at = clock.seconds() + 0.25
+        if Mail.objects.filter(status=Mail.Status.SENDING).exists():
+            return False
+        with locked_routes() as routes:  # so that no mail is claimed between our looks
+            is_sending = Mail.objects.filter(status=Mail.Status.SENDING).exists()
+            if is_sending or any(_can_move(routes, stream) for stream in routes.streams):
+                return False
+        if Mail.objects.filter(status=Mail.Status.PENDING).exists():
+            reasons = (
+                f"{r.subject}: {r.reason}" for r in restraints(routes) if r.effect != "paced"
+            )
+            self.obstacle = " ".join(reasons) or "EMAIL_URL is not set here."
+        return True
+
+
+def _can_move(routes: Routes, stream: str) -> bool:
+    soon = clock.seconds() + LONGEST_WAIT
+
+    def is_usable(channel: Channel) -> bool:
+        gate = routes.gate(channel)
+        is_ours = settings.EMAIL_URL or not channel.from_environment
+        is_open = gate.closed_until(routes.share(channel, stream)) < soon
+        return bool(
+            is_ours and channel.carries(stream) and is_open and gate.pace.strikes < MOST_STRIKES
+        )
+
+    closed = [
+        name
+        for name in routes.named_receivers()
+        if any(
+            gate.closed_until(share) > soon for gate, share in routes.receiver_gates(name, stream)
+        )
+    ]
+    movable = Mail.objects.filter(status=Mail.Status.PENDING, stream=stream).exclude(
+        receiver__in=closed
+    )
+    return (
+        routes.gate(routes.streams[stream]).closed_until() < soon
+        and any(map(is_usable, routes.channels.values()))
+        and movable.exists()
+    )

@@ -1,0 +1,91 @@
+"""Adding mail: one INSERT in the caller's transaction, and no word to any server."""
+
+import copy
+import uuid
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+
+from mailqueue import clock
+from mailqueue.addresses import bare_address, own_host
+from mailqueue.models import Mail, Stream
+from mailqueue.models.mail import UNSENT
+from mailqueue.receivers import OPERATORS, receiver_of
+from mailqueue.redaction import redact
+
+LARGEST_MESSAGE = 25 * 1024 * 1024
+TRANSACTIONAL = Stream.Name.TRANSACTIONAL
+
+
+def enqueue(message: EmailMessage, *, stream: str = TRANSACTIONAL) -> int:
+    """Queue a row for each recipient, and return how many. A bad message raises ValueError."""
+    rows = rows_for(message, stream)
+    insert(rows)
+    return len(rows)
+
+
+def enqueue_composed(
+    kind: str, recipient: str, *, key: str, give_up_after: timedelta, **arguments: Any
+) -> None:
+    """Queue a mail that the composer of `kind` writes when it leaves, unless `key` is waiting."""
+    mail = _row(bare_address(recipient), TRANSACTIONAL, kind=kind, key=key, arguments=arguments)
+    mail.expires_at = mail.queued_at + give_up_after
+    insert([mail])
+
+
+def is_waiting(key: str) -> bool:
+    return Mail.objects.filter(UNSENT, key=key).exclude(key="").exists()
+
+
+def rows_for(message: EmailMessage, stream: str) -> list[Mail]:
+    if stream not in Stream.Name.values:
+        raise ValueError(f"There is no stream {stream!r}. Use {' or '.join(Stream.Name.values)}.")
+    recipients = {each.lower(): each for each in map(bare_address, message.recipients())}
+    given_ids = [str(v) for k, v in message.extra_headers.items() if k.lower() == "message-id"]
+    shared: dict[str, Any] = {
+        "content": serialise(message),
+        "subject": redact(str(message.subject)),
+        "sender": "" if _has_usual_sender(message) else bare_address(message.from_email),
+        "message_id": "".join(given_ids[:1]),
+    }
+    return [_row(recipient, stream, **shared) for recipient in recipients.values()]
+
+
+def insert(rows: Iterable[Mail]) -> None:
+    Mail.objects.bulk_create(rows, ignore_conflicts=True, batch_size=1000)
+
+
+def serialise(message: EmailMessage) -> bytes:
+    """Without the headers that are set when it leaves: Date, Message-ID and the stream's From."""
+    draft = copy.copy(message)
+    # Django would look up this host's name for an id of its own, which can stall.
+    draft.extra_headers = {"Message-ID": "<>", **message.extra_headers}
+    mime: Any = draft.message()
+    del mime["Message-ID"], mime["Date"]
+    if _has_usual_sender(message) and "from" not in map(str.lower, message.extra_headers):
+        del mime["From"]
+    content: bytes = mime.as_bytes(linesep="\r\n")
+    if len(content) > LARGEST_MESSAGE:
+        raise ValueError(f"The message is over the limit of {LARGEST_MESSAGE >> 20} MB.")
+    return content
+
+
+def _has_usual_sender(message: EmailMessage) -> bool:
+    return message.from_email == settings.DEFAULT_FROM_EMAIL
+
+
+def _row(recipient: str, stream: str, message_id: str = "", **fields: Any) -> Mail:
+    receiver, now = receiver_of(recipient.rpartition("@")[2]), clock.now()
+    return Mail(
+        recipient=recipient,
+        receiver=receiver,
+        has_operator=receiver in OPERATORS,
+        stream=stream,
+        message_id=message_id or f"<{uuid.uuid4().hex}@{own_host()}>",
+        queued_at=now,
+        next_attempt_at=now,
+        **fields,
+    )

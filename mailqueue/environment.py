@@ -1,0 +1,59 @@
+"""The channel that EMAIL_URL defines. It has a row for all to see, without its password."""
+
+import math
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from django.conf import settings
+
+from core.errors import UserError
+from mailqueue.models import Channel
+
+NAME = "EMAIL_URL"
+SCHEMES = ("smtp", "smtps", "smtp+tls", "smtp+ssl")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def described_channel() -> dict[str, Any]:
+    try:
+        url = urlsplit(settings.EMAIL_URL)
+        port, host = url.port, url.hostname
+    except ValueError:
+        host = None
+    if not host or url.scheme not in SCHEMES or url.path.strip("/") or url.query or url.fragment:
+        raise UserError(
+            "EMAIL_URL must look like smtp://USER:PASSWORD@HOST:PORT, with any /, ? or # in the "
+            f"password percent-encoded. The schemes are {', '.join(SCHEMES)}."
+        )
+    if not 0 <= settings.EMAIL_RATE < math.inf or not 0 <= settings.EMAIL_CONNECTIONS <= 100:
+        raise UserError("EMAIL_RATE must be 0 or more, and EMAIL_CONNECTIONS from 0 to 100.")
+
+    if url.scheme == "smtp+ssl" or port == 465 or (url.scheme == "smtps" and not port):
+        security, usual_port = Channel.Security.TLS, 465
+    elif url.scheme != "smtp" or (url.username and host not in LOOPBACK):
+        security, usual_port = Channel.Security.STARTTLS, 587
+    else:
+        security, usual_port = Channel.Security.NONE, 25
+    # Enough for a server that takes half a second a mail.
+    enough = min(20, max(3, math.ceil((settings.EMAIL_RATE or 40) / 2)))
+    return {
+        "host": host,
+        "port": port or usual_port,
+        "security": security,
+        "username": unquote(url.username or ""),
+        "per_second": settings.EMAIL_RATE or None,
+        "connections": settings.EMAIL_CONNECTIONS or enough,
+    }
+
+
+def password() -> str:
+    return unquote(urlsplit(settings.EMAIL_URL).password or "")
+
+
+def follow_settings() -> None:
+    """Called as a sending process starts, which also lifts a hold: the password may be new."""
+    if settings.EMAIL_URL:
+        values = {"name": NAME, "order": 0, "carries_marketing": True} | described_channel()
+        Channel.objects.update_or_create(from_environment=True, defaults=values)
+    else:
+        Channel.objects.filter(from_environment=True).delete()

@@ -1,0 +1,130 @@
+"""How long the queue will take, from its real depth and the limits as they stand."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+
+from django.db import connection
+
+from core import heartbeats
+from core.domains import to_ascii
+from mailqueue import clock
+from mailqueue.models import Channel, Stream
+from mailqueue.receivers import receiver_of
+from mailqueue.sending.claims import LEASE_SECONDS
+from mailqueue.sending.routes import Routes
+from mailqueue.sending.sender import HEARTBEAT
+
+FURTHEST = 366 * 24 * 3600
+OTHERS = ""
+
+BACKLOG = """
+    SELECT CASE WHEN receiver = ANY (%s) THEN receiver ELSE '' END, count(*), min(next_attempt_at)
+    FROM mailqueue_mail
+    WHERE status = 'pending' AND stream = %s
+        AND next_attempt_at < coalesce(%s, 'infinity'::timestamptz)
+    GROUP BY 1
+"""
+
+
+@dataclass
+class Backlog:
+    stream: str
+    by_receiver: Counter[str]
+    oldest_wait: float
+
+
+def wait_for(domain: str, submitted_at: datetime) -> float | None:
+    """Seconds until a transactional mail queued then should leave, or None if nobody can say.
+
+    It counts only what was queued earlier, so it cannot betray whether that mail exists.
+    """
+    routes, has_senders = _lately(int(clock.seconds()))
+    backlog = _backlog(routes, Stream.Name.TRANSACTIONAL, submitted_at)
+    waited = max(backlog.oldest_wait, (clock.now() - submitted_at).total_seconds())
+    if not has_senders and waited > LEASE_SECONDS:
+        return None
+    receiver = receiver_of(to_ascii(domain))
+    own = receiver if receiver in routes.named_receivers() else OTHERS
+    backlog.by_receiver[own] += 1
+    return _seconds_to_clear(routes, backlog, [own])
+
+
+def time_to_drain(routes: Routes, stream: str) -> float | None:
+    backlog = _backlog(routes, stream, None)
+    if not backlog.by_receiver:
+        return 0
+    return _seconds_to_clear(routes, backlog, list(backlog.by_receiver)) if senders() else None
+
+
+def senders() -> int:
+    return heartbeats.alive(HEARTBEAT, LEASE_SECONDS).count()
+
+
+def connection_bound_rate(routes: Routes, channel: Channel) -> float:
+    seconds_per_mail = routes.gate(channel).pace.seconds_per_mail
+    return channel.connections / seconds_per_mail if seconds_per_mail > 0 else math.inf
+
+
+@lru_cache(maxsize=1)
+def _lately(second: int) -> tuple[Routes, bool]:
+    """A rush of signups reads the limits once a second."""
+    return Routes(), bool(senders())
+
+
+def _backlog(routes: Routes, stream: str, before: datetime | None) -> Backlog:
+    with connection.cursor() as cursor:
+        cursor.execute(BACKLOG, [list(routes.named_receivers()), stream, before])
+        rows = cursor.fetchall()
+    now = clock.now()
+    oldest = min([now, *(due for _, _, due in rows)])
+    counts = Counter({receiver: count for receiver, count, _ in rows})
+    return Backlog(stream, counts, (now - oldest).total_seconds())
+
+
+def _seconds_to_clear(routes: Routes, backlog: Backlog, receivers: list[str]) -> float | None:
+    """Until these receivers' mail has left. Mail that its own receiver holds delays no other."""
+    now, stream = clock.seconds(), backlog.stream
+    channels = [
+        (channel, max(0, waited - backlog.oldest_wait))
+        for channel, waited in routes.channels_for(stream, now)
+        if not routes.gate(channel).is_failing(now)
+    ]
+
+    def let_through(receiver: str, seconds: float) -> float:
+        gates = routes.receiver_gates(receiver, stream) if receiver else []
+        rooms = (gate.capacity(now, seconds, share) for gate, share in gates)
+        return min([backlog.by_receiver[receiver], *rooms])
+
+    def is_enough(seconds: float) -> bool:
+        passing = {name: let_through(name, seconds) for name in backlog.by_receiver}
+        carried = sum(
+            routes.gate(channel).capacity(
+                now,
+                seconds - delay,
+                routes.share(channel, stream),
+                connection_bound_rate(routes, channel),
+            )
+            for channel, delay in channels
+        )
+        room = min(carried, routes.gate(routes.streams[stream]).capacity(now, seconds))
+        is_through = all(passing[name] >= backlog.by_receiver[name] for name in receivers)
+        return is_through and room >= sum(passing.values())
+
+    return _earliest(is_enough)
+
+
+def _earliest(is_enough: Callable[[float], bool]) -> float | None:
+    """Bisects on a logarithmic scale, to within 1%."""
+    low, high = 0.5, float(FURTHEST)
+    if is_enough(low):
+        return 0
+    if not is_enough(high):
+        return None
+    while high > 1.01 * low:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return high

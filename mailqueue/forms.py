@@ -1,0 +1,130 @@
+import json
+import re
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ImproperlyConfigured
+from django.core.validators import DomainNameValidator
+
+from core.domains import to_ascii
+from mailqueue.environment import NAME
+from mailqueue.models import Channel, Receiver
+from mailqueue.receivers import OPERATORS, receiver_of
+
+OPTION = re.compile(r"""["']?([\w.]+)["']?\s*[=:]\s*(.+?),?""")
+# These would print keys to the log, run a dotted path, or hide a failure.
+FORBIDDEN_OPTIONS = {
+    "debug_api_requests",
+    "idna_encoder",
+    "fail_silently",
+    "ignore_recipient_status",
+}
+
+
+def _kinds() -> list[tuple[str, str]]:
+    from mailqueue.sending.api import PROVIDERS  # requests is slow to import
+
+    return [(Channel.SMTP, "SMTP"), *PROVIDERS.items()]
+
+
+class SecretText(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        """Never sent back, not even with an error."""
+
+
+class ChannelForm(forms.ModelForm):
+    kind = forms.ChoiceField(choices=_kinds, initial=Channel.SMTP)
+    password = forms.CharField(
+        required=False,
+        strip=False,
+        widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
+        help_text="Stored encrypted. Empty keeps the one that is saved.",
+    )
+    options = forms.CharField(
+        required=False,
+        widget=SecretText(attrs={"rows": 3, "spellcheck": "false", "placeholder": "api_key = …"}),
+        help_text="The provider's django-anymail settings, one a line. Stored encrypted. "
+        "Empty keeps those that are saved.",
+    )
+
+    def clean_name(self) -> str:
+        if (name := str(self.cleaned_data["name"])) == NAME:
+            raise forms.ValidationError("That name is kept for the channel of the environment.")
+        return name
+
+    def clean_host(self) -> str:
+        host: str = self.cleaned_data["host"]
+        if re.search(r"[\s/@]|^[^:]*:\d+$", host):
+            raise forms.ValidationError("Give only the name, such as smtp.example.com.")
+        return host
+
+    def clean_options(self) -> dict[str, Any]:
+        """`RESEND_API_KEY` is `api_key`, and a dot nests: `client_params.region_name`."""
+        options: dict[str, Any] = {}
+        for number, line in enumerate(self.cleaned_data["options"].splitlines(), 1):
+            if not line.strip():
+                continue
+            if (found := OPTION.fullmatch(line.strip())) is None:
+                raise forms.ValidationError(f"Line {number} is not of the form name = value.")
+            name = found[1].lower().removeprefix("anymail_")
+            *parents, name = name.removeprefix(f"{self.cleaned_data.get('kind')}_").split(".")
+            if name in FORBIDDEN_OPTIONS:
+                raise forms.ValidationError(f"The queue does not allow {name}.")
+            level = options
+            for parent in parents:
+                if not isinstance(level := level.setdefault(parent, {}), dict):
+                    raise forms.ValidationError(f"Line {number}: {parent} already has a value.")
+            level[name] = _value(name, found[2])
+        return options
+
+    def clean(self) -> None:
+        super().clean()
+        data, channel = self.cleaned_data, self.instance
+        if not (data.get("carries_transactional") or data.get("carries_marketing")):
+            self.add_error("carries_transactional", "Choose at least one stream.")
+        if self.errors:
+            return
+        # A saved secret is never sent to another server than the one it was given for.
+        is_same_server = channel.pk and not {"kind", "host"} & set(self.changed_data)
+        kept = channel.secrets if is_same_server else {}
+        if data["kind"] == Channel.SMTP:
+            channel.secrets = self._smtp_secrets(kept)
+        else:
+            channel.secrets = self._api_secrets(kept)
+
+    def _smtp_secrets(self, kept: dict[str, Any]) -> dict[str, Any]:
+        data = self.cleaned_data
+        password = data["password"] or kept.get("password")
+        if not data["host"]:
+            self.add_error("host", "An SMTP channel needs its server's name.")
+        if data["username"] and not password:
+            self.add_error("password", "Give the password for this server and username.")
+        elif data["password"] and not data["username"]:
+            self.add_error("username", "Give the username that goes with the password.")
+        return {"password": password} if data.get("username") else {}
+
+    def _api_secrets(self, kept: dict[str, Any]) -> dict[str, Any]:
+        from mailqueue.sending.api import make_backend
+
+        options: dict[str, Any] = self.cleaned_data["options"] or kept
+        try:
+            make_backend(self.cleaned_data["kind"], options)
+        except (ImproperlyConfigured, ImportError, TypeError, AttributeError) as error:
+            missing = re.search(r"must define '(\w+)'", str(error))
+            self.add_error("options", f"Give a line for {missing[1]}." if missing else str(error))
+        return options
+
+
+def _value(name: str, text: str) -> Any:
+    if text.lower() in ("true", "false") or (name.endswith("timeout") and text.isdecimal()):
+        return json.loads(text.lower())
+    return text.strip("\"'")
+
+
+class ReceiverForm(forms.ModelForm):
+    def clean_name(self) -> str:
+        name = to_ascii(self.cleaned_data["name"].strip("@. "))
+        if (receiver := receiver_of(name)) in OPERATORS:
+            raise forms.ValidationError(f"That belongs to {Receiver(name=receiver)}. Edit that.")
+        DomainNameValidator()(name)
+        return name

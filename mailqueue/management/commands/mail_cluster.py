@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.db import connections
+
+from core.commands import DatabaseCommand
+from mailqueue import environment
+from mailqueue.tasks import MailCluster, keep_tasks_waiting
+
+
+class Command(DatabaseCommand):
+    help = "Run the django-q2 cluster that sends mail, until stopped. `serve` starts one."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        environment.follow_settings()
+        keep_tasks_waiting()
+        connections.close_all()  # the cluster forks
+        cluster = MailCluster()
+        cluster.start()
+        cluster.sentinel.join()

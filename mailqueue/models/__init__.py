@@ -1,0 +1,4 @@
+from mailqueue.models.limits import Channel, Limits, Pace, Receiver, Stream
+from mailqueue.models.mail import Attempt, Mail, Suppression
+
+__all__ = ["Attempt", "Channel", "Limits", "Mail", "Pace", "Receiver", "Stream", "Suppression"]

@@ -1,0 +1,176 @@
+"""What a mail passes through on its way out, and how fast it may."""
+
+import json
+from typing import Any
+
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import Q
+
+from core import encryption
+from mailqueue.addresses import validate_sender
+from mailqueue.receivers import OPERATORS
+
+NOT_ZERO = "Give a number above 0, or leave it empty for no limit. To stop sending, pause it."
+
+
+class Limits(models.Model):
+    per_second = models.FloatField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0.001, NOT_ZERO)],
+        help_text="Empty means no limit. 0.5 is 30 a minute.",
+    )
+    per_hour = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1, NOT_ZERO)]
+    )
+    per_day = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1, NOT_ZERO)]
+    )
+    is_paused = models.BooleanField("paused", default=False)
+
+    class Meta:
+        abstract = True
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(per_second__gt=0) & Q(per_hour__gt=0) & Q(per_day__gt=0),
+                name="%(class)s_limits_above_zero",
+                violation_error_message=NOT_ZERO,
+            )
+        ]
+
+    @property
+    def pace_key(self) -> str:
+        return f"{self._meta.model_name}:{self.pk}"
+
+
+class Stream(Limits):
+    class Name(models.TextChoices):
+        """In the order in which they are served."""
+
+        TRANSACTIONAL = "transactional"
+        MARKETING = "marketing"
+
+    name = models.CharField(max_length=20, choices=Name, primary_key=True)
+    sender = models.CharField(
+        max_length=254,
+        blank=True,
+        validators=[validate_sender],
+        help_text="The From of mail that names none. Empty means DEFAULT_FROM_EMAIL.",
+    )
+
+    class Meta(Limits.Meta):
+        ordering = ["-name"]
+
+    def __str__(self) -> str:
+        return f"{self.get_name_display()} mail"
+
+    @property
+    def from_header(self) -> str:
+        return self.sender or settings.DEFAULT_FROM_EMAIL
+
+
+class Receiver(Limits):
+    name = models.CharField(
+        max_length=253, primary_key=True, help_text="A domain, such as example.com."
+    )
+
+    class Meta(Limits.Meta):
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return OPERATORS[self.name].label if self.name in OPERATORS else self.name
+
+
+class Channel(Limits):
+    """One account with an SMTP server or a provider's API."""
+
+    SMTP = "smtp"
+
+    class Security(models.TextChoices):
+        STARTTLS = "starttls", "STARTTLS (usually port 587)"
+        TLS = "tls", "TLS (usually port 465)"
+        NONE = "none", "None"
+
+    name = models.CharField(max_length=100, unique=True)
+    kind = models.CharField(max_length=30, default=SMTP)
+    host = models.CharField(max_length=253, blank=True)
+    port = models.PositiveIntegerField(
+        default=587, validators=[MinValueValidator(1), MaxValueValidator(65535)]
+    )
+    security = models.CharField(max_length=10, choices=Security, default=Security.STARTTLS)
+    username = models.CharField(max_length=254, blank=True)
+    encrypted_secrets = models.TextField(editable=False)
+
+    carries_transactional = models.BooleanField("transactional mail", default=True)
+    carries_marketing = models.BooleanField("marketing mail", default=False)
+    order = models.PositiveSmallIntegerField(
+        default=1, help_text="The lowest sends. Later ones take over while it cannot."
+    )
+    overflow_after = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        default=10,
+        help_text="As a later channel, it also takes mail that has waited this many seconds. "
+        "Empty means failover only.",
+    )
+    connections = models.PositiveSmallIntegerField(
+        default=3,
+        validators=[MinValueValidator(1), MaxValueValidator(100)],
+        help_text="Open at once, over all workers.",
+    )
+    mails_per_connection = models.PositiveIntegerField(
+        default=100, validators=[MinValueValidator(1)]
+    )
+    from_environment = models.BooleanField(default=False, editable=False)
+    changed_at = models.DateTimeField(auto_now=True)
+
+    class Meta(Limits.Meta):
+        ordering = ["order", "pk"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self.encrypted_secrets:
+            self.secrets = {}
+        super().save(*args, **kwargs)
+        # An edit may be the cure, so it is tried at once.
+        Pace.objects.filter(pk=self.pace_key).update(held_until=0, strikes=0, slowed_to=None)
+
+    @property
+    def secrets(self) -> dict[str, Any]:
+        """The SMTP `password`, or the options of the provider's anymail backend."""
+        return dict(json.loads(encryption.decrypt(self.encrypted_secrets)))
+
+    @secrets.setter
+    def secrets(self, values: dict[str, Any]) -> None:
+        self.encrypted_secrets = encryption.encrypt(json.dumps(values).encode())
+
+    def carries(self, stream: str) -> bool:
+        return bool(getattr(self, f"carries_{stream}"))
+
+
+class Pace(models.Model):
+    """What all workers share about one channel, stream or receiver. Times are Unix seconds."""
+
+    key = models.TextField(primary_key=True)
+
+    last_slot = models.FloatField(default=0)
+    slots = models.BigIntegerField(default=0, help_text="How many were ever granted.")
+    recent_rate = models.FloatField(default=0)
+    hour_counts = models.JSONField(default=dict)
+    day_counts = models.JSONField(default=dict)
+
+    slowed_to = models.FloatField(null=True)
+    slowed_at = models.FloatField(default=0)
+    held_until = models.FloatField(default=0)
+    strikes = models.PositiveIntegerField(default=0, help_text="Holds since the last success.")
+    reason = models.TextField(blank=True)
+
+    succeeded_at = models.FloatField(default=0)
+    seconds_per_mail = models.FloatField(default=0)
+
+    def __str__(self) -> str:
+        return self.key

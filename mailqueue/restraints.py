@@ -1,0 +1,94 @@
+"""What limits sending right now, and until when."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from django.db.models import Count, Min
+
+from mailqueue import clock
+from mailqueue.forecast import connection_bound_rate, senders
+from mailqueue.models import Channel, Mail, Stream
+from mailqueue.sending.gates import Gate
+from mailqueue.sending.routes import Routes
+
+BUSY_AFTER = 2  # seconds for which due mail has waited
+
+
+@dataclass(frozen=True)
+class Restraint:
+    subject: str
+    effect: Literal["stopped", "slowed", "paced"]
+    reason: str
+    until: datetime | None = None
+    pace_key: str = ""  # set if an operator can lift it
+
+
+def restraints(routes: Routes) -> list[Restraint]:
+    return list(_restraints(routes, clock.seconds()))
+
+
+def _restraints(routes: Routes, now: float) -> Iterator[Restraint]:
+    pending = Mail.objects.filter(status=Mail.Status.PENDING)
+    if not senders():
+        reason = "None is running. Start `mailward serve`, `mail_cluster` or `send_queued`."
+        yield Restraint("Workers", "stopped", reason)
+    for name, stream in routes.streams.items():
+        is_used = name == Stream.Name.TRANSACTIONAL or pending.filter(stream=name).exists()
+        if is_used and not any(channel.carries(name) for channel in routes.channels.values()):
+            reason = "No channel carries it, so it waits. Add a channel, or set EMAIL_URL."
+            yield Restraint(str(stream), "stopped", reason)
+
+    is_busy = pending.filter(next_attempt_at__lt=clock.at(now - BUSY_AFTER)).exists()
+    for subject, gate, share in _gates(routes):
+        if found := _of_gate(subject, gate, share, now, is_busy):
+            yield found
+        elif is_busy and isinstance(channel := gate.limits, Channel):
+            rate = connection_bound_rate(routes, channel)
+            if gate.pace.succeeded_at > now - BUSY_AFTER and gate.pace.recent_rate > 0.7 * rate:
+                reason = f"All its {channel.connections} connections are busy: {rate:.3g} a second."
+                yield Restraint(subject, "paced", reason)
+
+    later = pending.filter(next_attempt_at__gt=clock.at(now))
+    retries = later.aggregate(count=Count("pk"), first=Min("next_attempt_at"))
+    if retries["count"]:
+        reason = f"Mails that wait for their next attempt: {retries['count']:,}."
+        yield Restraint("Retries", "paced", reason, retries["first"])
+
+
+def _gates(routes: Routes) -> Iterator[tuple[str, Gate, float]]:
+    """Each with the share of its quotas at which marketing stops."""
+    marketing = Stream.Name.MARKETING
+    for channel in routes.channels.values():
+        share = routes.share(channel, marketing) if channel.carries_marketing else 1
+        yield f"Channel {channel}", routes.gate(channel), share
+    for stream in routes.streams.values():
+        yield str(stream), routes.gate(stream), 1
+    for name in sorted(routes.named_receivers()):
+        (shared, share), (own, _) = routes.receiver_gates(name, marketing)
+        yield f"Mail to {shared.limits}", shared, share
+        yield f"Marketing to {shared.limits}", own, 1
+
+
+def _of_gate(subject: str, gate: Gate, share: float, now: float, is_busy: bool) -> Restraint | None:
+    pace, limit = gate.pace, gate.limits.per_second
+    if gate.limits.is_paused:
+        return Restraint(subject, "stopped", "Paused by an operator.", pace_key=pace.key)
+    if pace.held_until > now or gate.is_failing(now):
+        return Restraint(
+            subject, "stopped", pace.reason, clock.at(max(now, pace.held_until)), pace.key
+        )
+    for window, quota in gate.quotas():
+        if (until := window.has_room_at(pace, quota)) > now:
+            reason = f"Its {quota:,} mails for the {window.name} are spent."
+            return Restraint(subject, "stopped", reason, clock.at(until))
+    if (until := gate.closed_until(share)) > now:
+        reason = "Marketing waits. The rest of its quota is kept for transactional mail."
+        return Restraint(subject, "slowed", reason, clock.at(until))
+    if (until := gate.recovers_at()) > now:
+        reason = f"Down to {gate.rate(now):.3g} a second, and climbing, after: {pace.reason}"
+        return Restraint(subject, "slowed", reason, clock.at(until), pace.key)
+    if is_busy and limit and gate.is_at_its_limit(now):
+        return Restraint(subject, "paced", f"At its limit of {limit:g} a second.")
+    return None

@@ -1,0 +1,148 @@
+"""Choosing the next mails, granting each a slot, and leasing them to one worker."""
+
+import math
+import uuid
+from collections import deque
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.db import connection
+
+from mailqueue import clock
+from mailqueue.models import Channel, Mail, Stream
+from mailqueue.sending.gates import Gate
+from mailqueue.sending.routes import Routes
+
+LEASE_SECONDS = 30
+# Slots are granted this far ahead, so that one transaction serves several mails.
+HORIZON = 0.1
+
+# The head of each named receiver's line and of the rest, so no line is read past another.
+HEADS = """
+    SELECT lanes.stream, lanes.receiver, head.id, head.next_attempt_at
+    FROM unnest(%(streams)s::text[], %(receivers)s::text[], %(due)s::timestamptz[])
+        AS lanes (stream, receiver, due),
+    LATERAL (
+        (SELECT id, next_attempt_at FROM mailqueue_mail
+         WHERE status = 'pending' AND stream = lanes.stream AND next_attempt_at <= lanes.due
+           AND lanes.receiver <> '' AND receiver = lanes.receiver
+         ORDER BY next_attempt_at LIMIT %(most)s)
+        UNION ALL
+        (SELECT id, next_attempt_at FROM mailqueue_mail
+         WHERE status = 'pending' AND stream = lanes.stream AND next_attempt_at <= lanes.due
+           AND lanes.receiver = '' AND NOT has_operator AND receiver <> ALL (%(receivers)s::text[])
+         ORDER BY next_attempt_at LIMIT %(most)s)
+    ) AS head
+"""
+# A queue grows faster than its statistics, so the planner is told to keep to the indexes.
+KEEP_TO_INDEXES = """
+    SELECT set_config('enable_sort', 'off', true), set_config('enable_seqscan', 'off', true),
+        set_config('jit', 'off', true)
+"""
+LEASE = """
+    UPDATE mailqueue_mail SET status = 'sending', lease = %s, leased_until = %s
+    WHERE id IN (
+        SELECT id FROM mailqueue_mail WHERE id = ANY (%s) AND status || '' = 'pending'
+        FOR UPDATE SKIP LOCKED
+    )
+    RETURNING *
+"""
+
+
+@dataclass(frozen=True)
+class Claim:
+    mail: Mail
+    channel: Channel
+    stream: Stream
+    slot: float
+    slot_number: int
+    granted_at: float
+
+
+@dataclass
+class Grant:
+    claims: list[Claim] = field(default_factory=list)
+    # When the first mail that was left behind could go.
+    next_slot: float = math.inf
+
+
+@dataclass
+class Lane:
+    stream: str
+    gates: list[tuple[Gate, float]]
+    mails: deque[tuple[datetime, int]]
+
+    def turn(self, now: float) -> tuple[float, int, tuple[datetime, int]]:
+        """The earliest slot wins, then the stream, then the longest wait."""
+        slot = max(gate.next_slot(now, share) for gate, share in self.gates)
+        return slot, Stream.Name.values.index(self.stream), self.mails[0]
+
+
+def claim(routes: Routes, channel: Channel, most: int) -> Grant:
+    """Lease up to `most` mails for this channel. `routes` must be locked."""
+    now, gate = clock.seconds(), routes.gate(channel)
+    if gate.closed_until() > now + HORIZON:
+        return Grant()
+    grant = Grant()
+    chosen: dict[int, tuple[float, int]] = {}
+    lanes = _lanes(routes, channel, now, most + 1)
+    while lanes := [lane for lane in lanes if lane.mails]:
+        (slot, *_), lane = min(((each.turn(now), each) for each in lanes), key=lambda pair: pair[0])
+        if len(chosen) == most or slot > now + HORIZON:
+            grant.next_slot = slot
+            break
+        for each, _ in lane.gates:
+            each.take(slot)
+        chosen[lane.mails.popleft()[1]] = (slot, gate.pace.slots)
+
+    if chosen:
+        lease = [uuid.uuid4(), clock.at(now + LEASE_SECONDS), list(chosen)]
+        grant.claims = [
+            Claim(mail, channel, routes.streams[mail.stream], *chosen[mail.pk], now)
+            for mail in Mail.objects.raw(LEASE, lease)
+        ]
+        grant.claims.sort(key=lambda each: each.slot_number)
+    return grant
+
+
+def has_due_mail() -> bool:
+    """Cheap enough for an idle worker to ask several times a second."""
+    due = Mail.objects.filter(
+        status=Mail.Status.PENDING,
+        stream__in=Stream.Name.values,
+        has_operator__in=[False, True],
+        next_attempt_at__lte=clock.now(),
+    )
+    return due.exists()
+
+
+def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane]:
+    names = ["", *routes.named_receivers()]
+    wanted = [
+        (stream, name, clock.at(now - waited))
+        for stream in routes.streams
+        for each, waited in routes.channels_for(stream, now)
+        if each == channel
+        for name in names
+    ]
+    if not wanted:
+        return []
+    streams, receivers, due = map(list, zip(*wanted, strict=True))
+    with connection.cursor() as cursor:
+        cursor.execute(KEEP_TO_INDEXES)
+        cursor.execute(
+            HEADS, {"streams": streams, "receivers": receivers, "due": due, "most": most}
+        )
+        heads = cursor.fetchall()
+
+    lanes: dict[tuple[str, str], Lane] = {}
+    for stream, receiver, mail_id, due_at in sorted(heads, key=lambda head: (head[3], head[2])):
+        if (stream, receiver) not in lanes:
+            gates = [
+                (routes.gate(channel), routes.share(channel, stream)),
+                (routes.gate(routes.streams[stream]), 1),
+                *(routes.receiver_gates(receiver, stream) if receiver else ()),
+            ]
+            lanes[stream, receiver] = Lane(stream, gates, deque())
+        lanes[stream, receiver].mails.append((due_at, mail_id))
+    return list(lanes.values())

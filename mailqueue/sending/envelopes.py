@@ -1,0 +1,50 @@
+"""The last look at a mail before it leaves, and its final bytes."""
+
+import logging
+from email.utils import format_datetime
+
+from django.db import InterfaceError, OperationalError
+
+from mailqueue import clock
+from mailqueue.addresses import as_header, bare_address
+from mailqueue.composers import COMPOSERS, NoLongerNeeded
+from mailqueue.enqueue import serialise
+from mailqueue.models import Suppression
+from mailqueue.sending.claims import Claim
+from mailqueue.sending.faults import DeliveryFailed, Fault
+from mailqueue.sending.transport import Envelope
+
+logger = logging.getLogger(__name__)
+
+
+def suppressed_among(claims: list[Claim]) -> set[str]:
+    addresses = [claim.mail.recipient.lower() for claim in claims]
+    return set(Suppression.objects.filter(address__in=addresses).values_list("address", flat=True))
+
+
+def make_envelope(claim: Claim, suppressed: set[str]) -> Envelope:
+    mail = claim.mail
+    if mail.recipient.lower() in suppressed:
+        raise DeliveryFailed(Fault.DROPPED, "The address is suppressed.")
+    if mail.expires_at and mail.expires_at < clock.now():
+        raise DeliveryFailed(Fault.DROPPED, "It waited so long that it is of no use any more.")
+    try:
+        return _envelope(claim)
+    except NoLongerNeeded as reason:
+        raise DeliveryFailed(Fault.DROPPED, str(reason)) from None
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        logger.exception("Could not write mail %s", mail.pk)
+        raise DeliveryFailed(Fault.ERROR, f"Could not write it: {error!r}") from None
+
+
+def _envelope(claim: Claim) -> Envelope:
+    mail, usual_sender = claim.mail, claim.stream.from_header
+    content = serialise(COMPOSERS[mail.kind](mail)) if mail.kind else bytes(mail.content)
+    headers = {"Date": format_datetime(clock.now()), "Message-ID": mail.message_id}
+    if b"\r\nfrom:" not in b"\r\n" + content.partition(b"\r\n\r\n")[0].lower():
+        headers["From"] = as_header(usual_sender).replace("\n", "\r\n")
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()
+    sender = mail.sender or bare_address(usual_sender)
+    return Envelope(sender, mail.recipient, head + content, has_own_sender=bool(mail.sender))

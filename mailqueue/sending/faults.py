@@ -1,0 +1,40 @@
+"""Whose fault a failure is, which decides who pays for it."""
+
+from django.db import models
+
+
+class Fault(models.TextChoices):
+    # The mail fails.
+    NO_MAILBOX = "no_mailbox", "No such mailbox"
+    REFUSED = "refused", "Refused for good"
+    DROPPED = "dropped", "Not sent"
+    # The mail is tried again later.
+    MAILBOX_BUSY = "mailbox_busy", "Mailbox not ready"
+    DEFERRED = "deferred", "Deferred"
+    RECEIVER = "receiver", "Receiver refuses us for now"
+    CHANNEL_BUSY = "channel_busy", "Channel throttled"
+    UNSURE = "unsure", "May have been delivered"
+    ERROR = "error", "Unexpected error"
+    # The channel is held, and the mail pays nothing.
+    OUTAGE = "outage", "Channel unreachable"
+    LOGIN = "login", "Channel's login or settings wrong"
+    NOT_ALLOWED = "not_allowed", "Channel may not send this"
+    QUOTA = "quota", "Channel's quota spent"
+    # Nobody's.
+    STALE = "stale", "Connection had closed"
+    ABANDONED = "abandoned", "Worker stopped"
+
+
+FINAL = {Fault.NO_MAILBOX, Fault.REFUSED, Fault.DROPPED}
+CHANNEL_FAULTS = {Fault.OUTAGE, Fault.LOGIN, Fault.NOT_ALLOWED, Fault.QUOTA}
+
+
+class DeliveryFailed(Exception):
+    def __init__(
+        self, fault: Fault, reason: str, *, retry_after: float = 0, is_about_rate: bool = False
+    ) -> None:
+        super().__init__(reason)
+        self.fault = fault
+        self.reason = reason
+        self.retry_after = retry_after
+        self.is_about_rate = is_about_rate

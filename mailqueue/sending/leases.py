@@ -1,0 +1,32 @@
+from django.db import transaction
+
+from mailqueue import clock
+from mailqueue.models import Attempt, Mail
+from mailqueue.sending.claims import LEASE_SECONDS, Claim
+from mailqueue.sending.faults import Fault
+
+# A server that dribbles its reply never times out, so its mail is not held for ever.
+LONGEST_SEND = 600
+ABANDONED = "Its worker stopped before it recorded a result."
+
+
+def renew(claims: list[Claim]) -> None:
+    now = clock.seconds()
+    mails = [claim.mail for claim in claims if claim.slot > now - LONGEST_SEND]
+    Mail.objects.filter(
+        pk__in=[mail.pk for mail in mails], lease__in=[mail.lease for mail in mails]
+    ).update(leased_until=clock.at(now + LEASE_SECONDS))
+
+
+@transaction.atomic
+def recover_abandoned() -> None:
+    """A dead worker's mails return to their places in the queue."""
+    now = clock.now()
+    expired = Mail.objects.filter(status=Mail.Status.SENDING, leased_until__lt=now)
+    ids = list(expired.select_for_update(skip_locked=True).values_list("pk", flat=True))
+    Mail.objects.filter(pk__in=ids).update(
+        status=Mail.Status.PENDING, lease=None, leased_until=None, last_error=ABANDONED
+    )
+    Attempt.objects.bulk_create(
+        Attempt(mail_id=pk, at=now, fault=Fault.ABANDONED, reply=ABANDONED) for pk in ids
+    )

@@ -1,0 +1,92 @@
+"""One worker's lines. Each holds an advisory lock, so the limit on connections spans all hosts."""
+
+from collections.abc import Iterator
+from queue import Empty, SimpleQueue
+
+from core.locks import try_lock, unlock
+from mailqueue import clock
+from mailqueue.models import Channel
+from mailqueue.sending.claims import Claim
+from mailqueue.sending.lines import Line, Report
+from mailqueue.sending.results import CROWDED_SECONDS
+
+IDLE_SECONDS = 5
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.lines: list[Line] = []
+        self._reports: SimpleQueue[Report] = SimpleQueue()
+        self._no_more_until: dict[int, float] = {}
+
+    def of(self, channel: Channel) -> list[Line]:
+        return [line for line in self.lines if line.channel == channel]
+
+    def free(self, channel: Channel) -> list[Line]:
+        return [line for line in self.of(channel) if line.is_free]
+
+    def in_flight(self) -> list[Claim]:
+        return [line.claim for line in self.lines if line.claim]
+
+    def grow(self, channel: Channel, *, is_probing: bool) -> None:
+        """Double the lines that work. A channel in trouble gets one line, on one worker."""
+        lines = [line for line in self.of(channel) if not line.is_closing]
+        is_opening = any(not (line.is_free or line.claim) for line in lines)
+        if is_opening or clock.seconds() < self._no_more_until.get(channel.pk, 0):
+            return
+        wanted, ours = max(1, len(lines)), {line.permit for line in self.lines}
+        for number in range(1 if is_probing else channel.connections):
+            permit = f"mail connection {number} of channel {channel.pk}"
+            if permit not in ours and try_lock(permit):
+                self.lines.append(line := Line(channel, permit, self._reports))
+                line.start()
+                if not (wanted := wanted - 1):
+                    return
+        self._no_more_until[channel.pk] = clock.seconds() + 0.2
+
+    def retire_unwanted(self, channels: dict[int, Channel]) -> None:
+        for line in self.lines:
+            current = channels.get(line.channel.pk)
+            if current is None or current.changed_at != line.channel.changed_at:
+                self._no_more_until.pop(line.channel.pk, None)
+                line.retire()
+
+    def retire_idle(self) -> None:
+        for line in self.lines:
+            if line.is_free and line.used_at < clock.seconds() - IDLE_SECONDS:
+                line.retire()
+
+    def retire_all(self) -> None:
+        for line in self.lines:
+            if not line.is_closing:
+                line.retire()
+
+    def forget_permits(self) -> None:
+        """They ended with the database session."""
+        for line in self.lines:
+            line.permit = None
+        self.retire_all()
+
+    def reports(self, timeout: float) -> Iterator[Report]:
+        """Waits for the first, and then takes those that are there."""
+        try:
+            yield self._reports.get(timeout=max(0, timeout))
+            while True:
+                yield self._reports.get_nowait()
+        except Empty:
+            return
+
+    def settle(self, report: Report) -> None:
+        """Call once the report is recorded: no line starts a mail before its last is on record."""
+        line = report.line
+        line.claim = None
+        if report.is_closed:
+            if line.permit:
+                unlock(line.permit)
+            self.lines.remove(line)
+            if report.failure:
+                self._no_more_until[line.channel.pk] = clock.seconds() + CROWDED_SECONDS
+        elif line.mails >= line.channel.mails_per_connection or not line.transport.is_open:
+            line.retire()
+        else:
+            line.is_free = not line.is_closing

@@ -1,0 +1,170 @@
+"""Recording what became of each mail, and who pays for a failure."""
+
+import logging
+import random
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import connection
+
+from mailqueue import clock
+from mailqueue.models import Attempt, Channel, Mail, Suppression
+from mailqueue.sending.claims import Claim
+from mailqueue.sending.faults import CHANNEL_FAULTS, FINAL, DeliveryFailed, Fault
+from mailqueue.sending.gates import Gate
+from mailqueue.sending.routes import Routes
+
+logger = logging.getLogger(__name__)
+
+LONGEST_BACKOFF = 300
+MOST_ATTEMPTS = 300  # about a day
+MOST_DOUBTFUL_ATTEMPTS = 5  # of those that may have arrived, or that we do not understand
+MOST_CHANNEL_FAULTS = 2  # a mail that keeps stopping a healthy channel is itself at fault
+# The first hold and the longest, in seconds. Each one in a row is twice as long.
+HOLDS = {
+    Fault.OUTAGE: (2, 30),
+    Fault.NOT_ALLOWED: (5, 300),
+    Fault.LOGIN: (300, 300),
+    Fault.QUOTA: (60, 900),
+    Fault.RECEIVER: (2, 300),
+}
+# A plain 4xx does not say who is speaking. It is taken for the receiver, unless this many others
+# have deferred within this many seconds.
+MANY_RECEIVERS, LATELY = 3, 10
+CROWDED_SECONDS = 2
+
+# Not guarded by the lease: a mail that was accepted is sent, whoever holds its row by now.
+SENT = """
+    WITH sent AS (
+        UPDATE mailqueue_mail
+        SET status = 'sent', sent_at = to_timestamp(result.finished), attempts = attempts + 1,
+            lease = NULL, leased_until = NULL, content = '', last_error = ''
+        FROM unnest(%s::bigint[], %s::float[], %s::float[], %s::text[], %s::text[])
+            AS result (id, slot, finished, channel, reply)
+        WHERE mailqueue_mail.id = result.id AND status <> 'sent'
+        RETURNING result.*
+    )
+    INSERT INTO mailqueue_attempt (mail_id, at, channel, fault, reply)
+    SELECT id, to_timestamp(slot), channel, '', reply FROM sent
+"""
+
+
+@dataclass(frozen=True)
+class Sent:
+    claim: Claim
+    reply: str
+    started: float
+    finished: float
+
+
+def backoff(attempts: int) -> float:
+    return min(LONGEST_BACKOFF, 2.0 ** min(attempts, 10)) * random.uniform(0.75, 1)
+
+
+def record_sent(results: list[Sent]) -> None:
+    rows = [
+        (r.claim.mail.pk, r.claim.slot, r.finished, r.claim.channel.name, r.reply) for r in results
+    ]
+    with connection.cursor() as cursor:
+        cursor.execute(SENT, [list(column) for column in zip(*rows, strict=True)])
+
+
+def credit_gates(routes: Routes, sent: Sent) -> None:
+    claim, times = sent.claim, (sent.started, sent.finished)
+    if channel := routes.channels.get(claim.channel.pk):
+        routes.gate(channel).note_success(claim.slot, claim.slot_number, *times)
+    for gate in routes.receiver_gates_in_trouble(claim.mail.receiver, claim.mail.stream):
+        gate.note_success(claim.slot, 0, *times)
+
+
+def record_failure(routes: Routes, claim: Claim, failure: DeliveryFailed) -> None:
+    mail, fault, now = claim.mail, failure.fault, clock.seconds()
+    channel = routes.channels.get(claim.channel.pk, claim.channel)
+    changes: dict[str, Any] = {"status": Mail.Status.PENDING, "last_error": failure.reason}
+
+    if fault in CHANNEL_FAULTS:
+        pace = routes.gate(channel).pace
+        if pace.strikes:
+            # Another mail makes the next try, in case this one is the cause.
+            if claim.granted_at >= pace.held_until:
+                changes["next_attempt_at"] = clock.at(now)
+        elif mail.channel_faults < MOST_CHANNEL_FAULTS:
+            changes["channel_faults"] = mail.channel_faults + 1
+        else:
+            fault = Fault.ERROR
+
+    if fault in CHANNEL_FAULTS:
+        if channel.changed_at == claim.channel.changed_at:
+            _strike(routes.gate(channel), failure, claim.granted_at)
+    elif fault is not Fault.STALE:
+        changes["attempts"] = attempts = mail.attempts + (fault is not Fault.DROPPED)
+        changes["next_attempt_at"] = clock.at(now + (failure.retry_after or backoff(attempts)))
+        if fault in FINAL or _is_hopeless(mail, fault):
+            changes["status"] = Mail.Status.FAILED
+        _slow_down(routes, channel, claim, failure)
+
+    if Mail.objects.filter(pk=mail.pk, lease=mail.lease).update(
+        lease=None, leased_until=None, **changes
+    ):
+        at, name = clock.at(claim.slot), "" if fault is Fault.DROPPED else channel.name
+        Attempt.objects.create(mail=mail, at=at, channel=name, fault=fault, reply=failure.reason)
+    if fault is Fault.NO_MAILBOX:
+        Suppression.objects.get_or_create(
+            address=mail.recipient.lower(), defaults={"reason": failure.reason}
+        )
+
+
+def record_no_connection(
+    routes: Routes, channel: Channel, failure: DeliveryFailed, tried_at: float
+) -> None:
+    current = routes.channels.get(channel.pk)
+    if current is None or current.changed_at != channel.changed_at:
+        return
+    gate = routes.gate(current)
+    # While other connections deliver, the server only wants no more of them.
+    if gate.pace.succeeded_at < clock.seconds() - CROWDED_SECONDS:
+        _strike(gate, failure, tried_at)
+
+
+def _is_hopeless(mail: Mail, fault: Fault) -> bool:
+    doubtful = (Fault.UNSURE, Fault.ERROR)
+    if (
+        fault in doubtful
+        and mail.history.filter(fault__in=doubtful).count() + 1 >= MOST_DOUBTFUL_ATTEMPTS
+    ):
+        return True
+    return mail.attempts + 1 >= MOST_ATTEMPTS
+
+
+def _strike(gate: Gate, failure: DeliveryFailed, began: float) -> None:
+    if began < gate.pace.held_until:
+        return  # it was under way when the last hold began
+    first, longest = HOLDS[failure.fault]
+    seconds = failure.retry_after or min(longest, first * 2 ** min(gate.pace.strikes, 10))
+    if not gate.pace.strikes:
+        logger.warning("Holding mail for %s: %s", gate.limits, failure.reason)
+    gate.pace.strikes += 1
+    gate.hold(clock.seconds() + seconds, failure.reason)
+
+
+def _gate_to_slow(routes: Routes, channel: Channel, mail: Mail, fault: Fault) -> Gate | None:
+    if fault is Fault.DEFERRED:
+        deferring = routes.deferring_since(clock.seconds() - LATELY)
+        if mail.receiver not in deferring and len(deferring) >= MANY_RECEIVERS:
+            return routes.gate(channel)
+    if fault in (Fault.DEFERRED, Fault.RECEIVER):
+        return routes.receiver_gate(mail.receiver, mail.stream)
+    return routes.gate(channel) if fault is Fault.CHANNEL_BUSY else None
+
+
+def _slow_down(routes: Routes, channel: Channel, claim: Claim, failure: DeliveryFailed) -> None:
+    if (gate := _gate_to_slow(routes, channel, claim.mail, failure.fault)) is None:
+        return
+    now, usual = clock.seconds(), routes.usual_rate(channel)
+    gate.slow_down(
+        now, claim.granted_at, failure.reason, usual=usual, is_about_rate=failure.is_about_rate
+    )
+    if failure.fault is Fault.RECEIVER:
+        _strike(gate, failure, claim.granted_at)
+    elif failure.retry_after:
+        gate.hold(now + failure.retry_after, failure.reason)

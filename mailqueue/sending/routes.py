@@ -1,0 +1,105 @@
+"""Every gate as it stands, and which of them a mail must pass."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import transaction
+
+from core.locks import lock_until_commit
+from mailqueue.models import Channel, Limits, Pace, Receiver, Stream
+from mailqueue.receivers import OPERATORS
+from mailqueue.sending.gates import Gate
+
+# Marketing leaves this much of any quota that it shares, so it cannot spend a confirmation's.
+MARKETING_SHARE = 0.8
+# A channel that is back from a hold gets this long to prove itself before another steps in.
+HEAD_START = 2
+MARKETING = Stream.Name.MARKETING
+PACE_FIELDS = [field.name for field in Pace._meta.fields if not field.primary_key]
+
+
+class Routes:
+    def __init__(self) -> None:
+        self.channels = {channel.pk: channel for channel in Channel.objects.all()}
+        self.streams = {stream.name: stream for stream in Stream.objects.all()}
+        self.receivers = {receiver.name: receiver for receiver in Receiver.objects.all()}
+        self.paces = {pace.key: pace for pace in Pace.objects.all()}
+        self._gates: dict[str, Gate] = {}
+
+    def gate(self, limits: Limits, suffix: str = "") -> Gate:
+        key = limits.pace_key + suffix
+        if key not in self._gates:
+            self._gates[key] = Gate(limits, self.paces.setdefault(key, Pace(key=key)))
+        return self._gates[key]
+
+    def everything_limited(self) -> list[Limits]:
+        return [*self.channels.values(), *self.streams.values(), *self.receivers.values()]
+
+    def named_receivers(self) -> set[str]:
+        """Those that are paced apart: the operators, and domains with a limit or a refusal."""
+        paced = {key.split(":")[1] for key in list(self.paces) if key.startswith("receiver:")}
+        return {*OPERATORS, *self.receivers, *paced}
+
+    def receiver_gate(self, name: str, stream: str) -> Gate:
+        """The one that a refusal of this stream closes. Marketing's never stops a confirmation."""
+        if stream == MARKETING:
+            return self.gate(Receiver(name=name), f":{MARKETING}")
+        return self.gate(self.receivers.get(name) or Receiver(name=name))
+
+    def receiver_gates(self, name: str, stream: str) -> list[tuple[Gate, float]]:
+        """Each with the share of its quota that the stream may use."""
+        shared = self.receiver_gate(name, Stream.Name.TRANSACTIONAL)
+        if stream == MARKETING:
+            return [(shared, MARKETING_SHARE), (self.receiver_gate(name, stream), 1)]
+        return [(shared, 1)]
+
+    def receiver_gates_in_trouble(self, name: str, stream: str) -> list[Gate]:
+        if name not in self.named_receivers():
+            return []
+        return [gate for gate, _ in self.receiver_gates(name, stream) if gate.pace.strikes]
+
+    def deferring_since(self, time: float) -> set[str]:
+        """The receivers slowed since then, by replies that did not name their author."""
+        paces = (pace for key, pace in self.paces.items() if key.startswith("receiver:"))
+        return {p.key.split(":")[1] for p in paces if p.slowed_at > time > p.held_until}
+
+    def share(self, channel: Channel, stream: str) -> float:
+        return MARKETING_SHARE if stream == MARKETING and channel.carries_transactional else 1
+
+    def channels_for(self, stream: str, now: float) -> Iterator[tuple[Channel, float]]:
+        """Each channel that may take this stream, and how long a mail must have waited for it."""
+        takeover_after: float = 0
+        for channel in self.channels.values():
+            if channel.carries(stream):
+                overflow_after = (
+                    math.inf if channel.overflow_after is None else channel.overflow_after
+                )
+                if (waited := min(takeover_after, overflow_after)) < math.inf:
+                    yield channel, waited
+                gate = self.gate(channel)
+                if gate.closed_until(self.share(channel, stream)) <= now:
+                    takeover_after = max(
+                        takeover_after, HEAD_START if gate.pace.strikes else math.inf
+                    )
+
+    def usual_rate(self, channel: Channel) -> float:
+        return channel.per_second or max(5, self.gate(channel).pace.recent_rate)
+
+    def save(self) -> None:
+        Pace.objects.bulk_create(
+            [gate.pace for gate in self._gates.values() if gate.is_changed],
+            update_conflicts=True,
+            unique_fields=["key"],
+            update_fields=PACE_FIELDS,
+        )
+
+
+@contextmanager
+def locked_routes() -> Iterator[Routes]:
+    """One worker at a time, on any host, may grant slots or change a pace."""
+    with transaction.atomic():
+        lock_until_commit("mail pace")
+        routes = Routes()
+        yield routes
+        routes.save()

@@ -1,0 +1,177 @@
+"""The sending loop. One thread claims and records, and a thread for each connection sends."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from django.conf import settings
+from django.db import Error, InterfaceError, OperationalError, connection
+
+from core import heartbeats
+from mailqueue import clock
+from mailqueue.models import Channel
+from mailqueue.sending import leases
+from mailqueue.sending.claims import HORIZON, LEASE_SECONDS, Claim, Grant, claim, has_due_mail
+from mailqueue.sending.envelopes import make_envelope, suppressed_among
+from mailqueue.sending.faults import DeliveryFailed
+from mailqueue.sending.lines import Report
+from mailqueue.sending.pool import Pool
+from mailqueue.sending.results import (
+    Sent,
+    credit_gates,
+    record_failure,
+    record_no_connection,
+    record_sent,
+)
+from mailqueue.sending.routes import Routes, locked_routes
+
+logger = logging.getLogger(__name__)
+
+HEARTBEAT = "mail sender"
+POLL_SECONDS = 0.15
+CHORE_SECONDS = 3
+# PostgreSQL ends the session of a worker that froze or whose host vanished, which frees its locks.
+SESSION_LIMITS = ("idle_session_timeout", "idle_in_transaction_session_timeout")
+
+
+class Sender:
+    def __init__(self) -> None:
+        self.sent = 0
+        self.pool = Pool()
+        self._unrecorded: list[Report] = []
+        self._uncredited: list[Sent] = []
+        self._claim_at = 0.0
+        self._awaits_line = False
+        self._chores_at = 0.0
+        self._recover_at = 0.0
+        self._has_session = False
+
+    def run(self, should_stop: Callable[[], bool]) -> None:
+        """Send until told to stop, and then finish what is in flight."""
+        is_stopping = False
+        try:
+            while self.pool.lines or not is_stopping:
+                try:
+                    self._step(is_stopping)
+                    is_stopping = is_stopping or should_stop()
+                except (OperationalError, InterfaceError) as error:
+                    self._lose_session(error)
+                    if not self.pool.lines:
+                        with suppress(Error):
+                            is_stopping = is_stopping or should_stop()
+        finally:
+            self.pool.retire_all()
+            self._end_session()
+
+    def _step(self, is_stopping: bool) -> None:
+        if not self._has_session:
+            self._begin_session()
+        self._record()
+        if is_stopping:
+            self.pool.retire_all()
+        elif clock.seconds() >= self._claim_at:
+            self._claim()
+        if clock.seconds() >= self._chores_at:
+            self._do_chores()
+        wait = POLL_SECONDS if is_stopping else self._claim_at - clock.seconds()
+        self._unrecorded.extend(self.pool.reports(min(POLL_SECONDS, wait)))
+        if self._unrecorded and self._awaits_line:
+            self._claim_at = 0
+
+    def _record(self) -> None:
+        """Results stay in memory until PostgreSQL has them."""
+        if sent := [report.sent for report in self._unrecorded if report.sent]:
+            record_sent(sent)
+        if any(report.failure for report in self._unrecorded):
+            with locked_routes() as routes:
+                self._credit(routes)
+                for report in self._unrecorded:
+                    self._blame(routes, report)
+        self._uncredited += sent
+        self.sent += len(sent)
+        reports, self._unrecorded = self._unrecorded, []
+        for report in reports:
+            self.pool.settle(report)
+
+    def _blame(self, routes: Routes, report: Report) -> None:
+        line, failure = report.line, report.failure
+        if failure and report.is_closed:
+            record_no_connection(routes, line.channel, failure, line.opened_at)
+        elif failure and line.claim:
+            record_failure(routes, line.claim, failure)
+
+    def _credit(self, routes: Routes) -> None:
+        while self._uncredited:
+            credit_gates(routes, self._uncredited.pop())
+
+    def _claim(self) -> None:
+        self._claim_at, self._awaits_line = clock.seconds() + POLL_SECONDS, False
+        if not (self._uncredited or has_due_mail()):
+            return
+        grants: dict[Channel, Grant] = {}
+        with locked_routes() as routes:
+            self._credit(routes)
+            self.pool.retire_unwanted(routes.channels)
+            for channel in routes.channels.values():
+                if settings.EMAIL_URL or not channel.from_environment:
+                    free = len(self.pool.free(channel))
+                    is_probing = routes.gate(channel).pace.strikes > 0
+                    grants[channel] = claim(routes, channel, min(free, 1) if is_probing else free)
+
+        for channel, grant in grants.items():
+            self._hand_out(channel, grant.claims)
+            self._plan_next(channel, grant, routes.gate(channel).pace.strikes > 0)
+
+    def _plan_next(self, channel: Channel, grant: Grant, is_probing: bool) -> None:
+        due_in = grant.next_slot - clock.seconds()
+        if self.pool.free(channel) or due_in > HORIZON / 2:
+            self._claim_at = min(self._claim_at, grant.next_slot - HORIZON / 2)
+        else:
+            self._awaits_line = True
+            self.pool.grow(channel, is_probing=is_probing)
+
+    def _hand_out(self, channel: Channel, claims: list[Claim]) -> None:
+        suppressed = suppressed_among(claims) if claims else set()
+        for each in claims:
+            try:
+                envelope = make_envelope(each, suppressed)
+            except DeliveryFailed as failure:
+                with locked_routes() as routes:
+                    record_failure(routes, each, failure)
+            else:
+                self.pool.free(channel)[0].hand(each, envelope)
+
+    def _do_chores(self) -> None:
+        clock.follow_database()
+        leases.renew(self.pool.in_flight())
+        if clock.seconds() >= self._recover_at:
+            leases.recover_abandoned()
+        self.pool.retire_idle()
+        heartbeats.beat(HEARTBEAT)
+        self._chores_at = clock.seconds() + CHORE_SECONDS
+
+    def _begin_session(self) -> None:
+        with connection.cursor() as cursor:
+            for name in SESSION_LIMITS:
+                cursor.execute(f"SET {name} = '{LEASE_SECONDS}s'")
+        clock.follow_database()
+        # After an outage, the other workers get time to record what they sent during it.
+        self._recover_at = clock.seconds() + CHORE_SECONDS if self._recover_at else 0
+        self._has_session = True
+
+    def _lose_session(self, error: Exception) -> None:
+        if self._has_session:
+            logger.warning("Lost PostgreSQL, and will keep trying: %s", error)
+        self._has_session, self._recover_at, self._chores_at = False, math.inf, 0
+        self.pool.forget_permits()
+        with suppress(Error):
+            connection.close()
+        time.sleep(0.5)
+
+    def _end_session(self) -> None:
+        with suppress(Error), connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_unlock_all()")
+            for name in SESSION_LIMITS:
+                cursor.execute(f"RESET {name}")

@@ -1,0 +1,152 @@
+"""SMTP step by step, because `sendmail` hides the stage that failed and the server's last word."""
+
+import base64
+import smtplib
+import ssl
+from contextlib import suppress
+from functools import cache
+
+from django.conf import settings
+
+from mailqueue import environment
+from mailqueue.addresses import own_host
+from mailqueue.models import Channel
+from mailqueue.sending.faults import DeliveryFailed, Fault
+from mailqueue.sending.smtp_replies import Stage, classify
+from mailqueue.sending.transport import Envelope
+
+GOODBYE_SECONDS = 2
+
+
+class SmtpTransport:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.password = (
+            environment.password()
+            if channel.from_environment
+            else channel.secrets.get("password", "")
+        )
+        self.secrets = [self.password]
+        self.smtp: smtplib.SMTP | None = None
+        self.is_reused = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.smtp is not None and self.smtp.sock is not None
+
+    def open(self) -> None:
+        where = f"{self.channel.host}:{self.channel.port}"
+        try:
+            self._connect()
+        except smtplib.SMTPAuthenticationError as error:
+            raise DeliveryFailed(
+                Fault.LOGIN, f"{where} refused the login: {_text(error)}"
+            ) from None
+        except (smtplib.SMTPNotSupportedError, ssl.SSLCertVerificationError, ValueError) as error:
+            raise DeliveryFailed(Fault.LOGIN, f"{where}: {_text(error)}") from None
+        except OSError as error:
+            raise DeliveryFailed(Fault.OUTAGE, f"{where}: {_text(error)}") from None
+
+    def send(self, envelope: Envelope) -> str:
+        assert self.smtp
+        smtp, stage = self.smtp, Stage.SENDER
+        options = [f"SIZE={len(envelope.content)}"] if smtp.has_extn("size") else []
+        if smtp.has_extn("8bitmime") and not envelope.content.isascii():
+            options.append("BODY=8BITMIME")
+        try:
+            code, text = smtp.mail(envelope.sender, options)
+            if code == 250:
+                stage = Stage.RECIPIENT
+                code, text = smtp.rcpt(envelope.recipient)
+                if code in (250, 251):
+                    stage = Stage.DATA
+                    code, text = self._data(smtp, envelope.content)
+        except OSError as error:
+            smtp.close()
+            raise DeliveryFailed(self._fault_of_drop(stage), _text(error)) from None
+        finally:
+            was_reused, self.is_reused = self.is_reused, True
+
+        reply = text.decode(errors="replace")
+        if stage is Stage.DATA and code == 250:
+            return f"{code} {reply}"
+        self._recover(smtp, code)
+        failure = classify(stage, code, reply, own_sender=envelope.has_own_sender)
+        if failure.fault is Fault.STALE or (failure.fault is Fault.OUTAGE and was_reused):
+            smtp.close()
+            failure.fault = Fault.STALE if was_reused else Fault.OUTAGE
+        raise failure
+
+    def close(self) -> None:
+        if self.smtp and self.smtp.sock:
+            with suppress(OSError):
+                self.smtp.sock.settimeout(GOODBYE_SECONDS)
+                self.smtp.quit()
+            self.smtp.close()
+
+    def _connect(self) -> None:
+        channel = self.channel
+        where = (channel.host, channel.port, own_host())
+        if channel.security == Channel.Security.TLS:
+            self.smtp = smtplib.SMTP_SSL(*where, timeout=settings.EMAIL_TIMEOUT, context=_tls())
+        else:
+            self.smtp = smtplib.SMTP(*where, timeout=settings.EMAIL_TIMEOUT)
+        self.smtp.ehlo_or_helo_if_needed()
+        if channel.security == Channel.Security.STARTTLS:
+            self.smtp.starttls(context=_tls())
+            self.smtp.ehlo_or_helo_if_needed()
+        if channel.username:
+            self._log_in(self.smtp)
+
+    def _log_in(self, smtp: smtplib.SMTP) -> None:
+        """One try: smtplib's `login` repeats a wrong password, and takes only ASCII."""
+        user, password = self.channel.username, self.password
+        offered = smtp.esmtp_features.get("auth", "").upper().split()
+        if "PLAIN" in offered:
+            code, text = smtp.docmd("AUTH PLAIN", _base64(f"\0{user}\0{password}"))
+        elif "LOGIN" in offered:
+            code, text = smtp.docmd("AUTH LOGIN")
+            for answer in (user, password):
+                if code == 334:
+                    code, text = smtp.docmd(_base64(answer))
+        else:
+            code, text = smtp.login(user, password)
+        if code == 421:
+            raise smtplib.SMTPConnectError(code, text)
+        if code != 235:
+            raise smtplib.SMTPAuthenticationError(code, text)
+
+    def _data(self, smtp: smtplib.SMTP, content: bytes) -> tuple[int, bytes]:
+        try:
+            return smtp.data(content)
+        except smtplib.SMTPDataError as error:  # DATA itself was refused
+            return error.smtp_code, _text(error).partition(" ")[2].encode()
+
+    def _fault_of_drop(self, stage: Stage) -> Fault:
+        if stage is Stage.DATA:
+            return Fault.UNSURE
+        return Fault.STALE if self.is_reused else Fault.OUTAGE
+
+    def _recover(self, smtp: smtplib.SMTP, code: int) -> None:
+        with suppress(OSError):
+            if code != 421 and code > 0 and smtp.rset()[0] == 250:
+                return
+        smtp.close()
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _text(error: Exception) -> str:
+    if isinstance(error, smtplib.SMTPResponseException):
+        text = error.smtp_error
+        return (
+            f"{error.smtp_code} {text if isinstance(text, str) else text.decode(errors='replace')}"
+        )
+    return str(error) or type(error).__name__

@@ -1,0 +1,38 @@
+from django.conf import settings
+from django.contrib.auth.tokens import default_token_generator
+from django.core.mail import EmailMessage
+from django.db import transaction
+from django.urls import reverse
+from django.utils.http import urlsafe_base64_encode
+
+from core.durations import in_words
+from mailqueue.composers import NoLongerNeeded, composes
+from mailqueue.models import Mail
+from tenants.accounts.models import User
+from tenants.letters import count_request_from, letter, queue_letter
+
+
+@transaction.atomic
+def request_reset(email: str, network: str) -> None:
+    count_request_from(network)
+    if User.objects.filter(email=email, is_active=True).exclude(confirmed_at=None).exists():
+        queue_letter("password_reset", email)
+
+
+@composes("password_reset")
+def compose(mail: Mail) -> EmailMessage:
+    if (user := User.objects.filter(email=mail.recipient, is_active=True).first()) is None:
+        raise NoLongerNeeded("The account is switched off or gone.")
+    arguments = [
+        urlsafe_base64_encode(str(user.pk).encode()),
+        default_token_generator.make_token(user),
+    ]
+    return letter(
+        mail,
+        "Reset your Mailward password",
+        text="Someone, probably you, asked to reset the password of your Mailward account.",
+        button="Choose a new password",
+        path=reverse("password_reset_confirm", args=arguments),
+        footnote=f"The link works once, for {in_words(settings.PASSWORD_RESET_TIMEOUT)}. If this "
+        "was not you, ignore this mail and your password stays as it is.",
+    )

@@ -1,0 +1,19 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from core.sites import main_site
+from tenants.audit.trail import audit
+from tenants.signup.forms import PolicyForm
+from tenants.signup.models import current_policy
+
+
+def signup_policy(request: HttpRequest) -> HttpResponse:
+    form = PolicyForm(request.POST if request.method == "POST" else None, instance=current_policy())
+    if form.is_valid():
+        policy = form.save()
+        audit("signup.changed", request=request, target=policy.mode, per_minute=policy.per_minute)
+        messages.success(request, f"Signup is now {str(policy).lower()}.")
+        return redirect("admin:signup_policy")
+    context = main_site.each_context(request) | {"title": "Signup", "form": form}
+    return render(request, "tenants/signup/policy.html", context)

@@ -1,0 +1,71 @@
+"""The confirmation link. It is made as the mail leaves, so its life counts from then."""
+
+import secrets
+from datetime import timedelta
+
+from django.core import signing
+from django.core.mail import EmailMessage
+from django.db import transaction
+from django.urls import reverse
+from django.utils.text import slugify
+
+from mailqueue.composers import NoLongerNeeded, composes
+from mailqueue.models import Mail
+from tenants.accounts.models import User
+from tenants.letters import letter
+from tenants.models import Membership, Organisation, Role
+from tenants.scope import scope
+
+LIFETIME = timedelta(days=3)
+
+
+@composes("signup")
+def compose(mail: Mail) -> EmailMessage:
+    user = User.objects.filter(email=mail.recipient, is_active=True).first()
+    if user is None:
+        raise NoLongerNeeded("The account is switched off or gone.")
+    if user.confirmed_at is None:
+        token = _signer().sign(str(user.pk))
+        return letter(
+            mail,
+            "Confirm your address for Mailward",
+            text="Welcome to Mailward. Confirm this address to choose a password and set up "
+            "your organisation.",
+            button="Confirm my address",
+            path=reverse("confirm", args=[token]),
+            footnote=f"The link works for {LIFETIME.days} days. If you did not sign up, ignore "
+            "this mail and nothing will happen.",
+        )
+    if user.confirmed_at > mail.queued_at:
+        raise NoLongerNeeded("The address was confirmed while this waited.")
+    return letter(
+        mail,
+        "You already have a Mailward account",
+        text="Someone, probably you, signed up with this address. It already has an account.",
+        button="Log in",
+        path="/admin/login/",
+        footnote="You can reset a forgotten password there. If this was not you, ignore this mail.",
+    )
+
+
+def lock_account(token: str) -> User | None:
+    try:
+        pk = _signer().unsign(token, LIFETIME)
+    except signing.BadSignature:
+        return None
+    return User.objects.select_for_update().filter(pk=pk, is_active=True).first()
+
+
+@transaction.atomic
+def found_organisation(user: User, name: str) -> Organisation:
+    # Always with a random ending: a bare slug would tell who else is here, and would let a
+    # stranger take the one that an operator is about to import mail into.
+    slug = f"{slugify(name)[:40].strip('-_') or 'org'}-{secrets.token_hex(4)}"
+    organisation = Organisation.objects.create(name=name, slug=slug, is_approved=False)
+    with scope(organisation):
+        Membership.objects.create(user=user, role=Role.OWNER)
+    return organisation
+
+
+def _signer() -> signing.TimestampSigner:
+    return signing.TimestampSigner(salt=__name__, sep=".")

@@ -1,0 +1,32 @@
+from django.conf import settings
+from django.core.validators import MinValueValidator
+from django.db import models
+
+
+class Mode(models.TextChoices):
+    OPEN = "open"
+    SLOWED = "slowed"
+    PAUSED = "paused"
+    INVITATION_ONLY = "invitation_only", "Invitation only"
+
+
+class SignupPolicy(models.Model):
+    """One row, made when an operator first chooses. Until then SIGNUP_MODE holds."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
+    mode = models.CharField(
+        max_length=20, choices=Mode, help_text="Links that were already sent work in every mode."
+    )
+    per_minute = models.PositiveIntegerField(
+        "signups a minute while slowed", default=30, validators=[MinValueValidator(1)]
+    )
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_signup_policy")]
+
+    def __str__(self) -> str:
+        return self.get_mode_display()
+
+
+def current_policy() -> SignupPolicy:
+    return SignupPolicy.objects.first() or SignupPolicy(mode=settings.SIGNUP_MODE)

@@ -1,0 +1,44 @@
+"""Signing up. Every guard is here, so no other way in can skip one."""
+
+from datetime import timedelta
+
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
+from django.db import transaction
+from django.utils import timezone
+
+from core.caps import Cap
+from core.durations import in_words
+from tenants.accounts.models import User
+from tenants.letters import GIVE_UP_AFTER, TurnedAway, count_request_from, queue_letter
+from tenants.models import Membership
+from tenants.signup.models import Mode, SignupPolicy
+
+CLOSED: dict[str, str] = {
+    Mode.PAUSED: "Signup is paused for a moment. Please come back a little later.",
+    Mode.INVITATION_ONLY: "Signup is by invitation only. Ask a colleague who has an account.",
+}
+
+
+@transaction.atomic
+def sign_up(email: str, network: str, policy: SignupPolicy) -> None:
+    """The same for a new and a known address: the mail's composer tells them apart."""
+    if reason := CLOSED.get(policy.mode):
+        raise TurnedAway(reason, 503 if policy.mode == Mode.PAUSED else 403)
+    count_request_from(network)
+    if policy.mode == Mode.SLOWED:
+        cap = Cap("signups", policy.per_minute, timedelta(minutes=1))
+        if wait := cap.count("everyone"):
+            message = f"Many people are signing up right now. Please try again in {in_words(wait)}."
+            raise TurnedAway(message, 429, wait)
+    if queue_letter("signup", email):
+        account = User(email=email, password=UNUSABLE_PASSWORD_PREFIX, confirmed_at=None)
+        User.objects.bulk_create([account], ignore_conflicts=True)
+        User.objects.filter(email=email, confirmed_at=None).update(date_joined=timezone.now())
+
+
+def forget_unconfirmed() -> None:
+    """Accounts that nobody confirmed, once no link to them can be waiting or alive."""
+    stale = User.objects.filter(
+        confirmed_at=None, date_joined__lt=timezone.now() - 2 * GIVE_UP_AFTER
+    )
+    stale.filter(is_active=True).exclude(pk__in=Membership.across_tenants.values("user")).delete()

@@ -1,0 +1,156 @@
+import pytest
+
+from mailqueue import environment
+from mailqueue.models import Channel, Mail, Receiver, Stream
+from mailqueue.sending.faults import DeliveryFailed, Fault
+from tenants.audit.models import AuditEvent
+from tests.support.factories import UserFactory
+from tests.support.outbox import make_channel, path_in, queue, send_due
+
+HEALTH, MAIL, CHANNELS = "/admin/queue/", "/admin/mailqueue/mail/", "/admin/mailqueue/channel/"
+CHANNEL = {
+    "name": "Relay",
+    "kind": "smtp",
+    "host": "127.0.0.1",
+    "port": 25,
+    "security": "none",
+    "carries_transactional": "on",
+    "order": 1,
+    "connections": 3,
+    "mails_per_connection": 100,
+}
+
+
+@pytest.fixture(autouse=True)
+def operator(db, client):
+    client.force_login(UserFactory(is_superuser=True))
+
+
+def test_the_figures(client, fake_time):
+    channel = make_channel()
+    queue(21)
+    for _ in range(21):
+        fake_time.now += 1
+        fake_time.succeed(fake_time.claim(channel, most=1))
+    for _ in range(2):
+        queue(1)
+        fake_time.now += 100
+    queue(3, stream="marketing")
+    page = client.get(HEALTH, {"period": "10m"})
+    ours, marketing = page.context["status"].streams
+    assert (ours.pending, ours.sent, marketing.pending) == (2, 21, 3)
+    assert (ours.average_wait, ours.oldest_wait, ours.p50_delay, ours.p95_delay) == (
+        150,
+        200,
+        11,
+        20,
+    )
+    assert "Arrivals: 26" in page.text
+    assert "Sends: 21" in page.text
+    assert "No channel carries it" in page.text
+
+
+def test_pause_resume_and_retry(client, fake_time):
+    channel = make_channel()
+    queue(2)
+    for claimed, fault in zip(
+        fake_time.claim(channel), (Fault.MAILBOX_BUSY, Fault.REFUSED), strict=True
+    ):
+        failed = fake_time.fail(claimed, DeliveryFailed(fault, "<b>No</b>"))
+    assert "&lt;b&gt;No" in client.get(f"{MAIL}{failed.pk}/change/").text
+    client.post(HEALTH, {"retry": ""})
+    client.post(f"{MAIL}{failed.pk}/change/")
+    assert (
+        "Paused by an operator" in client.post(HEALTH, {"pause": "transactional"}, follow=True).text
+    )
+    assert fake_time.claim(channel) == []
+    client.post(HEALTH, {"resume": "stream:transactional"})
+    assert len(fake_time.succeed(fake_time.claim(channel))) == 2
+
+    client.post(MAIL, {"action": "retry", "_selected_action": failed.pk})
+    assert client.post(f"{MAIL}{failed.pk}/delete/", {"post": "yes"}).status_code == 403
+    assert [mail.status for mail in Mail.objects.all()] == ["sent", "sent"]
+    assert AuditEvent.across_tenants.filter(action__startswith="mail.").count() == 5
+
+
+def test_where_is_my_mail_shows_no_token(client, outbox):
+    queue(2, "other.example")
+    client.post("/signup/", {"email": "ann@acme.example"})
+    token = next(path_in(each) for each in outbox() if "ann" in each.recipient).split("/")[-2]
+    for term in (" ANN@acme.example", "@Acme.example", "acme.example"):
+        [mail] = client.get(MAIL, {"q": term}).context["cl"].result_list
+    page = client.get(f"{MAIL}{mail.pk}/change/").text
+    assert "250 Kept" in page
+    assert token not in page
+
+
+def test_a_channel_is_added_live_and_its_password_is_kept_but_never_shown(client, smtp):
+    queue()
+    client.post(f"{CHANNELS}add/", CHANNEL | {"port": smtp.port})
+    send_due()
+    assert len(smtp.delivered) == 1
+
+    page = f"{CHANNELS}{Channel.objects.get().pk}/change/"
+    login = CHANNEL | {"username": "u"}
+    assert client.post(page, login | {"password": "hunter2"}).status_code == 302
+    assert client.post(page, login | {"per_second": 5}).status_code == 302
+    assert Channel.objects.get().secrets == {"password": "hunter2"}
+    assert "hunter2" not in client.get(page).text
+    assert (
+        "Give the password for this server" in client.post(page, login | {"host": "x.example"}).text
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"per_second": 0}, "To stop sending, pause it"),
+        ({"per_second": "nan"}, "Enter a number"),
+        ({"host": "smtp://relay.example:25"}, "Give only the name"),
+        ({"host": ""}, "needs its server"),
+        ({"carries_transactional": ""}, "at least one stream"),
+        (
+            {"kind": "postmark", "options": "api_key = hunter2"},
+            "Give a line for server_token",
+        ),
+        ({"kind": "resend", "options": "hunter2"}, "Line 1 is not"),
+        (
+            {"kind": "resend", "options": "api_key=hunter2\ndebug_api_requests=true"},
+            "does not allow",
+        ),
+    ],
+)
+def test_a_bad_channel_is_refused(client, fields, problem):
+    page = client.post(f"{CHANNELS}add/", CHANNEL | fields).text
+    assert problem in page
+    assert "hunter2" not in page
+
+
+def test_a_provider_s_settings_as_its_docs_write_them(client):
+    options = '\r\n"MAILGUN_API_KEY": "key=1",\r\n\r\n sender_domain = mg.example \r\n'
+    client.post(f"{CHANNELS}add/", CHANNEL | {"kind": "mailgun", "options": options})
+    assert Channel.objects.get().secrets == {"api_key": "key=1", "sender_domain": "mg.example"}
+
+
+def test_the_environment_s_channel_is_read_only(client, settings):
+    settings.EMAIL_URL = "smtp://u:hunter2@127.0.0.1:2525"
+    environment.follow_settings()
+    channel = Channel.objects.get()
+    page = client.get(f"{CHANNELS}{channel.pk}/change/").text
+    assert "127.0.0.1:2525" in page
+    assert "hunter2" not in page + str(channel.secrets)
+    for action in ("change", "delete"):
+        assert client.post(f"{CHANNELS}{channel.pk}/{action}/", CHANNEL).status_code == 403
+
+
+def test_streams_and_receivers_are_edited(client):
+    stream, receivers = (
+        "/admin/mailqueue/stream/marketing/change/",
+        "/admin/mailqueue/receiver/add/",
+    )
+    assert "Give one address" in client.post(stream, {"sender": "News"}).text
+    client.post(stream, {"sender": "News <news@acme.example>", "per_day": 10})
+    assert Stream.objects.get(pk="marketing").per_day == 10
+    assert "belongs to Microsoft" in client.post(receivers, {"name": "hotmail.com"}).text
+    client.post(receivers, {"name": "@Big.example", "per_second": 2})
+    assert Receiver.objects.get(name="big.example").per_second == 2

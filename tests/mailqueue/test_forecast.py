@@ -1,0 +1,101 @@
+"""The forecast beside what then happens, on an injected clock."""
+
+import pytest
+
+from core import heartbeats
+from mailqueue import clock, controls
+from mailqueue.forecast import time_to_drain, wait_for
+from mailqueue.models import Mail, Pace, Receiver, Stream
+from mailqueue.restraints import restraints
+from mailqueue.sending.faults import DeliveryFailed, Fault
+from mailqueue.sending.routes import Routes
+from mailqueue.sending.sender import HEARTBEAT
+from tests.support.outbox import make_channel, queue
+
+
+@pytest.fixture(autouse=True)
+def live_worker(fake_time):
+    heartbeats.beat(HEARTBEAT)
+
+
+def wait(domain="people.example"):
+    return wait_for(domain, clock.at(clock.seconds() + 0.001))
+
+
+@pytest.mark.parametrize(
+    ("limits", "gmail_rate", "domain", "step"),
+    [
+        ([{"per_second": 30}], None, "people.example", 0.1),
+        ([{"per_second": 30}], 10, "people.example", 0.1),
+        ([{"per_second": 30}], 10, "gmail.com", 0.1),
+        ([{"per_second": 10}, {"per_second": 20, "overflow_after": 1}], None, "gmail.com", 0.1),
+        ([{"per_hour": 30}], None, "people.example", 120),
+    ],
+)
+def test_the_wait_is_the_real_one(fake_time, limits, gmail_rate, domain, step):
+    channels = [make_channel(**each) for each in limits]
+    Receiver.objects.filter(name="gmail").update(per_second=gmail_rate)
+    for _ in range(5):
+        queue(8, "gmail.com")
+        queue(8)
+    queue(20, stream="marketing")
+    forecast, began = wait(domain), fake_time.now
+    queue(1, domain)
+    ours = Mail.objects.filter(pk=Mail.objects.latest("pk").pk, status="sent")
+    while not ours.exists():
+        fake_time.run(step, *channels, step=step)
+    assert ours.get().sent_at.timestamp() - began == pytest.approx(forecast, rel=0.1)
+
+
+def test_later_mail_does_not_count_and_the_wait_shrinks(fake_time):
+    channel = make_channel(per_second=10)
+    queue(97)
+    fake_time.now += 0.01
+    submitted_at = clock.now()
+    queue(100)
+    assert wait_for("people.example", submitted_at) == pytest.approx(10, rel=0.03)
+    assert time_to_drain(Routes(), "transactional") == pytest.approx(20, rel=0.03)
+    fake_time.run(2, channel)
+    assert wait_for("people.example", submitted_at) == pytest.approx(8, rel=0.03)
+
+
+def test_a_slow_server_counts_and_not_the_limit_that_it_cannot_reach(fake_time):
+    channel = make_channel(per_second=100, connections=2)
+    Pace.objects.create(key=channel.pace_key, seconds_per_mail=0.5)
+    queue(200)
+    assert wait() == pytest.approx(50, rel=0.03)
+
+
+def test_nobody_is_promised_a_time_while_mail_is_stopped(fake_time):
+    def reasons():
+        fake_time.now += 1
+        assert wait() is None
+        return [(each.subject, each.reason, each.until) for each in restraints(Routes())]
+
+    assert "No channel carries it" in reasons()[0][1]
+    channel = make_channel(name="Relay")
+    queue()
+    fake_time.fail(fake_time.claim(channel)[0], DeliveryFailed(Fault.LOGIN, "535 No"))
+    until = clock.at(fake_time.now + 300)
+    assert reasons() == [("Channel Relay", "535 No", until)]
+    controls.resume(channel.pace_key)
+    controls.pause(Stream(name="transactional"))
+    assert reasons() == [("Transactional mail", "Paused by an operator.", None)]
+    controls.resume("stream:transactional")
+    heartbeats.alive(HEARTBEAT, 60).delete()
+    fake_time.now += 60
+    assert reasons()[0][0] == "Workers"
+
+
+def test_a_limit_at_work_says_so_and_until_when(fake_time):
+    channel = make_channel(name="Relay", per_second=5, per_hour=20)
+    queue(30)
+    fake_time.run(3, channel)
+    assert [each.reason for each in restraints(Routes())] == ["At its limit of 5 a second."]
+    fake_time.run(2, channel)
+    [spent] = restraints(Routes())
+    assert spent.reason == "Its 20 mails for the hour are spent."
+    fake_time.now = spent.until.timestamp() - 1
+    assert fake_time.claim(channel) == []
+    fake_time.now += 1
+    assert fake_time.claim(channel)
