@@ -29,11 +29,13 @@ class MailServer:
         self.url: str = pipe.recv()
         self._pipe = pipe
         self._log = log.open()
+        self._partial_line = ""
         self._arrivals: list[Arrival] = []
 
     @property
     def arrivals(self) -> list[Arrival]:
-        self._arrivals += [Arrival(*json.loads(line)) for line in self._log.readlines()]
+        *lines, self._partial_line = (self._partial_line + self._log.read()).split("\n")
+        self._arrivals += [Arrival(*json.loads(line)) for line in lines]
         return self._arrivals
 
     @property

@@ -37,7 +37,7 @@ def serving(installation, server, rate):
     process = installation.start("serve", "--bind", "127.0.0.1:0", env=env)
     try:
         site = re.search(r"Serving (\S+)/admin/", read_until(process, "one-time link"))[1]
-        wait_until(lambda: installation.sql("SELECT FROM core_heartbeat"))
+        wait_until(lambda: installation.sql("SELECT 1 FROM core_heartbeat"))
         yield site
     finally:
         process.terminate()

@@ -1,8 +1,6 @@
 """When `send_queued --until-empty` has done all that it can."""
 
-from django.conf import settings
-
-from mailqueue import clock
+from mailqueue import clock, environment
 from mailqueue.models import Channel, Mail
 from mailqueue.restraints import restraints
 from mailqueue.sending.routes import Routes, locked_routes
@@ -39,11 +37,9 @@ def _can_move(routes: Routes, stream: str) -> bool:
 
     def is_usable(channel: Channel) -> bool:
         gate = routes.gate(channel)
-        is_ours = settings.EMAIL_URL or not channel.from_environment
+        is_ours = environment.is_usable_here(channel) and channel.carries(stream)
         is_open = gate.closed_until(routes.share(channel, stream)) < soon
-        return bool(
-            is_ours and channel.carries(stream) and is_open and gate.pace.strikes < MOST_STRIKES
-        )
+        return is_ours and is_open and gate.pace.strikes < MOST_STRIKES
 
     closed = [
         name

@@ -57,3 +57,8 @@ def follow_settings() -> None:
         Channel.objects.update_or_create(from_environment=True, defaults=values)
     else:
         Channel.objects.filter(from_environment=True).delete()
+
+
+def is_usable_here(channel: Channel) -> bool:
+    """Another process's EMAIL_URL may have a password that this one lacks."""
+    return bool(settings.EMAIL_URL) or not channel.from_environment

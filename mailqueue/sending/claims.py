@@ -3,8 +3,10 @@
 import math
 import uuid
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from django.db import connection
 
@@ -16,6 +18,7 @@ from mailqueue.sending.routes import Routes
 LEASE_SECONDS = 30
 # Slots are granted this far ahead, so that one transaction serves several mails.
 HORIZON = 0.1
+STREAMS = Stream.Name.values
 
 # The head of each named receiver's line and of the rest, so no line is read past another.
 HEADS = """
@@ -34,18 +37,30 @@ HEADS = """
          ORDER BY next_attempt_at LIMIT %(most)s)
     ) AS head
 """
+ANY_DUE = """
+    SELECT 1 FROM unnest(%s::text[]) AS streams (name), unnest(ARRAY[true, false]) AS flags (flag),
+    LATERAL (
+        SELECT next_attempt_at FROM mailqueue_mail
+        WHERE status = 'pending' AND stream = name AND has_operator = flag
+        ORDER BY next_attempt_at LIMIT 1
+    ) AS head
+    WHERE next_attempt_at <= %s
+"""
 # A queue grows faster than its statistics, so the planner is told to keep to the indexes.
 KEEP_TO_INDEXES = """
     SELECT set_config('enable_sort', 'off', true), set_config('enable_seqscan', 'off', true),
         set_config('jit', 'off', true)
 """
+# `status || ''` keeps the planner on the primary key, and off the indexes of all pending mail.
 LEASE = """
     UPDATE mailqueue_mail SET status = 'sending', lease = %s, leased_until = %s
     WHERE id IN (
         SELECT id FROM mailqueue_mail WHERE id = ANY (%s) AND status || '' = 'pending'
         FOR UPDATE SKIP LOCKED
     )
-    RETURNING *
+    RETURNING *, EXISTS (
+        SELECT FROM mailqueue_suppression WHERE address = lower(recipient)
+    ) AS is_suppressed
 """
 
 
@@ -57,6 +72,7 @@ class Claim:
     slot: float
     slot_number: int
     granted_at: float
+    is_suppressed: bool
 
 
 @dataclass
@@ -75,7 +91,7 @@ class Lane:
     def turn(self, now: float) -> tuple[float, int, tuple[datetime, int]]:
         """The earliest slot wins, then the stream, then the longest wait."""
         slot = max(gate.next_slot(now, share) for gate, share in self.gates)
-        return slot, Stream.Name.values.index(self.stream), self.mails[0]
+        return slot, STREAMS.index(self.stream), self.mails[0]
 
 
 def claim(routes: Routes, channel: Channel, most: int) -> Grant:
@@ -97,9 +113,17 @@ def claim(routes: Routes, channel: Channel, most: int) -> Grant:
 
     if chosen:
         lease = [uuid.uuid4(), clock.at(now + LEASE_SECONDS), list(chosen)]
+        leased: Iterable[Any] = Mail.objects.raw(LEASE, lease)
         grant.claims = [
-            Claim(mail, channel, routes.streams[mail.stream], *chosen[mail.pk], now)
-            for mail in Mail.objects.raw(LEASE, lease)
+            Claim(
+                mail,
+                channel,
+                routes.streams[mail.stream],
+                *chosen[mail.pk],
+                now,
+                mail.is_suppressed,
+            )
+            for mail in leased
         ]
         grant.claims.sort(key=lambda each: each.slot_number)
     return grant
@@ -107,13 +131,9 @@ def claim(routes: Routes, channel: Channel, most: int) -> Grant:
 
 def has_due_mail() -> bool:
     """Cheap enough for an idle worker to ask several times a second."""
-    due = Mail.objects.filter(
-        status=Mail.Status.PENDING,
-        stream__in=Stream.Name.values,
-        has_operator__in=[False, True],
-        next_attempt_at__lte=clock.now(),
-    )
-    return due.exists()
+    with connection.cursor() as cursor:
+        cursor.execute(ANY_DUE, [STREAMS, clock.now()])
+        return cursor.fetchone() is not None
 
 
 def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane]:

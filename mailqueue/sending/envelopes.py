@@ -9,7 +9,6 @@ from mailqueue import clock
 from mailqueue.addresses import as_header, bare_address
 from mailqueue.composers import COMPOSERS, NoLongerNeeded
 from mailqueue.enqueue import serialise
-from mailqueue.models import Suppression
 from mailqueue.sending.claims import Claim
 from mailqueue.sending.faults import DeliveryFailed, Fault
 from mailqueue.sending.transport import Envelope
@@ -17,14 +16,9 @@ from mailqueue.sending.transport import Envelope
 logger = logging.getLogger(__name__)
 
 
-def suppressed_among(claims: list[Claim]) -> set[str]:
-    addresses = [claim.mail.recipient.lower() for claim in claims]
-    return set(Suppression.objects.filter(address__in=addresses).values_list("address", flat=True))
-
-
-def make_envelope(claim: Claim, suppressed: set[str]) -> Envelope:
+def make_envelope(claim: Claim) -> Envelope:
     mail = claim.mail
-    if mail.recipient.lower() in suppressed:
+    if claim.is_suppressed:
         raise DeliveryFailed(Fault.DROPPED, "The address is suppressed.")
     if mail.expires_at and mail.expires_at < clock.now():
         raise DeliveryFailed(Fault.DROPPED, "It waited so long that it is of no use any more.")

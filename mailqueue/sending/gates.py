@@ -125,7 +125,8 @@ class Gate:
         if granted_at <= pace.slowed_at:
             return  # it was paced before the last cut, which has answered for it
         usual = min(self.limits.per_second or math.inf, usual)
-        factor = 0.6 if now - pace.slowed_at < 2 else 0.9
+        # One refusal may be a hiccup. Another right after it is not.
+        factor = 0.6 if now - pace.slowed_at < 2 else 0.95
         # A refusal that does not speak of rate may have other causes, and must not choke us.
         floor = min(SLOWEST_RATE, usual) if is_about_rate else min(usual / 2, self.rate(now))
         pace.slowed_to = max(floor, factor * min(self.rate(now), usual))

@@ -1,6 +1,12 @@
-"""One worker's lines. Each holds an advisory lock, so the limit on connections spans all hosts."""
+"""One worker's lines, under advisory locks, which span all hosts and end with their worker.
 
+Each line holds one of its channel's permits. A worker opens lines only while it holds one of the
+channel's seats, so a few workers have many lines each and one claim serves many mails.
+"""
+
+import math
 from collections.abc import Iterator
+from itertools import islice
 from queue import Empty, SimpleQueue
 
 from core.locks import try_lock, unlock
@@ -11,6 +17,7 @@ from mailqueue.sending.lines import Line, Report
 from mailqueue.sending.results import CROWDED_SECONDS
 
 IDLE_SECONDS = 5
+LINES_PER_SEAT = 20
 
 
 class Pool:
@@ -18,6 +25,7 @@ class Pool:
         self.lines: list[Line] = []
         self._reports: SimpleQueue[Report] = SimpleQueue()
         self._no_more_until: dict[int, float] = {}
+        self._seats: dict[int, str] = {}
 
     def of(self, channel: Channel) -> list[Line]:
         return [line for line in self.lines if line.channel == channel]
@@ -28,21 +36,32 @@ class Pool:
     def in_flight(self) -> list[Claim]:
         return [line.claim for line in self.lines if line.claim]
 
+    def take_seat(self, channel: Channel) -> bool:
+        if channel.pk not in self._seats:
+            count = math.ceil(channel.connections / LINES_PER_SEAT)
+            seats = (f"mail seat {number} of channel {channel.pk}" for number in range(count))
+            if seat := next(filter(try_lock, seats), None):
+                self._seats[channel.pk] = seat
+        return channel.pk in self._seats
+
+    def leave_unused_seats(self) -> None:
+        in_use = {line.channel.pk for line in self.lines if not line.is_closing}
+        for channel_id in self._seats.keys() - in_use:
+            unlock(self._seats.pop(channel_id))
+
     def grow(self, channel: Channel, *, is_probing: bool) -> None:
         """Double the lines that work. A channel in trouble gets one line, on one worker."""
         lines = [line for line in self.of(channel) if not line.is_closing]
         is_opening = any(not (line.is_free or line.claim) for line in lines)
         if is_opening or clock.seconds() < self._no_more_until.get(channel.pk, 0):
             return
-        wanted, ours = max(1, len(lines)), {line.permit for line in self.lines}
-        for number in range(1 if is_probing else channel.connections):
-            permit = f"mail connection {number} of channel {channel.pk}"
-            if permit not in ours and try_lock(permit):
-                self.lines.append(line := Line(channel, permit, self._reports))
-                line.start()
-                if not (wanted := wanted - 1):
-                    return
-        self._no_more_until[channel.pk] = clock.seconds() + 0.2
+        numbers = range(1 if is_probing else channel.connections)
+        ours = {line.permit for line in self.lines}
+        permits = (f"mail connection {number} of channel {channel.pk}" for number in numbers)
+        wanted = min(max(1, len(lines)), LINES_PER_SEAT - len(lines))
+        for permit in islice(filter(try_lock, (p for p in permits if p not in ours)), wanted):
+            self.lines.append(line := Line(channel, permit, self._reports))
+            line.start()
 
     def retire_unwanted(self, channels: dict[int, Channel]) -> None:
         for line in self.lines:
@@ -61,10 +80,11 @@ class Pool:
             if not line.is_closing:
                 line.retire()
 
-    def forget_permits(self) -> None:
+    def forget_locks(self) -> None:
         """They ended with the database session."""
         for line in self.lines:
             line.permit = None
+        self._seats.clear()
         self.retire_all()
 
     def reports(self, timeout: float) -> Iterator[Report]:

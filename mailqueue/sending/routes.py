@@ -1,12 +1,14 @@
 """Every gate as it stands, and which of them a mail must pass."""
 
+import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from core.locks import lock_until_commit
+from mailqueue import clock
 from mailqueue.models import Channel, Limits, Pace, Receiver, Stream
 from mailqueue.receivers import OPERATORS
 from mailqueue.sending.gates import Gate
@@ -16,21 +18,39 @@ MARKETING_SHARE = 0.8
 # A channel that is back from a hold gets this long to prove itself before another steps in.
 HEAD_START = 2
 MARKETING = Stream.Name.MARKETING
-PACE_FIELDS = [field.name for field in Pace._meta.fields if not field.primary_key]
+
+# Paces are read and written with every claim, for which the ORM is too slow.
+PACE_FIELDS = [field.name for field in Pace._meta.fields]
+READ_PACES = "SELECT coalesce(json_agg(pace), '[]') FROM mailqueue_pace AS pace"
+WRITE_PACES = f"""
+    INSERT INTO mailqueue_pace SELECT * FROM json_populate_recordset(NULL::mailqueue_pace, %s)
+    ON CONFLICT (key) DO UPDATE SET {", ".join(f"{f} = excluded.{f}" for f in PACE_FIELDS[1:])}
+"""
 
 
-class Routes:
+class Setup:
+    """What operators edit."""
+
     def __init__(self) -> None:
+        self.read_at = clock.seconds()
         self.channels = {channel.pk: channel for channel in Channel.objects.all()}
         self.streams = {stream.name: stream for stream in Stream.objects.all()}
         self.receivers = {receiver.name: receiver for receiver in Receiver.objects.all()}
-        self.paces = {pace.key: pace for pace in Pace.objects.all()}
+
+
+class Routes:
+    def __init__(self, setup: Setup | None = None) -> None:
+        setup = setup or Setup()
+        self.channels, self.streams, self.receivers = setup.channels, setup.streams, setup.receivers
+        with connection.cursor() as cursor:
+            cursor.execute(READ_PACES)
+            self.paces = {row["key"]: Pace(**row) for row in cursor.fetchone()[0]}
         self._gates: dict[str, Gate] = {}
 
     def gate(self, limits: Limits, suffix: str = "") -> Gate:
         key = limits.pace_key + suffix
         if key not in self._gates:
-            self._gates[key] = Gate(limits, self.paces.setdefault(key, Pace(key=key)))
+            self._gates[key] = Gate(limits, self.paces.get(key) or Pace(key=key))
         return self._gates[key]
 
     def everything_limited(self) -> list[Limits]:
@@ -38,7 +58,7 @@ class Routes:
 
     def named_receivers(self) -> set[str]:
         """Those that are paced apart: the operators, and domains with a limit or a refusal."""
-        paced = {key.split(":")[1] for key in list(self.paces) if key.startswith("receiver:")}
+        paced = {key.split(":")[1] for key in self.paces if key.startswith("receiver:")}
         return {*OPERATORS, *self.receivers, *paced}
 
     def receiver_gate(self, name: str, stream: str) -> Gate:
@@ -61,7 +81,8 @@ class Routes:
 
     def deferring_since(self, time: float) -> set[str]:
         """The receivers slowed since then, by replies that did not name their author."""
-        paces = (pace for key, pace in self.paces.items() if key.startswith("receiver:"))
+        known = self.paces | {key: gate.pace for key, gate in self._gates.items()}
+        paces = (pace for key, pace in known.items() if key.startswith("receiver:"))
         return {p.key.split(":")[1] for p in paces if p.slowed_at > time > p.held_until}
 
     def share(self, channel: Channel, stream: str) -> float:
@@ -87,19 +108,17 @@ class Routes:
         return channel.per_second or max(5, self.gate(channel).pace.recent_rate)
 
     def save(self) -> None:
-        Pace.objects.bulk_create(
-            [gate.pace for gate in self._gates.values() if gate.is_changed],
-            update_conflicts=True,
-            unique_fields=["key"],
-            update_fields=PACE_FIELDS,
-        )
+        if changed := [gate.pace for gate in self._gates.values() if gate.is_changed]:
+            rows = [{name: getattr(pace, name) for name in PACE_FIELDS} for pace in changed]
+            with connection.cursor() as cursor:
+                cursor.execute(WRITE_PACES, [json.dumps(rows)])
 
 
 @contextmanager
-def locked_routes() -> Iterator[Routes]:
+def locked_routes(setup: Setup | None = None) -> Iterator[Routes]:
     """One worker at a time, on any host, may grant slots or change a pace."""
     with transaction.atomic():
         lock_until_commit("mail pace")
-        routes = Routes()
+        routes = Routes(setup)
         yield routes
         routes.save()

@@ -1,20 +1,21 @@
 """The sending loop. One thread claims and records, and a thread for each connection sends."""
 
+import gc
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from django.conf import settings
 from django.db import Error, InterfaceError, OperationalError, connection
 
 from core import heartbeats
-from mailqueue import clock
+from mailqueue import clock, environment
 from mailqueue.models import Channel
 from mailqueue.sending import leases
 from mailqueue.sending.claims import HORIZON, LEASE_SECONDS, Claim, Grant, claim, has_due_mail
-from mailqueue.sending.envelopes import make_envelope, suppressed_among
+from mailqueue.sending.envelopes import make_envelope
 from mailqueue.sending.faults import DeliveryFailed
 from mailqueue.sending.lines import Report
 from mailqueue.sending.pool import Pool
@@ -25,12 +26,13 @@ from mailqueue.sending.results import (
     record_no_connection,
     record_sent,
 )
-from mailqueue.sending.routes import Routes, locked_routes
+from mailqueue.sending.routes import Routes, Setup, locked_routes
 
 logger = logging.getLogger(__name__)
 
 HEARTBEAT = "mail sender"
 POLL_SECONDS = 0.15
+SETUP_SECONDS = 0.5  # how long an edit in the admin may take to reach a busy worker
 CHORE_SECONDS = 3
 # PostgreSQL ends the session of a worker that froze or whose host vanished, which frees its locks.
 SESSION_LIMITS = ("idle_session_timeout", "idle_in_transaction_session_timeout")
@@ -47,9 +49,13 @@ class Sender:
         self._chores_at = 0.0
         self._recover_at = 0.0
         self._has_session = False
+        self._setup: Setup | None = None
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Send until told to stop, and then finish what is in flight."""
+        # A line must wake on time for its slot, whatever the other threads are doing.
+        sys.setswitchinterval(0.001)
+        gc.freeze()
         is_stopping = False
         try:
             while self.pool.lines or not is_stopping:
@@ -64,15 +70,17 @@ class Sender:
         finally:
             self.pool.retire_all()
             self._end_session()
+            gc.unfreeze()
 
     def _step(self, is_stopping: bool) -> None:
         if not self._has_session:
             self._begin_session()
-        self._record()
+        self._record(is_stopping)
         if is_stopping:
             self.pool.retire_all()
         elif clock.seconds() >= self._claim_at:
             self._claim()
+        self.pool.leave_unused_seats()
         if clock.seconds() >= self._chores_at:
             self._do_chores()
         wait = POLL_SECONDS if is_stopping else self._claim_at - clock.seconds()
@@ -80,16 +88,16 @@ class Sender:
         if self._unrecorded and self._awaits_line:
             self._claim_at = 0
 
-    def _record(self) -> None:
+    def _record(self, is_stopping: bool) -> None:
         """Results stay in memory until PostgreSQL has them."""
         if sent := [report.sent for report in self._unrecorded if report.sent]:
             record_sent(sent)
-        if any(report.failure for report in self._unrecorded):
+        self._uncredited += sent
+        if is_stopping or any(report.failure for report in self._unrecorded):
             with locked_routes() as routes:
                 self._credit(routes)
                 for report in self._unrecorded:
                     self._blame(routes, report)
-        self._uncredited += sent
         self.sent += len(sent)
         reports, self._unrecorded = self._unrecorded, []
         for report in reports:
@@ -110,19 +118,30 @@ class Sender:
         self._claim_at, self._awaits_line = clock.seconds() + POLL_SECONDS, False
         if not (self._uncredited or has_due_mail()):
             return
+        setup = self._current_setup()
+        channels = [
+            channel
+            for channel in setup.channels.values()
+            if environment.is_usable_here(channel) and self.pool.take_seat(channel)
+        ]
+        if not channels:
+            return
         grants: dict[Channel, Grant] = {}
-        with locked_routes() as routes:
+        with locked_routes(setup) as routes:
             self._credit(routes)
-            self.pool.retire_unwanted(routes.channels)
-            for channel in routes.channels.values():
-                if settings.EMAIL_URL or not channel.from_environment:
-                    free = len(self.pool.free(channel))
-                    is_probing = routes.gate(channel).pace.strikes > 0
-                    grants[channel] = claim(routes, channel, min(free, 1) if is_probing else free)
-
+            for channel in channels:
+                free = len(self.pool.free(channel))
+                is_probing = routes.gate(channel).pace.strikes > 0
+                grants[channel] = claim(routes, channel, min(free, 1) if is_probing else free)
         for channel, grant in grants.items():
             self._hand_out(channel, grant.claims)
             self._plan_next(channel, grant, routes.gate(channel).pace.strikes > 0)
+
+    def _current_setup(self) -> Setup:
+        if self._setup is None or clock.seconds() > self._setup.read_at + SETUP_SECONDS:
+            self._setup = Setup()
+            self.pool.retire_unwanted(self._setup.channels)
+        return self._setup
 
     def _plan_next(self, channel: Channel, grant: Grant, is_probing: bool) -> None:
         due_in = grant.next_slot - clock.seconds()
@@ -133,10 +152,9 @@ class Sender:
             self.pool.grow(channel, is_probing=is_probing)
 
     def _hand_out(self, channel: Channel, claims: list[Claim]) -> None:
-        suppressed = suppressed_among(claims) if claims else set()
         for each in claims:
             try:
-                envelope = make_envelope(each, suppressed)
+                envelope = make_envelope(each)
             except DeliveryFailed as failure:
                 with locked_routes() as routes:
                     record_failure(routes, each, failure)
@@ -165,7 +183,7 @@ class Sender:
         if self._has_session:
             logger.warning("Lost PostgreSQL, and will keep trying: %s", error)
         self._has_session, self._recover_at, self._chores_at = False, math.inf, 0
-        self.pool.forget_permits()
+        self.pool.forget_locks()
         with suppress(Error):
             connection.close()
         time.sleep(0.5)

@@ -75,7 +75,7 @@ def test_refusals_of_one_burst_lower_the_rate_once(fake_time, channel):
     queue(8)
     for each in fake_time.claim(channel):
         fake_time.fail(each, DeliveryFailed(Fault.CHANNEL_BUSY, "", is_about_rate=True))
-    assert rate(channel, fake_time) == 90
+    assert rate(channel, fake_time) == 95
 
 
 def test_refusals_that_do_not_speak_of_rate_cannot_choke_the_channel(fake_time, channel, fail_next):
@@ -108,7 +108,7 @@ def test_when_everybody_defers_it_is_the_channel(fake_time, channel, fail_next):
         assert rate(channel, fake_time) == 100
         queue(1, f"{name}.example")
         fail_next(Fault.DEFERRED, is_about_rate=True)
-    assert rate(channel, fake_time) == 90
+    assert rate(channel, fake_time) == 95
 
 
 def test_one_busy_mailbox_slows_nothing(fake_time, channel, fail_next):
