@@ -22,12 +22,25 @@ class Visit:
 
 async def submit(url: str, fields: dict[str, str]) -> Visit:
     """Opens the form, and posts it."""
-    opened_at = time.time()
-    form = await _request("GET", url)
+    opened_at, parts = time.time(), urlsplit(url)
+    reader, writer = await asyncio.open_connection(parts.hostname, parts.port)
+
+    async def request(method: str, cookie: str = "", body: str = "") -> str:
+        writer.write(
+            f"{method} {parts.path} HTTP/1.1\r\nHost: {parts.netloc}\r\nCookie: {cookie}\r\n"
+            "Content-Type: application/x-www-form-urlencoded\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
+        head = (await reader.readuntil(b"\r\n\r\n")).decode()
+        length = int(re.findall(r"Content-Length: (\d+)", head)[0])
+        return head + (await reader.readexactly(length)).decode()
+
+    form = await request("GET")
     cookie = re.findall(r"csrftoken=\w+", form)[0]
     token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', form)[0]
     posted_at = time.time()
-    page = await _request("POST", url, cookie, urlencode(fields | {"csrfmiddlewaretoken": token}))
+    page = await request("POST", cookie, urlencode(fields | {"csrfmiddlewaretoken": token}))
+    writer.close()
     seconds = max(posted_at - opened_at, time.time() - posted_at)
     return Visit(posted_at, seconds, int(page.split()[1]), page)
 
@@ -56,16 +69,3 @@ def sign_up(site: str, per_second: float, addresses: Sequence[str]) -> list[Visi
 def confirm(per_second: float, links: Sequence[str]) -> list[Visit]:
     fields = {"organisation": "Example Ltd", "password1": PASSWORD, "password2": PASSWORD}
     return at_a_rate(per_second, lambda link: submit(link, fields), links)
-
-
-async def _request(method: str, url: str, cookie: str = "", body: str = "") -> str:
-    parts = urlsplit(url)
-    reader, writer = await asyncio.open_connection(parts.hostname, parts.port)
-    writer.write(
-        f"{method} {parts.path} HTTP/1.1\r\nHost: {parts.netloc}\r\nConnection: close\r\n"
-        f"Cookie: {cookie}\r\nContent-Type: application/x-www-form-urlencoded\r\n"
-        f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
-    )
-    reply = await reader.read()
-    writer.close()
-    return reply.decode()

@@ -93,6 +93,7 @@ else:
         }
     }
 DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+DATABASES["default"].setdefault("OPTIONS", {})["prepare_threshold"] = 5  # for core.prepared
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
@@ -155,6 +156,7 @@ TEMPLATES = [
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [data_dir.PROJECT_ROOT / "static"]
+STORAGES = {"staticfiles": {"BACKEND": "core.static_files.RememberedUrls"}}
 WHITENOISE_USE_FINDERS = True  # served from the installed packages, so there is nothing to collect
 
 AUTH_USER_MODEL = "accounts.User"

@@ -1,5 +1,8 @@
+import gc
 import os
+from importlib import import_module
 
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from django.db import connections
 
@@ -12,4 +15,7 @@ application = get_wsgi_application()
 from core.encryption import check_keys  # noqa: E402 (its model needs the apps loaded)
 
 check_keys()
-connections.close_all()  # gunicorn forks after this
+# gunicorn forks after this, so no worker's first visitor waits for the pages to be imported.
+import_module(settings.ROOT_URLCONF)
+connections.close_all()
+gc.freeze()

@@ -4,17 +4,22 @@ import math
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db import connection
+from django.db.models import F
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from core.models import Tally
+from core.prepared import run_prepared
 
 COUNT = """
-    INSERT INTO core_tally AS tally (key, count, ends_at) VALUES (%(key)s, 1, %(end)s)
+    INSERT INTO core_tally AS tally (key, count, last_at, ends_at)
+    VALUES (%(key)s, 1, %(now)s, %(end)s)
     ON CONFLICT (key) DO UPDATE SET
-        count = CASE WHEN tally.ends_at > %(now)s THEN tally.count + 1 ELSE 1 END,
-        ends_at = CASE WHEN tally.ends_at > %(now)s THEN tally.ends_at ELSE %(end)s END
+        count = CASE WHEN tally.ends_at > excluded.last_at THEN tally.count + 1 ELSE 1 END,
+        ends_at = CASE WHEN tally.ends_at > excluded.last_at
+            THEN tally.ends_at ELSE excluded.ends_at END,
+        last_at = excluded.last_at
+    WHERE %(gap)s = interval '0' OR tally.last_at + %(gap)s <= excluded.last_at
     RETURNING count, ends_at
 """
 
@@ -24,16 +29,24 @@ class Cap:
     name: str
     most: int
     period: timedelta
+    gap: timedelta = timedelta(0)  # what comes sooner after the last is refused, and not counted
 
     def count(self, who: str) -> int:
         """Count one more. Returns 0 if that is allowed, and else the seconds until it is."""
-        key = salted_hmac(self.name, who, algorithm="sha256").hexdigest()
         now = timezone.now()
-        with connection.cursor() as cursor:
-            cursor.execute(COUNT, {"key": key, "now": now, "end": now + self.period})
-            count, ends_at = cursor.fetchone()
+        values = {"key": self._key(who), "now": now, "end": now + self.period, "gap": self.gap}
+        count, ends_at = run_prepared(COUNT, values).fetchone() or (math.inf, now + self.gap)
         seconds: float = (ends_at - now).total_seconds()
         return 0 if count <= self.most else math.ceil(seconds)
+
+    def give_back(self, who: str) -> None:
+        """Undo the count that was just allowed."""
+        Tally.objects.filter(key=self._key(who)).update(
+            count=F("count") - 1, last_at=F("last_at") - self.gap
+        )
+
+    def _key(self, who: str) -> str:
+        return salted_hmac(self.name, who, algorithm="sha256").hexdigest()
 
 
 def forget_old() -> None:

@@ -28,6 +28,7 @@ class Tally(models.Model):
 
     key = models.CharField(max_length=64, primary_key=True)
     count = models.PositiveIntegerField()
+    last_at = models.DateTimeField()
     ends_at = models.DateTimeField()
 
     def __str__(self) -> str:

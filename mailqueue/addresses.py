@@ -1,4 +1,5 @@
 from email.utils import getaddresses
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -8,6 +9,7 @@ from django.core.mail.message import sanitize_address
 from core.domains import is_ip_address, to_ascii
 
 
+@lru_cache(maxsize=16)
 def bare_address(mailbox: str) -> str:
     """`Ann <ann@bücher.example>` as an SMTP envelope needs it. Raises ValueError."""
     found = getaddresses([str(mailbox)])
@@ -33,6 +35,7 @@ def own_host() -> str:
     return f"[{host}]" if is_ip_address(host) else to_ascii(host)
 
 
+@lru_cache(maxsize=16)
 def as_header(mailbox: str) -> str:
     return sanitize_address(mailbox, "utf-8")
 

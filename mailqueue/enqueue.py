@@ -1,6 +1,7 @@
 """Adding mail: one INSERT in the caller's transaction, and no word to any server."""
 
 import copy
+import json
 import uuid
 from collections.abc import Iterable
 from datetime import timedelta
@@ -9,15 +10,20 @@ from typing import Any
 from django.conf import settings
 from django.core.mail import EmailMessage
 
+from core.prepared import run_prepared
 from mailqueue import clock
 from mailqueue.addresses import bare_address, own_host
 from mailqueue.models import Mail, Stream
-from mailqueue.models.mail import UNSENT
 from mailqueue.receivers import OPERATORS, receiver_of
 from mailqueue.redaction import redact
 
 LARGEST_MESSAGE = 25 * 1024 * 1024
 TRANSACTIONAL = Stream.Name.TRANSACTIONAL
+COLUMNS = [field.name for field in Mail._meta.fields if not field.primary_key]
+INSERT_ONE = f"""
+    INSERT INTO mailqueue_mail ({", ".join(COLUMNS)})
+    VALUES ({", ".join(f"%({name})s" for name in COLUMNS)}) ON CONFLICT DO NOTHING
+"""
 
 
 def enqueue(message: EmailMessage, *, stream: str = TRANSACTIONAL) -> int:
@@ -29,15 +35,12 @@ def enqueue(message: EmailMessage, *, stream: str = TRANSACTIONAL) -> int:
 
 def enqueue_composed(
     kind: str, recipient: str, *, key: str, give_up_after: timedelta, **arguments: Any
-) -> None:
-    """Queue a mail that the composer of `kind` writes when it leaves, unless `key` is waiting."""
+) -> bool:
+    """Queue a mail that the composer of `kind` writes when it leaves. False if `key` is waiting."""
     mail = _row(bare_address(recipient), TRANSACTIONAL, kind=kind, key=key, arguments=arguments)
     mail.expires_at = mail.queued_at + give_up_after
-    insert([mail])
-
-
-def is_waiting(key: str) -> bool:
-    return Mail.objects.filter(UNSENT, key=key).exclude(key="").exists()
+    row = {name: getattr(mail, name) for name in COLUMNS} | {"arguments": json.dumps(arguments)}
+    return run_prepared(INSERT_ONE, row).rowcount == 1
 
 
 def rows_for(message: EmailMessage, stream: str) -> list[Mail]:
@@ -67,6 +70,9 @@ def serialise(message: EmailMessage) -> bytes:
     del mime["Message-ID"], mime["Date"]
     if _has_usual_sender(message) and "from" not in map(str.lower, message.extra_headers):
         del mime["From"]
+    for part in mime.walk():
+        if part.get_content_maintype() == "multipart" and not part.get_boundary():
+            part.set_boundary(uuid.uuid4().hex)  # Python's own compiles a pattern for each
     content: bytes = mime.as_bytes(linesep="\r\n")
     if len(content) > LARGEST_MESSAGE:
         raise ValueError(f"The message is over the limit of {LARGEST_MESSAGE >> 20} MB.")

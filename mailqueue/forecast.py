@@ -3,9 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import lru_cache
 
 from django.db import connection
 
@@ -20,12 +19,12 @@ from mailqueue.sending.sender import HEARTBEAT
 
 FURTHEST = 366 * 24 * 3600
 OTHERS = ""
+TRANSACTIONAL = Stream.Name.TRANSACTIONAL
 
 BACKLOG = """
     SELECT CASE WHEN receiver = ANY (%s) THEN receiver ELSE '' END, count(*), min(next_attempt_at)
     FROM mailqueue_mail
-    WHERE status = 'pending' AND stream = %s
-        AND next_attempt_at < coalesce(%s, 'infinity'::timestamptz)
+    WHERE status = 'pending' AND stream = %s AND next_attempt_at < %s::timestamptz
     GROUP BY 1
 """
 
@@ -37,24 +36,50 @@ class Backlog:
     oldest_wait: float
 
 
+class Snapshot:
+    """A rush of signups shares one count of the queue, for as long as it stays close enough."""
+
+    latest: "Snapshot | None" = None
+
+    def __init__(self) -> None:
+        self.at = clock.seconds()
+        self.routes = Routes()
+        self.has_senders = bool(senders())
+        self.backlog = _backlog(self.routes, TRANSACTIONAL, clock.at(self.at))
+        # What arrives meanwhile is not counted, and matters the more, the slower we send.
+        slowest = min(each.per_second or math.inf for each in self.routes.everything_limited())
+        self.lifetime = min(1, max(0.1, slowest / 14))
+
+    @classmethod
+    def recent(cls) -> "Snapshot":
+        if cls.latest is None or clock.seconds() >= cls.latest.at + cls.latest.lifetime:
+            cls.latest = cls()
+        return cls.latest
+
+    def backlog_before(self, time: datetime) -> Backlog:
+        if time.timestamp() < self.at:
+            return _backlog(self.routes, TRANSACTIONAL, time)
+        return replace(self.backlog, by_receiver=self.backlog.by_receiver.copy())
+
+
 def wait_for(domain: str, submitted_at: datetime) -> float | None:
     """Seconds until a transactional mail queued then should leave, or None if nobody can say.
 
     It counts only what was queued earlier, so it cannot betray whether that mail exists.
     """
-    routes, has_senders = _lately(int(clock.seconds()))
-    backlog = _backlog(routes, Stream.Name.TRANSACTIONAL, submitted_at)
+    lately = Snapshot.recent()
+    backlog = lately.backlog_before(submitted_at)
     waited = max(backlog.oldest_wait, (clock.now() - submitted_at).total_seconds())
-    if not has_senders and waited > LEASE_SECONDS:
+    if not lately.has_senders and waited > LEASE_SECONDS:
         return None
     receiver = receiver_of(to_ascii(domain))
-    own = receiver if receiver in routes.named_receivers() else OTHERS
+    own = receiver if receiver in lately.routes.named_receivers() else OTHERS
     backlog.by_receiver[own] += 1
-    return _seconds_to_clear(routes, backlog, [own])
+    return _seconds_to_clear(lately.routes, backlog, [own])
 
 
 def time_to_drain(routes: Routes, stream: str) -> float | None:
-    backlog = _backlog(routes, stream, None)
+    backlog = _backlog(routes, stream)
     if not backlog.by_receiver:
         return 0
     return _seconds_to_clear(routes, backlog, list(backlog.by_receiver)) if senders() else None
@@ -69,13 +94,7 @@ def connection_bound_rate(routes: Routes, channel: Channel) -> float:
     return channel.connections / seconds_per_mail if seconds_per_mail > 0 else math.inf
 
 
-@lru_cache(maxsize=1)
-def _lately(second: int) -> tuple[Routes, bool]:
-    """A rush of signups reads the limits once a second."""
-    return Routes(), bool(senders())
-
-
-def _backlog(routes: Routes, stream: str, before: datetime | None) -> Backlog:
+def _backlog(routes: Routes, stream: str, before: datetime | str = "infinity") -> Backlog:
     with connection.cursor() as cursor:
         cursor.execute(BACKLOG, [list(routes.named_receivers()), stream, before])
         rows = cursor.fetchall()

@@ -12,7 +12,7 @@ from core.caps import Cap
 from core.durations import in_words
 from core.errors import UserError
 from mailqueue.addresses import with_ascii_domain
-from mailqueue.enqueue import enqueue_composed, is_waiting
+from mailqueue.enqueue import enqueue_composed
 from mailqueue.models import Mail
 
 MOST_A_DAY = 5
@@ -44,14 +44,12 @@ def count_request_from(network: str) -> None:
 
 def queue_letter(kind: str, email: str, *, about: str = "", **arguments: Any) -> bool:
     """Queue one unless the same is waiting, which keeps its place. False if the caps forbid it."""
+    cap = Cap(f"{kind} mail", MOST_A_DAY, timedelta(days=1), gap=timedelta(minutes=1))
     key, inbox = f"{kind} {email} {about}".strip(), inbox_of(email)
-    if is_waiting(key):
-        return True
-    if Cap(f"{kind} a minute", 1, timedelta(minutes=1)).count(f"{email} {about}"):
+    if cap.count(inbox):
         return False
-    if Cap(f"{kind} a day", MOST_A_DAY, timedelta(days=1)).count(inbox):
-        return False
-    enqueue_composed(kind, email, key=key, give_up_after=GIVE_UP_AFTER, **arguments)
+    if not enqueue_composed(kind, email, key=key, give_up_after=GIVE_UP_AFTER, **arguments):
+        cap.give_back(inbox)
     return True
 
 

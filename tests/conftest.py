@@ -12,6 +12,7 @@ from config.ops.postgres import private_cluster
 from mailqueue import clock, forecast
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
+from tenants.signup.models import policy_in_second
 from tests.support.factories import MembershipFactory, OrganisationFactory, UserFactory
 from tests.support.installation import Installation
 from tests.support.network import refuse_outside_addresses
@@ -116,7 +117,12 @@ def fake_time(db, monkeypatch):
 def real_mail_backend(settings):
     """pytest-django swaps in one that keeps mail in memory."""
     settings.EMAIL_BACKEND = "mailqueue.backend.QueueBackend"
-    forecast._lately.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def nothing_remembered():
+    forecast.Snapshot.latest = None
+    policy_in_second.cache_clear()
 
 
 def _vendor(name, settings):

@@ -109,8 +109,9 @@ def run(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     children: dict[str, subprocess.Popen] = {}
     try:
         children["web server"] = _spawn(web, listener, pass_fds=[listener.fileno()])
-        children["worker cluster"] = _spawn(["config", "qcluster"], listener)
-        children["mail cluster"] = _spawn(["config", "mail_cluster"], listener)
+        # When the machine is full, pages come first, then mail, then the sync.
+        children["worker cluster"] = _spawn(["config", "qcluster"], listener, nice=10)
+        children["mail cluster"] = _spawn(["config", "mail_cluster"], listener, nice=4)
         while not _answers(listener):
             _require_alive(children)
         on_ready()
@@ -126,16 +127,18 @@ def run(listener: socket.socket, on_ready: Callable[[], None]) -> None:
 
 
 def _spawn(
-    module: list[str], listener: socket.socket, pass_fds: list[int] | None = None
+    module: list[str], listener: socket.socket, pass_fds: list[int] | None = None, nice: int = 0
 ) -> subprocess.Popen:
     # A group of its own, so Ctrl-C reaches only us and we can end its descendants in order.
-    return subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, "-P", "-m", *module],
         env=os.environ | {"SITE_URL": site_url(listener)},
         stdin=subprocess.DEVNULL,
         pass_fds=pass_fds or [],
-        start_new_session=True,
+        process_group=0,
     )
+    os.setpriority(os.PRIO_PROCESS, child.pid, os.getpriority(os.PRIO_PROCESS, 0) + nice)
+    return child
 
 
 def _answers(listener: socket.socket) -> bool:

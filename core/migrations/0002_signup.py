@@ -14,6 +14,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("key", models.CharField(max_length=64, primary_key=True, serialize=False)),
                 ("count", models.PositiveIntegerField()),
+                ("last_at", models.DateTimeField()),
                 ("ends_at", models.DateTimeField()),
             ],
         ),

@@ -5,8 +5,7 @@ from datetime import timedelta
 
 from django.core import signing
 from django.core.mail import EmailMessage
-from django.db import transaction
-from django.urls import reverse
+from django.db import connection, transaction
 from django.utils.text import slugify
 
 from mailqueue.composers import NoLongerNeeded, composes
@@ -17,26 +16,29 @@ from tenants.models import Membership, Organisation, Role
 from tenants.scope import scope
 
 LIFETIME = timedelta(days=3)
+ACCOUNT = "SELECT id, confirmed_at FROM accounts_user WHERE email = %s AND is_active"
 
 
 @composes("signup")
 def compose(mail: Mail) -> EmailMessage:
-    user = User.objects.filter(email=mail.recipient, is_active=True).first()
-    if user is None:
+    with connection.cursor() as cursor:
+        cursor.execute(ACCOUNT, [mail.recipient])
+        user_id, confirmed_at = cursor.fetchone() or (None, None)
+    if user_id is None:
         raise NoLongerNeeded("The account is switched off or gone.")
-    if user.confirmed_at is None:
-        token = _signer().sign(str(user.pk))
+    if confirmed_at is None:
+        token = _signer().sign(str(user_id))
         return letter(
             mail,
             "Confirm your address for Mailward",
             text="Welcome to Mailward. Confirm this address to choose a password and set up "
             "your organisation.",
             button="Confirm my address",
-            path=reverse("confirm", args=[token]),
+            path=f"/signup/confirm/{token}/",
             footnote=f"The link works for {LIFETIME.days} days. If you did not sign up, ignore "
             "this mail and nothing will happen.",
         )
-    if user.confirmed_at > mail.queued_at:
+    if confirmed_at > mail.queued_at:
         raise NoLongerNeeded("The address was confirmed while this waited.")
     return letter(
         mail,

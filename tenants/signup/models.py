@@ -1,3 +1,6 @@
+import time
+from functools import lru_cache
+
 from django.conf import settings
 from django.core.validators import MinValueValidator
 from django.db import models
@@ -30,3 +33,13 @@ class SignupPolicy(models.Model):
 
 def current_policy() -> SignupPolicy:
     return SignupPolicy.objects.first() or SignupPolicy(mode=settings.SIGNUP_MODE)
+
+
+def recent_policy() -> SignupPolicy:
+    """At most a second old, so that showing the form needs no query."""
+    return policy_in_second(int(time.monotonic()))
+
+
+@lru_cache(maxsize=1)
+def policy_in_second(second: int) -> SignupPolicy:
+    return current_policy()

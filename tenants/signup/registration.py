@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from core.caps import Cap
 from core.durations import in_words
+from core.prepared import run_prepared
 from tenants.accounts.models import User
 from tenants.letters import GIVE_UP_AFTER, TurnedAway, count_request_from, queue_letter
 from tenants.models import Membership
@@ -17,6 +18,13 @@ CLOSED: dict[str, str] = {
     Mode.PAUSED: "Signup is paused for a moment. Please come back a little later.",
     Mode.INVITATION_ONLY: "Signup is by invitation only. Ask a colleague who has an account.",
 }
+# Signing up again keeps an unconfirmed account from being forgotten, and leaves others alone.
+ENSURE_ACCOUNT = """
+    INSERT INTO accounts_user AS account
+        (email, password, name, is_active, is_superuser, date_joined)
+    VALUES (%s, %s, '', true, false, now())
+    ON CONFLICT (email) DO UPDATE SET date_joined = now() WHERE account.confirmed_at IS NULL
+"""
 
 
 @transaction.atomic
@@ -31,9 +39,7 @@ def sign_up(email: str, network: str, policy: SignupPolicy) -> None:
             message = f"Many people are signing up right now. Please try again in {in_words(wait)}."
             raise TurnedAway(message, 429, wait)
     if queue_letter("signup", email):
-        account = User(email=email, password=UNUSABLE_PASSWORD_PREFIX, confirmed_at=None)
-        User.objects.bulk_create([account], ignore_conflicts=True)
-        User.objects.filter(email=email, confirmed_at=None).update(date_joined=timezone.now())
+        run_prepared(ENSURE_ACCOUNT, [email, UNUSABLE_PASSWORD_PREFIX])
 
 
 def forget_unconfirmed() -> None:

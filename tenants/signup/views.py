@@ -1,7 +1,11 @@
+from functools import cache
+
 from django.contrib.auth import login
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.middleware.csrf import get_token
 from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 
@@ -12,21 +16,23 @@ from tenants.letters import MOST_A_DAY, TurnedAway
 from tenants.scope import scope
 from tenants.signup.confirmation import found_organisation, lock_account
 from tenants.signup.forms import ConfirmationForm, SignupForm
-from tenants.signup.models import current_policy
+from tenants.signup.models import recent_policy
 from tenants.signup.registration import CLOSED, sign_up
 from tenants.signup.waiting import Ticket
 
+TOKEN_GOES_HERE = "TOKEN_GOES_HERE"
 HONEYPOT = "leave_empty"
 ONBOARDING = "connections/connection/add/"
 
 
 @never_cache
 def signup(request: HttpRequest) -> HttpResponse:
-    policy = current_policy()
-    form = SignupForm(request.POST if request.method == "POST" else None)
-    context = {"title": "Create your account", "form": form, "closed": CLOSED.get(policy.mode)}
+    policy = recent_policy()
+    if request.method != "POST":
+        return HttpResponse(_blank_form(policy.mode).replace(TOKEN_GOES_HERE, get_token(request)))
+    form = SignupForm(request.POST)
     if not form.is_valid():
-        return render(request, "tenants/signup/form.html", context)
+        return HttpResponse(_form_page(form, policy.mode, get_token(request)))
 
     ticket = Ticket(form.cleaned_data["email"], clock.now())
     try:
@@ -34,7 +40,7 @@ def signup(request: HttpRequest) -> HttpResponse:
             sign_up(ticket.email, client_network(request), policy)
     except TurnedAway as refusal:
         form.add_error(None, str(refusal))
-        return refusal.answer(render(request, "tenants/signup/form.html", context))
+        return refusal.answer(HttpResponse(_form_page(form, policy.mode, get_token(request))))
 
     earlier = Ticket.read(request.POST.get("resend", ""))
     if earlier and earlier.email == ticket.email and earlier.wait() != 0:
@@ -77,6 +83,17 @@ def confirm(request: HttpRequest, token: str) -> HttpResponse:
     return redirect(organisation.console_path + ONBOARDING)
 
 
+@cache
+def _blank_form(mode: str) -> str:
+    """On a launch day everyone gets the same page, so it is rendered once."""
+    return _form_page(SignupForm(), mode, TOKEN_GOES_HERE)
+
+
+def _form_page(form: SignupForm, mode: str, csrf_token: str) -> str:
+    context = {"title": "Create your account", "form": form, "closed": CLOSED.get(mode)}
+    return render_to_string("tenants/signup/form.html", context | {"csrf_token": csrf_token})
+
+
 def _waiting_page(request: HttpRequest, ticket: Ticket, is_resent: bool = False) -> HttpResponse:
     context = {
         "title": "Check your inbox",
@@ -85,5 +102,6 @@ def _waiting_page(request: HttpRequest, ticket: Ticket, is_resent: bool = False)
         "wait": ticket.describe(),
         "is_resent": is_resent,
         "most_a_day": MOST_A_DAY,
+        "csrf_token": get_token(request),
     }
-    return render(request, "tenants/signup/waiting.html", context)
+    return HttpResponse(render_to_string("tenants/signup/waiting.html", context))

@@ -19,7 +19,7 @@ def live_worker(fake_time):
 
 
 def wait(domain="people.example"):
-    return wait_for(domain, clock.at(clock.seconds() + 0.001))
+    return wait_for(domain, clock.now())
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,7 @@ def test_the_wait_is_the_real_one(fake_time, limits, gmail_rate, domain, step):
         queue(8, "gmail.com")
         queue(8)
     queue(20, stream="marketing")
+    fake_time.now += 0.001
     forecast, began = wait(domain), fake_time.now
     queue(1, domain)
     ours = Mail.objects.filter(pk=Mail.objects.latest("pk").pk, status="sent")
@@ -63,6 +64,7 @@ def test_a_slow_server_counts_and_not_the_limit_that_it_cannot_reach(fake_time):
     channel = make_channel(per_second=100, connections=2)
     Pace.objects.create(key=channel.pace_key, seconds_per_mail=0.5)
     queue(200)
+    fake_time.now += 0.001
     assert wait() == pytest.approx(50, rel=0.03)
 
 

@@ -25,10 +25,10 @@ def test_an_owner_invites_an_analyst_who_must_accept(client, cast, invite, outbo
     assert invite(by=cast.analyst).status_code == 403
     assert "a member already" in invite(cast.viewer.email).text
     client.post("/signup/", {"email": GUEST})
-    for _ in range(2):
-        page = invite(show_link="only an operator may")
-        assert "Its mail has not left yet" in page.text
-        assert "/invitation/" + Invitation.across_tenants.get().nonce not in page.text
+    page = invite(show_link="only an operator may")
+    assert "Its mail has not left yet" in page.text
+    assert Invitation.across_tenants.get().nonce not in page.text
+    assert "a moment ago" in invite().text
 
     [mail] = [each for each in outbox() if b"invites you to join Northwind" in each.content]
     assert Invitation.across_tenants.get().expires_at > timezone.now() + timedelta(days=6.9)

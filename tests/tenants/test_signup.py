@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 from django.core import signing
+from django.db import DataError
 from django.db.models import F
 from django.utils import timezone
 from django_q.models import OrmQ, Schedule
@@ -32,7 +33,7 @@ def sign_up(client, email=ANN, **extra):
 
 
 def let_pass(**time):
-    Tally.objects.update(ends_at=F("ends_at") - timedelta(**time))
+    Tally.objects.update(**{name: F(name) - timedelta(**time) for name in ("last_at", "ends_at")})
 
 
 def test_from_signup_to_onboarding(client, outbox, settings):
@@ -78,8 +79,8 @@ def test_from_signup_to_onboarding(client, outbox, settings):
 
 
 def test_the_account_and_its_mail_come_together_or_not_at_all(client, monkeypatch):
-    monkeypatch.setattr(registration, "User", None)
-    with pytest.raises(TypeError):
+    monkeypatch.setattr(registration, "ENSURE_ACCOUNT", "SELECT 1 / 0, %s::text, %s::text")
+    with pytest.raises(DataError):
         sign_up(client)
     assert not Mail.objects.exists()
 
@@ -92,7 +93,7 @@ def test_new_known_suppressed_and_throttled_addresses_get_the_same_answer(client
     sign_up(client, "eager@acme.example")
     Mail.objects.update(status="failed")
     queue(232)
-    fake_time.now += 0.01
+    fake_time.now += 1
 
     def answer(name):
         page = sign_up(client, f"{name}@acme.example")
@@ -120,8 +121,9 @@ def test_a_resend_keeps_the_mail_s_place_and_later_links_leave_the_first_alive(
 ):
     ticket = sign_up(client).context["ticket"]
     waiting = Mail.objects.values().get()
-    let_pass(minutes=2)
-    assert client.post("/signup/", {"email": ANN, "resend": ticket}).status_code == 200
+    for _ in range(MOST_A_DAY):  # none of which counts against the day's
+        let_pass(minutes=2)
+        assert client.post("/signup/", {"email": ANN, "resend": ticket}).status_code == 200
     assert Mail.objects.values().get() == waiting
 
     outbox()
@@ -154,6 +156,7 @@ def test_a_link_s_life_counts_from_sending(client, outbox, monkeypatch):
 
 def test_one_inbox_cannot_be_flooded_under_other_spellings(client):
     for n in range(10):
+        let_pass(minutes=1)
         spelling = f"{'an' + '.' * (n % 2)}n+{n}@{('gmail', 'googlemail')[n // 5]}.com"
         assert sign_up(client, spelling, REMOTE_ADDR=f"192.0.2.{n}").status_code == 200
     assert Mail.objects.count() == User.objects.count() == MOST_A_DAY
@@ -244,6 +247,7 @@ def test_accounts_that_nobody_confirms_are_forgotten(client):
     for name in ("old", "again"):
         sign_up(client, f"{name}@acme.example")
     User.objects.update(date_joined=timezone.now() - timedelta(days=15))
+    let_pass(days=15)
     sign_up(client, "again@acme.example")
     tidy_mail_and_signups()
     assert [user.email[:5] for user in User.objects.all()] == ["again", "known"]
