@@ -1,5 +1,6 @@
 """What limits sending right now, and until when."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -41,9 +42,12 @@ def _restraints(routes: Routes, now: float) -> Iterator[Restraint]:
             yield Restraint(str(stream), "stopped", reason)
 
     is_busy = pending.filter(next_attempt_at__lt=clock.at(now - BUSY_AFTER)).exists()
+    useful_rate = sum(channel.per_second or math.inf for channel in routes.channels.values())
     for subject, gate, share in _gates(routes):
-        if found := _of_gate(subject, gate, share, now, is_busy):
+        if found := _of_gate(subject, gate, share, now, useful_rate):
             yield found
+        elif is_busy and (limit := gate.limits.per_second) and gate.is_at_its_limit(now):
+            yield Restraint(subject, "paced", f"At its limit of {limit:g} a second.")
         elif is_busy and isinstance(channel := gate.limits, Channel):
             rate = connection_bound_rate(routes, channel)
             if gate.pace.succeeded_at > now - BUSY_AFTER and gate.pace.recent_rate > 0.7 * rate:
@@ -71,8 +75,10 @@ def _gates(routes: Routes) -> Iterator[tuple[str, Gate, float]]:
         yield f"Marketing to {shared.limits}", own, 1
 
 
-def _of_gate(subject: str, gate: Gate, share: float, now: float, is_busy: bool) -> Restraint | None:
-    pace, limit = gate.pace, gate.limits.per_second
+def _of_gate(
+    subject: str, gate: Gate, share: float, now: float, useful_rate: float
+) -> Restraint | None:
+    pace = gate.pace
     if gate.limits.is_paused:
         return Restraint(subject, "stopped", "Paused by an operator.", pace_key=pace.key)
     if pace.held_until > now or gate.is_failing(now):
@@ -86,9 +92,7 @@ def _of_gate(subject: str, gate: Gate, share: float, now: float, is_busy: bool) 
     if (until := gate.closed_until(share)) > now:
         reason = "Marketing waits. The rest of its quota is kept for transactional mail."
         return Restraint(subject, "slowed", reason, clock.at(until))
-    if (until := gate.recovers_at()) > now:
+    if (until := gate.recovers_at(useful_rate)) > now:
         reason = f"Down to {gate.rate(now):.3g} a second, and climbing, after: {pace.reason}"
         return Restraint(subject, "slowed", reason, clock.at(until), pace.key)
-    if is_busy and limit and gate.is_at_its_limit(now):
-        return Restraint(subject, "paced", f"At its limit of {limit:g} a second.")
     return None

@@ -65,11 +65,12 @@ class Gate:
             return limit
         return min(limit, self.pace.slowed_to * math.pow(2, (since / CLIMB_SECONDS) ** 2))
 
-    def recovers_at(self) -> float:
-        """When a lowered rate will have climbed back."""
+    def recovers_at(self, useful_rate: float) -> float:
+        """When a lowered rate will have climbed back, or beyond what could be used."""
         if self.pace.slowed_to is None:
             return 0
-        doublings = math.log2(max(1, (self.limits.per_second or math.inf) / self.pace.slowed_to))
+        target = min(self.limits.per_second or math.inf, useful_rate)
+        doublings = math.log2(max(1, target / self.pace.slowed_to))
         return self.pace.slowed_at + min(RECOVERED_AFTER, CLIMB_SECONDS * math.sqrt(doublings))
 
     def is_failing(self, now: float) -> bool:

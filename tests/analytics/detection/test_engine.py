@@ -120,8 +120,9 @@ def test_the_schedules_detect_and_compact(tenant):
     OrganisationFactory()  # with no events, it gets no task
     for schedule in Schedule.objects.all():
         run_in_tenant(tenant.pk, schedule.func)
-    assert OrmQ.objects.count() == 2
-    for task in OrmQ.objects.all():
+    tasks = OrmQ.objects.exclude(key="mail")
+    assert len(tasks) == 2
+    for task in tasks:
         run_in_tenant(*task.args())
     assert Alert.objects.get().events == 4
     assert listed_files().filter(table="emails").count() == 2
