@@ -3,17 +3,16 @@
 from itertools import chain
 from typing import Any
 
-from ingestion.parsing import charsets, limits, sensitive
+from ingestion.parsing import charsets, limits
 from ingestion.parsing.attachments import describe_attachment
+from ingestion.parsing.content import content_columns
 from ingestion.parsing.defects import Defect
+from ingestion.parsing.documents import is_document, read_documents
 from ingestion.parsing.html import Anchor, read_html
 from ingestion.parsing.links import anchors_in_text, describe_links
 from ingestion.parsing.mime import Part
 from ingestion.parsing.new_text import new_text
-from ingestion.parsing.wording import find_phrases
-
-EXCERPT_CHARACTERS = 1_000
-MOST_FINDINGS = 100
+from ingestion.parsing.pdf import read_pdfs
 
 
 def body_columns(
@@ -34,14 +33,16 @@ def body_columns(
         ((anchor, "attached_message") for anchor in attached_anchors),
     )
     links = describe_links(placed, defects)
-    attachments = [describe_attachment(part) for part in parts if not part.is_body]
+    files = [part for part in parts if not part.is_body]
+    attachments = [describe_attachment(part) for part in files]
+    pdfs, documents = _read_files(files, attachments, defects)
     return {
         "attachments": attachments,
         "attachment_names": [each["name"] or "" for each in attachments if not each["inline"]],
         "links": links,
         "link_domains": sorted({link["domain"] for link in links if link["domain"]}),
         "has_calendar": any(part.content_type == "text/calendar" for part in parts),
-        **_text_columns(text, subject, hashing_key),
+        **content_columns(subject, text, pdfs, documents, hashing_key),
     }
 
 
@@ -73,27 +74,21 @@ def _is_quoted(anchor: Anchor, new: str) -> bool:
     return words not in new
 
 
-def _text_columns(text: str, subject: str, hashing_key: bytes) -> dict[str, Any]:
-    findings = sensitive.find_sensitive(text)
-    distinct = list({(each.kind, each.value): each for each in findings}.values())[:MOST_FINDINGS]
-    phrases = find_phrases(f"{subject}\n{text}")
-    signals = {phrase.signal for phrase in phrases}
-    if any(finding.kind == "password" for finding in findings):
-        signals.add("password_given")
-    return {
-        "text_length": len(text),
-        "signals": sorted(signals),
-        "phrases": [phrase._asdict() for phrase in phrases],
-        "has_phone_number": sensitive.has_phone_number(text),
-        "sensitive": [
-            {
-                "kind": finding.kind,
-                "masked": finding.masked,
-                "hash": sensitive.account_hash(finding.value, hashing_key)
-                if finding.kind in sensitive.BANK_ACCOUNT_KINDS
-                else None,
-            }
-            for finding in distinct
-        ],
-        "excerpt": sensitive.mask(text, findings)[:EXCERPT_CHARACTERS],
-    }
+def _read_files(
+    files: list[Part], described: list[dict[str, Any]], defects: set[Defect]
+) -> tuple[list[str], list[str]]:
+    """The text of the PDFs, and of the other documents."""
+    own = [
+        (part, each["sniffed_type"])
+        for part, each in zip(files, described, strict=True)
+        if not part.in_attached_message
+    ]
+    pdfs = [part.content for part, sniffed in own if _is_pdf(part, sniffed)]
+    documents = [part for part, sniffed in own if is_document(part, sniffed)]
+    return read_pdfs(pdfs, defects), list(read_documents(documents, defects))
+
+
+def _is_pdf(part: Part, sniffed_type: str | None) -> bool:
+    """Viewers open a file so named with anything before its header, within the first kilobyte."""
+    is_so_named = (part.filename or "").lower().endswith(".pdf")
+    return sniffed_type == "application/pdf" or (is_so_named and b"%PDF-" in part.content[:1024])

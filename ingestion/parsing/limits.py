@@ -10,3 +10,13 @@ HTML_TAGS = 30_000  # HTML parsers take quadratic time on deep nesting
 SCANNED_CHARACTERS = 100_000
 LINKS = 1_000
 ARCHIVE_MEMBERS = 100
+
+DOCUMENTS = 10  # text, Word and Excel files read in one message
+DOCUMENT_BYTES = 2 * 2**20  # unpacked from one of them
+PDFS = 5
+PDF_BYTES = 10 * 2**20
+PDF_PAGES = 10
+PDF_MEMORY_BYTES = 512 * 2**20  # of a helper process, and so of all that a PDF unpacks to
+PDF_CPU_SECONDS = 5.0  # for one message; processor time, so a busy machine gets the same result
+PDF_WAIT_SECONDS = 60.0  # for a helper that neither works nor answers
+PDF_HELPERS = 2

@@ -1,17 +1,21 @@
-"""Phrases about payment, urgency, secrecy and credentials. A language is a file in wordlists/."""
+"""Finds the wording that fraud uses, sentence by sentence. A language is a file in wordlists/."""
 
-import string
-import tomllib
-from functools import cache
-from pathlib import Path
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
-from ahocorasick_rs import AhoCorasick
+from ingestion.parsing.sentences import Folding, as_written, unmasked, words
+from ingestion.parsing.vocabulary import BOILERPLATE, Pattern, Vocabulary, punctuator, vocabulary
 
-from ingestion.parsing.confusables import fold
+PHRASES_PER_SIGNAL = 6
+# In words, so that leaving out full stops cannot stretch a disclaimer over a whole message.
+BOILERPLATE_REACH = 35
 
-_PUNCTUATION = string.punctuation + "«»“”„‘’–—…"
-_TO_SPACES = str.maketrans(_PUNCTUATION, " " * len(_PUNCTUATION))
+_LONGEST_TERM = 6
+_HYPHENATED_THROUGHOUT = 20
 
 
 class Phrase(NamedTuple):
@@ -19,24 +23,137 @@ class Phrase(NamedTuple):
     phrase: str
 
 
+# The first and the last word's place in the sentence, and the listed wording.
+Match = tuple[int, int, str]
+Hits = dict[int, list[Match]]
+
+
 def find_phrases(text: str) -> list[Phrase]:
-    matcher, phrases = _vocabulary()
-    matches = matcher.find_matches_as_indexes(f" {_words(text)} ", overlapping=True)
-    return sorted({phrases[index] for index, _, _ in matches})
+    text = punctuator().punctuate(text)
+    found = _find(text, unmasked)
+    if found and not text.isascii():
+        found |= {Phrase("disguised", each.phrase) for each in _disguised(text, found)}
+    if not any(each.signal == "payment" for each in found):
+        found |= {
+            Phrase("payment", phrase) for signal, phrase in found if signal == "payment_request"
+        }
+    by_signal = groupby(sorted(found), attrgetter("signal"))
+    return [phrase for _, group in by_signal for phrase in islice(group, PHRASES_PER_SIGNAL)]
 
 
-def _words(text: str) -> str:
-    return " ".join(fold(text).translate(_TO_SPACES).split())
+def _disguised(text: str, found: set[Phrase]) -> set[Phrase]:
+    if text.count("\xad") >= _HYPHENATED_THROUGHOUT and not _is_spelt_out(text):
+        text = text.replace("\xad", "")
+    if as_written(text) == unmasked(text):
+        return set()
+    return found - _find(text, as_written)
 
 
-@cache
-def _vocabulary() -> tuple[AhoCorasick, list[Phrase]]:
-    phrases = [
-        Phrase(signal, phrase)
-        for path in sorted(Path(__file__).with_name("wordlists").glob("*.toml"))
-        for signal, listed in tomllib.loads(path.read_text("utf-8")).items()
-        for phrase in listed
+def _is_spelt_out(text: str) -> bool:
+    """Typesetting puts soft hyphens between syllables, and never around a single letter."""
+    return any(len(piece) == 1 and piece.isalpha() for piece in text.split("\xad"))
+
+
+def _find(text: str, folding: Folding) -> set[Phrase]:
+    known = vocabulary(folding)
+    spelt = b" . " + words(text, folding) + b" . "
+    sentences: set[bytes] = set()
+    end = 0
+    for _, start, _ in known.rare_terms.find_matches_as_indexes(spelt, overlapping=True):
+        if start >= end and (end := spelt.find(b" . ", start + 1)) > 0:
+            sentences.add(spelt[spelt.rfind(b" . ", 0, start + 3) : end + 3])
+    return {phrase for sentence in sentences for phrase in _in_sentence(sentence, known)}
+
+
+def _in_sentence(sentence: bytes, known: Vocabulary) -> Iterator[Phrase]:
+    hits = _hits(sentence, known)
+    silenced = None
+    for pattern in _possible(known.by_rarest_step, hits):
+        for first, last, listed in _matches(pattern, hits):
+            if silenced is None:
+                silenced = _silenced(hits, known)
+            if last not in silenced or first not in silenced:
+                yield Phrase(pattern.signal, _readable(listed))
+                if len(pattern.steps) > 1:
+                    break
+
+
+def _hits(sentence: bytes, known: Vocabulary) -> Hits:
+    """Where each choice of terms occurs, in order of the last word."""
+    hits: Hits = defaultdict(list)
+    last = counted = 0
+    for index, _, end in known.every_term.find_matches_as_indexes(sentence, overlapping=True):
+        last += sentence.count(b" ", counted, end - 1)
+        counted = end - 1
+        listed, length, choices = known.terms[index]
+        hit = (last - length + 1, last, listed)
+        for choice in choices:
+            hits[choice].append(hit)
+    return hits
+
+
+def _possible(patterns: dict[int, list[Pattern]], hits: Hits) -> list[Pattern]:
+    present = set(hits)
+    return [
+        pattern
+        for choice in present
+        if choice in patterns
+        for pattern in patterns[choice]
+        if pattern.needs <= present
     ]
-    # A phrase matches whole words, but a final "*" lets the last word go on.
-    patterns = [f" {_words(text)}{'' if text[-1] == '*' else ' '}" for _, text in phrases]
-    return AhoCorasick(patterns), phrases
+
+
+def _matches(pattern: Pattern, hits: Hits) -> list[Match]:
+    matches = hits[pattern.steps[0].choice]
+    for choice, gap in pattern.steps[1:]:
+        # One match for each place reached keeps the work in step with the sentence's length.
+        longer: dict[int, Match] = {}
+        joint = " … " if gap else " "
+        for first, last, listed in matches:
+            for start, end, term in _within(hits[choice], last + 1, last + 1 + gap):
+                if start > last:
+                    longer[end] = (first, end, listed + joint + term)
+            if gap and pattern.any_order:
+                for start, end, term in _within(hits[choice], first - 1 - gap, first - 1):
+                    if end < first:
+                        longer[-start] = (start, last, term + joint + listed)
+        if not (matches := list(longer.values())):
+            break
+    if pattern.unless in hits:
+        vetoes = hits[pattern.unless]
+        return [each for each in matches if not _within(vetoes, each[0] - 2, each[1] + 1)]
+    return matches
+
+
+def _within(hits: list[Match], first: int, last: int) -> list[Match]:
+    """Those with a word from `first` to `last`."""
+    if len(hits) > 8:
+        start, end = (bisect_left(hits, at, key=_last) for at in (first, last + _LONGEST_TERM))
+        hits = hits[start:end]
+    return [hit for hit in hits if hit[1] >= first and hit[0] <= last]
+
+
+def _last(match: Match) -> int:
+    return match[1]
+
+
+def _silenced(hits: Hits, known: Vocabulary) -> set[int]:
+    """The places of the words that belong to a disclaimer or a standing warning."""
+    markers: list[Match] = []
+    turns: set[int] = set()
+    for pattern in _possible(known.silencers, hits):
+        if pattern.signal == BOILERPLATE:
+            markers += _matches(pattern, hits)
+        else:
+            turns.update(first for first, _, _ in _matches(pattern, hits))
+    silenced: set[int] = set()
+    for first, last, _ in markers:
+        start, end = first - BOILERPLATE_REACH, last + BOILERPLATE_REACH
+        start = max(turns.intersection(range(start, first)), default=start)
+        end = min(turns.intersection(range(last, end)), default=end)
+        silenced.update(range(start, end))
+    return silenced
+
+
+def _readable(listed: str) -> str:
+    return listed.replace("* …", "…").replace("* ", "… ").strip(".,… ")

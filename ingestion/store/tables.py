@@ -119,7 +119,7 @@ EMAILS = Table(
         "text_length": NUMBER,
         "signals": TEXTS,
         "phrases": _records(signal=TEXT, phrase=TEXT),
-        "sensitive": _records(kind=TEXT, masked=TEXT, hash=TEXT),
+        "sensitive": _records(kind=TEXT, masked=TEXT, hash=TEXT, found_in=TEXT),
     },
 )
 

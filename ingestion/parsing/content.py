@@ -1,0 +1,64 @@
+"""The columns that come from what a message says, in its new text and in its own files."""
+
+from itertools import chain
+from typing import Any
+
+from ingestion.parsing import sensitive
+from ingestion.parsing.findings import OTHER_NUMBER, Finding
+from ingestion.parsing.wording import Phrase, find_phrases
+
+EXCERPT_CHARACTERS = 1_000
+MOST_FINDINGS = 100
+# Every invoice asks for payment and every contract is confidential.
+PDF_SIGNALS = ("bank_change", "charge", "call_back")
+
+
+def content_columns(
+    subject: str, text: str, pdfs: list[str], documents: list[str], hashing_key: bytes
+) -> dict[str, Any]:
+    findings = sensitive.find_sensitive(text)
+    attached = [
+        finding
+        for finding in chain.from_iterable(map(sensitive.find_sensitive, pdfs))
+        if finding.kind in sensitive.BANK_ACCOUNT_KINDS
+    ]
+    attached += chain.from_iterable(map(sensitive.find_sensitive, documents))
+    has_phone_number = any(map(sensitive.has_phone_number, (text, subject, *pdfs)))
+    phrases = _phrases(f"{subject}\n\n{text}", pdfs, has_phone_number)
+    signals = {phrase.signal for phrase in phrases}
+    if any(finding.kind == "password" for finding in findings):
+        signals.add("password_given")
+    return {
+        "text_length": len(text),
+        "signals": sorted(signals),
+        "phrases": [phrase._asdict() for phrase in phrases],
+        "has_phone_number": has_phone_number,
+        "sensitive": _records({"text": findings, "attachment": attached}, hashing_key),
+        "excerpt": sensitive.mask(text, findings)[:EXCERPT_CHARACTERS],
+    }
+
+
+def _phrases(text: str, pdfs: list[str], has_phone_number: bool) -> list[Phrase]:
+    phrases = set(find_phrases(text))
+    for pdf in pdfs:
+        phrases.update(each for each in find_phrases(pdf) if each.signal in PDF_SIGNALS)
+    return sorted(each for each in phrases if has_phone_number or each.signal != "call_back")
+
+
+def _records(places: dict[str, list[Finding]], hashing_key: bytes) -> list[dict[str, str | None]]:
+    distinct: dict[tuple[str, str], tuple[Finding, str]] = {}
+    for place, findings in places.items():
+        for finding in findings:
+            if finding.kind != OTHER_NUMBER:
+                distinct.setdefault((finding.kind, finding.value), (finding, place))
+    return [
+        {
+            "kind": finding.kind,
+            "masked": finding.masked,
+            "hash": sensitive.account_hash(finding.value, hashing_key)
+            if finding.kind in sensitive.BANK_ACCOUNT_KINDS
+            else None,
+            "found_in": place,
+        }
+        for finding, place in list(distinct.values())[:MOST_FINDINGS]
+    ]

@@ -1,0 +1,111 @@
+"""The files in wordlists/, made ready for matching. en.toml explains their notation."""
+
+import re
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ahocorasick_rs import BytesAhoCorasick
+
+from ingestion.parsing.sentences import Folding, Punctuator, words
+
+BOILERPLATE, TURN = "boilerplate", "turns"
+
+_STEP = re.compile(r"~(\d+)|\(([^()]+)\)|(\{\w+\}|[^~({*]+\*?)")
+
+
+class Step(NamedTuple):
+    choice: int  # stands for a set of terms, any of which will do
+    gap: int  # the most words between it and the steps before
+
+
+class Pattern(NamedTuple):
+    signal: str
+    steps: tuple[Step, ...]
+    needs: frozenset[int]
+    unless: int | None
+    any_order: bool
+
+
+class Term(NamedTuple):
+    listed: str
+    length: int
+    choices: list[int]
+
+
+class Vocabulary:
+    def __init__(self, folding: Folding) -> None:
+        self._choices: dict[frozenset[str], int] = {}
+        self._commonness: dict[int, float] = {}
+        # Only a sentence with some pattern's rarest step is examined.
+        self.by_rarest_step: dict[int, list[Pattern]] = defaultdict(list)
+        self.silencers: dict[int, list[Pattern]] = defaultdict(list)
+        for language in _languages():
+            silencers = {name: language[name] for name in (BOILERPLATE, TURN)}
+            for signal, sources in (language["signals"] | silencers).items():
+                index = self.silencers if signal in silencers else self.by_rarest_step
+                for source in sources:
+                    pattern = self._pattern(signal, source, language)
+                    index[min(pattern.needs, key=self._commonness.__getitem__)].append(pattern)
+
+        terms: dict[bytes, Term] = {}
+        for choice, number in self._choices.items():
+            for listed in sorted(choice):
+                spelt = words(listed, folding)
+                key = b" " + spelt + (b"" if listed.endswith("*") else b" ")
+                terms.setdefault(key, Term(listed, len(spelt.split()), [])).choices.append(number)
+        self.terms = list(terms.values())
+        self.every_term = BytesAhoCorasick(list(terms))
+        self.rare_terms = BytesAhoCorasick(
+            [key for key, term in terms.items() if self.by_rarest_step.keys() & term.choices]
+        )
+
+    def _pattern(self, signal: str, source: str, language: dict[str, Any]) -> Pattern:
+        wanted, _, unwanted = source.partition(" unless ")
+        steps = tuple(self._steps(wanted, language["words"]))
+        unless = next(self._steps(unwanted, language["words"])).choice if unwanted else None
+        needs = frozenset(step.choice for step in steps)
+        return Pattern(signal, steps, needs, unless, language["any_order"])
+
+    def _steps(self, source: str, lists: dict[str, list[str]]) -> Iterator[Step]:
+        gap = 0
+        for distance, alternatives, single in _STEP.findall(source):
+            if distance:
+                gap = int(distance)
+            elif written := (alternatives or single).strip():
+                choice = frozenset(_expand(written.split("|"), lists))
+                number = self._choices.setdefault(choice, len(self._choices))
+                # A guess that bears only on speed: the shorter a word, the commoner.
+                self._commonness[number] = sum(0.5 ** len(term) for term in sorted(choice - {"$"}))
+                yield Step(number, gap)
+                gap = 0
+
+
+@cache
+def vocabulary(folding: Folding) -> Vocabulary:
+    return Vocabulary(folding)
+
+
+@cache
+def punctuator() -> Punctuator:
+    return Punctuator(
+        [word for language in _languages() for word in language["openers"]],
+        [word for language in _languages() for word in language["abbreviations"]],
+    )
+
+
+def _expand(terms: list[str], lists: dict[str, list[str]]) -> Iterator[str]:
+    for term in terms:
+        if term.startswith("{"):
+            yield from _expand(lists[term[1:-1]], lists)
+        else:
+            yield term
+
+
+@cache
+def _languages() -> list[dict[str, Any]]:
+    paths = sorted(Path(__file__).with_name("wordlists").glob("*.toml"))
+    return [tomllib.loads(path.read_text("utf-8")) for path in paths]

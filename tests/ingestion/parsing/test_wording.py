@@ -1,0 +1,158 @@
+import pytest
+
+from ingestion.parsing.sentences import unmasked
+from ingestion.parsing.vocabulary import vocabulary
+from ingestion.parsing.wording import Phrase, find_phrases
+from tests.support.mail import message, parse
+
+SAYS = {
+    "payment": ["The invoice is attached", "Payroll closes on Friday", "Платёж получен"],
+    "payment_request": [
+        "Can you process a transfer for me?",
+        "Pat, settle this today.",
+        "I need you to get £9,400 over to them",
+        "Kindly remit the outstanding balance",
+        "The funds have to go out before three",
+        "Make sure the supplier gets paid",
+        "Hi Pat\nWire $48,200.00 to the account below",
+        "Оплатите счёт",
+        "Деньги нужно перевести сегодня",
+        "Прошу провести платёж",
+    ],
+    "gift_card": [
+        "𝐆𝐢𝐟𝐭 cards",
+        "Could you pick up five Apple cards?",
+        "Scratch the back and send me the codes",
+        "Купите сертификаты Ozon",
+    ],
+    "payroll": [
+        "I'd like to update my direct deposit",
+        "Can my salary go into a different account from this month?",
+        "Send me the W-2s for all employees",
+        "Зарплату прошу перечислять на новую карту",
+    ],
+    "bank_change": [
+        "Our remittance details have recently changed",
+        "Our usual account is under audit",
+        "Use the account below instead",
+        "We have switched banks",
+        "Please update your records with our new IBAN",
+        "Реквизиты у нас поменялись",
+        "Наш старый счёт заблокирован",
+    ],
+    "urgency": ["It must go out today", "Срочно"],
+    "secrecy": [
+        "Keep this\nconfidential",
+        "Keep this email confidential",
+        "Don't mention it to anyone",
+        "This is strictly confidential.",
+        "Никому об этом не говорите",
+    ],
+    "availability": ["Are you at your desk?", "I can't take calls", "Вы сейчас на месте?"],
+    "credentials": [
+        "Keep my current password",
+        "Release your 3 held messages",
+        "Re-validate your Office mailbox",
+        "Подтвердите вашу учётную запись",
+    ],
+    "password_given": ["The password for the archive is below", "Пароль от архива ниже"],
+    "charge": ["$399 will be debited", "Your plan has been renewed", "С карты списано 900 ₽"],
+    "call_back": [
+        "To cancel, call 1-888-555-0199",
+        "Reach our billing team on 0800 555 0199",
+        "Для отмены позвоните: 8 800 555-01-99",
+    ],
+    "shared_file": [
+        "Ann shared a document with you",
+        "You have a new voicemail",
+        "A contract is awaiting your signature",
+        "Анна поделилась с вами файлом",
+    ],
+    "disguised": ["A wi\u200bre transfer", "An invоice", "Сpoчнo", "pay\xadment"],
+}
+DOES_NOT_SAY = {
+    "payment": ["The insurgent repayments", "https://shop.example/payment"],
+    "payment_request": [
+        "Payment received, thank you",
+        "We have paid the invoice",
+        "We will send the funds on Monday",
+        "Please send the payment confirmation",
+        "Please pay attention to the amount",
+        "Please do not pay this invoice",
+        "Can you process it? A transfer would be slow.",
+        "Мы оплатили счёт",
+        "Переведите текст",
+    ],
+    "gift_card": ["The network card from Apple"],
+    "payroll": ["Payroll closes on Friday", "Your W-2 is ready"],
+    "bank_change": ["I made a new account on the wiki", "The bank holiday has moved"],
+    "secrecy": ["The difference between us is small"],
+    "call_back": ["To cancel, call us", "Call me to cancel lunch: 713-555-0199"],
+    "disguised": [
+        "Ürgent ínvoice",
+        "Срочно оплатите счёт",
+        "Your invoice\u200c\xa0\u200c\xa0\u034f\u200c \ufeffis attached",
+        "Invoice from Zo\u200be",
+        "𝐆𝐢𝐟𝐭 cards",
+        "Купите карты iTunes",
+    ],
+}
+BOILERPLATE = [
+    "This message is strictly confidential. If you have received it in error, please notify the\n"
+    "sender immediately.",
+    "If you are not the intended recipient, keep it confidential and delete it at once.",
+    "We will never change our bank details by email.",
+    "Beware of emails that ask you to send funds to a new bank account.",
+    "Please note that our bank details have not changed.",
+    "If you receive an email saying that our bank details have changed, call us immediately.",
+    "Мы никогда не сообщаем о смене реквизитов по почте.",
+    "Если вы получили это письмо по ошибке, немедленно удалите его.",
+]
+
+
+def signals(body):
+    return parse(message(body=body))["signals"]
+
+
+def pairs(examples):
+    return [(signal, text) for signal, texts in examples.items() for text in texts]
+
+
+@pytest.mark.parametrize(("signal", "text"), pairs(SAYS))
+def test_wording_gives_its_signal(signal, text):
+    assert signal in signals(text)
+
+
+@pytest.mark.parametrize(("signal", "text"), pairs(DOES_NOT_SAY))
+def test_similar_wording_does_not(signal, text):
+    assert signal not in signals(text)
+
+
+@pytest.mark.parametrize("footer", BOILERPLATE)
+def test_boilerplate_gives_no_signal(footer):
+    assert signals(f"See you on Monday.\n\n{footer}") == []
+
+
+@pytest.mark.parametrize("footer", BOILERPLATE)
+@pytest.mark.parametrize("layout", ["{0}. {1}", "{1} {0}", "{0}\n{1}"])
+def test_boilerplate_silences_only_its_own_sentence(footer, layout):
+    request = "Please wire the full amount to our new bank account"
+    assert signals(layout.format(request, footer)) == ["bank_change", "payment", "payment_request"]
+
+
+@pytest.mark.parametrize("joint", [" but ", " and so on" * 15 + " "])
+def test_a_warning_does_not_run_on_for_ever(joint):
+    assert "payment_request" in signals(f"beware of fraud{joint}please pay the invoice")
+
+
+def test_phrases_are_the_lists_words_and_not_the_sender_s():
+    assert find_phrases("COULD YOU quietly move Zed's funds") == [
+        Phrase("payment", "could you … move … funds"),
+        Phrase("payment_request", "could you … move … funds"),
+    ]
+
+
+def test_no_listed_term_is_empty_or_holds_notation():
+    for term in vocabulary(unmasked).terms:
+        assert 1 <= term.length <= 6, term
+        assert set(term.listed.removesuffix("*")).isdisjoint("(){}|~*"), term
