@@ -42,15 +42,21 @@ ONE_MAILBOX = _any(
 ABOUT_RATE = _any(r"\brate|throttl|too (?:many|fast|quickly|much)|slow down|limit|busy")
 RELAY_THROTTLES = _any(_status("4.3.2"), r"throttling failure|sending rate")
 CONNECTION_USED_UP = _any(r"(?:messages|mails|transactions)\b.* (?:connection|session)")
+# Postfix and Exim judge the sender only at RCPT.
+BAD_SENDER = _any(
+    _status("5.1.7", "5.1.8", "5.7.60"), r"sender (?:address rejected|verify)|sendasdenied"
+)
 NOT_ALLOWED = _any(
-    _status("5.1.7", "5.1.8", "5.7.8", "5.7.57", "5.7.60"),
+    BAD_SENDER.pattern,
+    _status("5.7.8", "5.7.57"),
     r"relay(?:ing)?\b.* (?:denied|not (?:permitted|allowed))|(?:unable|not permitted) to relay",
-    r"authentication (?:is )?required|not verified|sender (?:address rejected|verify)",
-    r"sendasdenied|suspicion of spam|(?:account|sending) .*(?:suspended|paused)",
+    r"authentication (?:is )?required|not verified",
+    r"suspicion of spam|(?:account|sending) .*(?:suspended|paused)",
 )
 TOO_LARGE = _any(_status("5.3.4", "5.2.3"), r"too (?:large|big)|size")
+ABOUT_THE_RECIPIENT = _any(_status("5.1.1", "5.1.2", "5.1.3", "5.1.10", "5.2.1"))
 NO_MAILBOX = _any(
-    _status("5.1.1", "5.1.2", "5.1.3", "5.1.10", "5.2.1"),
+    ABOUT_THE_RECIPIENT.pattern,
     r"(?:no such|unknown|invalid) (?:user|mailbox|recipient)",
     r"(?:user|mailbox) (?:unknown|not found)",
     r"(?:user|mailbox|account|address|recipient)\b.* does(?: not|n't) exist",
@@ -89,10 +95,13 @@ def _permanent(stage: Stage, code: int, words: str, own_sender: bool) -> Fault:
         return Fault.REFUSED
     if code == 530:
         return Fault.NOT_ALLOWED
-    if stage is Stage.SENDER:
+    if stage is Stage.SENDER or BAD_SENDER.search(words):
         return Fault.REFUSED if own_sender else Fault.NOT_ALLOWED
+    if "receiving mail at a rate" in words:
+        return Fault.MAILBOX_BUSY  # Gmail gives it the code of a disabled mailbox
     if NOT_ALLOWED.search(words):
-        return Fault.NOT_ALLOWED
+        is_theirs = stage is Stage.RECIPIENT and ABOUT_THE_RECIPIENT.search(words)
+        return Fault.REFUSED if is_theirs else Fault.NOT_ALLOWED
     if code == 554 and stage is Stage.DATA and re.search(_status("5.2.2"), words):
         return Fault.QUOTA  # from Microsoft 365, the full mailbox is the sender's
     if NO_MAILBOX.search(words):

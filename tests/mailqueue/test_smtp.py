@@ -40,6 +40,9 @@ REPLIES = """
     RECIPIENT  no_mailbox    550 5.1.10 RESOLVER.ADR.RecipientNotFound
     RECIPIENT  no_mailbox    550 invalid mailbox
     RECIPIENT  refused       552 5.2.2 Mailbox full
+    RECIPIENT  refused       550 5.2.1 This account has been suspended
+    RECIPIENT  not_allowed   550 5.1.1 <a@b.example>: Sender address rejected: User unknown
+    RECIPIENT  mailbox_busy  550 5.2.1 The user is receiving mail at a rate that prevents delivery
     RECIPIENT  refused       550 5.7.1 Blocked from 5.1.1.20
     RECIPIENT  not_allowed   554 5.7.1 <a@b.example>: Relay access denied
     RECIPIENT  not_allowed   553 5.1.8 Bad sender's system address
@@ -72,8 +75,9 @@ def test_whose_fault_a_reply_is(line):
     assert classify(Stage[stage], int(code), text).fault == fault
 
 
-def test_a_refused_sender_of_the_mail_s_own_stops_no_channel(smtp, outbox):
-    smtp.script["MAIL"].append("553 5.7.1 Sender address rejected")
+@pytest.mark.parametrize("stage", ["MAIL", "RCPT"])
+def test_a_refused_sender_of_the_mail_s_own_stops_no_channel(smtp, outbox, stage):
+    smtp.script[stage].append("553 5.7.1 Sender address rejected")
     send_mail("Hello", "", "other@sender.example", ["a@people.example"])
     queue()
     assert len(outbox()) == 1
