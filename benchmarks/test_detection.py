@@ -1,7 +1,12 @@
-"""False alarms on ordinary mail.
+"""False alarms on ordinary mail, and how much of the planted fraud is found.
+
+The planted cases are synthetic and model-labelled. They say nothing of recall on real fraud.
 
 scripts/test -s benchmarks/test_detection.py
 """
+
+from datetime import date
+from typing import get_args
 
 import pytest
 from django.db.models import Max
@@ -9,13 +14,25 @@ from django.db.models import Max
 from analytics.alerts.models import Alert, Evidence, Severity
 from analytics.detection.engine import detect
 from analytics.query.events import open_events
-from benchmarks.ordinary_mail import CORPORA
+from benchmarks.ordinary_mail import CORPORA, ENRON, LIST_HOST
 from core.hostile_text import reveal
+from demo.company import COMPANIES
+from demo.company.case import RuleName
+from demo.fictional import DAYS
 from tenants.scope import scope
 from tests.support.factories import OrganisationFactory
+from tests.support.planted import LEAST_CAUGHT, play, score
 
 MESSAGES_PER_MEDIUM = 2_000
 MESSAGES_PER_HIGH = 10_000
+GOOGLE, MICROSOFT = COMPANIES
+# The cast, and the real mail that its stories are mixed with.
+STAGES = {
+    "fictional-google": (GOOGLE, None),
+    "fictional-microsoft": (MICROSOFT, None),
+    "in-enron": (GOOGLE, ENRON),
+    "in-the-list": (MICROSOFT, LIST_HOST),
+}
 
 
 @pytest.fixture
@@ -56,3 +73,48 @@ def test_ordinary_mail_raises_few_alarms(empty_tenant, tmp_path, false_alarms, c
     ]
     assert medium <= messages / MESSAGES_PER_MEDIUM
     assert high <= messages / MESSAGES_PER_HIGH
+
+
+@pytest.fixture(scope="module")
+def scores():
+    """By stage, and printed likewise."""
+    found = {}
+    yield found
+    print("\n\nPlanted cases: caught/planted, and look-alikes flagged/played\n")
+    print(f"{'':24}" + "".join(f"{stage:>22}" for stage in found))
+    for rule in (*get_args(RuleName), None):
+        print(f"{rule or 'all':24}" + "".join(_cell(each, rule) for each in found.values()))
+    print()
+    for stage, each in found.items():
+        for case, why in each.missed.items():
+            print(f"{stage}: missed {case.name} ({case.rule}): {why}")
+        for case, why in each.flagged.items():
+            print(f"{stage}: flagged {case.name} ({case.rule}): {why}")
+        for line in each.ordinary_flagged:
+            print(f"{stage}: flagged among the cast's ordinary events: {reveal(line)}")
+
+
+def _cell(found, rule):
+    def count(cases):
+        return sum(rule in (None, case.rule) for case in cases)
+
+    caught = f"{count(found.plants) - count(found.missed)}/{count(found.plants)}"
+    return f"{caught:>15}{f'{count(found.flagged)}/{count(found.twins)}':>7}"
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_planted_fraud_is_caught_and_its_look_alikes_are_not(empty_tenant, tmp_path, scores, stage):
+    company, corpus = STAGES[stage]
+    until = date(2025, 6, 2)
+    if corpus:
+        corpus.load(tmp_path)
+        company = company.moved_to(corpus.domain)
+        with open_events(background=True) as events:
+            # Not the latest, as a few messages claim dates that are years off.
+            [late] = events.column("SELECT quantile_disc(received_at, 0.9) FROM emails")
+        until = late.date()
+    played = play(company, until, DAYS[company.provider])
+    assert detect().failures == {}
+    scores[stage] = found = score(played)
+    assert found.share_caught >= LEAST_CAUGHT
+    assert found.flagged == {}

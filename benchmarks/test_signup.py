@@ -97,8 +97,8 @@ def test_a_rush_with_the_mail_server_hung(installation, tmp_path):
 
 def test_the_wait_shown_is_the_real_one(installation, tmp_path):
     def shown(page):
-        found = re.search(r"in about (\d+) (second|minute)|in a few seconds", page)
-        return int(found[1]) * UNITS[found[2]] if found[1] else 5
+        found = re.search(r"in about ([\d½]+) (second|minute)|in a few seconds", page)
+        return float(found[1].replace("½", ".5")) * UNITS[found[2]] if found[1] else 5
 
     people = addresses(5000)
     with mail_server(tmp_path, per_second=14) as server, serving(installation, server, 14) as site:

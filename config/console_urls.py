@@ -5,9 +5,19 @@ from django.views.generic import RedirectView
 
 from analytics.alerts.admin import AlertAdmin
 from analytics.alerts.models import Alert
+from analytics.console.anomalies import anomalies
 from analytics.console.message import message
 from analytics.console.overview import overview
+from analytics.console.patterns import patterns
 from analytics.console.search import search
+from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
+from analytics.tuning.admin import (
+    AllowEntryAdmin,
+    ApprovedAccountAdmin,
+    CustomRuleAdmin,
+    SimulationAdmin,
+)
+from analytics.tuning.pages import backtest, rule, rules
 from core.sites import console_site
 from ingestion.connections.admin import ConnectionAdmin
 from ingestion.connections.models import Connection
@@ -24,6 +34,16 @@ console_site.set_home(overview, label="Overview", icon="grid")
 console_site.add_model(Alert, AlertAdmin, "Investigate", icon="alert")
 console_site.add_page("mail/", search, "Investigate", label="Search mail", icon="search")
 console_site.add_page("mail/<slug:email_id>/", message)
+console_site.add_page("patterns/", patterns, "Investigate", label="Fraud patterns", icon="bars")
+console_site.add_page("patterns/<slug:family>/", patterns, name="family")
+console_site.add_page("anomalies/", anomalies, "Investigate", label="Anomalies", icon="pulse")
+console_site.add_page("rules/", rules, "Tune", label="Rules", icon="sliders")
+console_site.add_page("rules/<slug:rule_name>/", rule)
+console_site.add_page("rules/backtests/<int:backtest_id>/", backtest)
+console_site.add_model(CustomRule, CustomRuleAdmin, "Tune", icon="code")
+console_site.add_model(AllowEntry, AllowEntryAdmin, "Tune", icon="check")
+console_site.add_model(ApprovedAccount, ApprovedAccountAdmin, "Tune", icon="building")
+console_site.add_model(Simulation, SimulationAdmin, "Tune", icon="ban")
 console_site.add_model(Person, PersonAdmin, "Organisation", icon="people")
 console_site.add_model(Domain, DomainAdmin, "Organisation", icon="globe")
 console_site.add_model(Connection, ConnectionAdmin, "Organisation", icon="link")

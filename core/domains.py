@@ -9,7 +9,10 @@ from publicsuffixlist import PublicSuffixList
 
 # Each customer of these has a subdomain, though the Public Suffix List does not say so.
 SHARED_PARENTS = ("onmicrosoft.com", "sharepoint.com")
-FREE_MAIL = frozenset(listed_free_mail) | {"hey.com", "tuta.com", "tuta.io", "tutanota.com"}
+FREE_MAIL = frozenset(listed_free_mail) | {
+    *("hey.com", "tuta.com", "tuta.io", "tutanota.com"),
+    *("freemail.example", "webmail.example"),  # the demo's, which nobody can register
+}
 
 _IP_ADDRESS = re.compile(r"\[.*\]|[\d.]+")
 

@@ -1,7 +1,10 @@
 def in_words(seconds: float | None) -> str:
-    """In the largest unit that keeps the rounding under a tenth, roughly."""
+    """In the largest unit that keeps the rounding within a sixth."""
     if seconds is None:
         return "unknown"
+    if 90 <= seconds < 600:
+        minutes, half = divmod(round(seconds / 30), 2)
+        return f"{minutes}{'½' * half} minutes"
     for unit, size, below in (("second", 1, 90), ("minute", 60, 300), ("hour", 3600, 96)):
         if seconds < size * below:
             count = round(seconds / size)

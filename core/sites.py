@@ -51,10 +51,17 @@ class Site(admin.AdminSite):
         self._menu.append(MenuItem("", label, icon, "index"))
 
     def add_page(
-        self, route: str, view: View, section: str = "", *, label: str = "", icon: str = ""
+        self,
+        route: str,
+        view: View,
+        section: str = "",
+        *,
+        label: str = "",
+        icon: str = "",
+        name: str = "",
     ) -> None:
-        """The URL takes the view's name. With a label, the page is in the menu."""
-        self._pages.append(path(route, self.admin_view(view), name=view.__name__))
+        """The URL takes the view's name unless given one. With a label, the page is in the menu."""
+        self._pages.append(path(route, self.admin_view(view), name=name or view.__name__))
         if label:
             self._menu.append(MenuItem(section, label, icon, view.__name__))
 

@@ -1,14 +1,21 @@
 """Connects the fictional companies, and syncs them through the same clients as anyone's."""
 
+import json
 import time
+from datetime import UTC, date, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from analytics.detection.engine import detect
-from demo.company import Company
+from demo.company import Company, generate_activity
 from demo.standins.google import GoogleStandIn
+from demo.standins.log_records import exported
 from demo.standins.microsoft import MicrosoftStandIn
 from demo.standins.world import User, World
 from ingestion.connections.models import Connection
 from ingestion.people.directory import save_people
+from ingestion.providers.microsoft.audit_feed import REACH as FEED_REACH
+from ingestion.sync.activity_import import import_activity
 from ingestion.sync.foreground import see_through
 from ingestion.sync.sync_jobs import request_sync, start_connection
 from tenants.models import Organisation
@@ -36,19 +43,31 @@ def _connect(company: Company) -> Connection:
     world = World(company.domain)
     world.hire(User(company.staff[0].email))
     stand_in = (GoogleStandIn if company.provider == "google" else MicrosoftStandIn)(world)
-    save_people(
-        [
-            {"email": each.email, "vip": each.vip, "finance": each.department == "Finance"}
-            for each in company.staff
-        ]
-    )
+    today = datetime.now(UTC).date()
+    save_people(company.directory(today))
+    if company.provider == "microsoft":
+        _import_older_logs(company, today)
     connection = Connection(provider=company.slug)
     connection.credentials = stand_in.credentials
     connection.config |= {
         "company": company.slug,
-        "until": time.strftime("%Y-%m-%d", time.gmtime()),
+        "until": today.isoformat(),
         "days": DAYS[company.provider],
         "openings": [],
     }
     connection.save()
     return connection
+
+
+def _import_older_logs(company: Company, today: date) -> None:
+    """Microsoft's APIs go back 7 or 30 days, so the rest comes from an export, as anyone's must."""
+    records = (
+        record
+        for happening, _ in generate_activity(company, today, DAYS[company.provider])
+        if (today - happening.at.date()).days >= FEED_REACH.days
+        for record in exported(happening, company.provider)
+    )
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "audit-export.jsonl"
+        path.write_text("\n".join(map(json.dumps, records)))
+        import_activity([path])

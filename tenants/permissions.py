@@ -14,12 +14,13 @@ class Permission(Enum):
     VIEW = auto()
     READ_EXCERPTS = auto()
     TRIAGE = auto()
+    TUNE = auto()
     MANAGE = auto()
 
 
 GRANTS = {
     Role.VIEWER: {Permission.VIEW},
-    Role.ANALYST: {Permission.VIEW, Permission.READ_EXCERPTS, Permission.TRIAGE},
+    Role.ANALYST: {Permission.VIEW, Permission.READ_EXCERPTS, Permission.TRIAGE, Permission.TUNE},
     Role.OWNER: set(Permission),
 }
 

@@ -1,7 +1,12 @@
+from datetime import timedelta
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from tenants.models import TenantModel
+
+# An event this recent when it is judged is news. Logs can be a day or more late.
+LIVE_FOR = timedelta(days=3)
 
 
 class Severity(models.IntegerChoices):
@@ -9,6 +14,9 @@ class Severity(models.IntegerChoices):
     MEDIUM = 2
     HIGH = 3
     CRITICAL = 4
+
+
+SEVERITY_LABELS = {each.name.lower(): str(each.label) for each in reversed(Severity)}
 
 
 class Alert(TenantModel):
@@ -25,12 +33,16 @@ class Alert(TenantModel):
     # Once someone has worked on an alert, a re-run of its rule takes nothing away from it.
     triaged_at = models.DateTimeField(null=True)
     raised_at = models.DateTimeField(auto_now_add=True)
+    # Its rule is silent or off, so it stays out of the queue and the exports.
+    is_silent = models.BooleanField(default=False)
+    # All of it was old when it was found, so it is no reason to notify anyone.
+    is_historic = models.BooleanField(default=True)
 
     severity = models.PositiveSmallIntegerField(choices=Severity)
     title = models.TextField()
     reasons = ArrayField(models.TextField())
     people = ArrayField(models.TextField())
-    events = models.PositiveIntegerField("messages")
+    events = models.PositiveIntegerField()
     first_at = models.DateTimeField("first seen")
     last_at = models.DateTimeField("last seen")
 
@@ -57,6 +69,7 @@ class Evidence(TenantModel):
     reasons = ArrayField(models.TextField())
     people = ArrayField(models.TextField())
     snapshot = models.JSONField()
+    allowable = ArrayField(models.TextField(), default=list)
 
     class Meta:
         ordering = ["occurred_at", "event_id"]
@@ -69,3 +82,7 @@ class Evidence(TenantModel):
 
     def __str__(self) -> str:
         return self.event_id
+
+    @property
+    def is_mail(self) -> bool:
+        return "mailbox" in self.snapshot

@@ -7,14 +7,17 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Q
+from django.utils import timezone
 
-from analytics.alerts.models import Alert, Evidence, Severity
+from analytics.alerts.models import LIVE_FOR, Alert, Evidence, Severity
 
-FINDING_FIELDS = ["occurred_at", "severity", "title", "reasons", "people", "snapshot"]
+FINDING_FIELDS = ["occurred_at", "severity", "title", "reasons", "people", "snapshot", "allowable"]
 
 
 @transaction.atomic
-def record_hits(rule: str, version: int, hits: list[dict[str, Any]], since: datetime) -> int:
+def record_hits(
+    rule: str, version: int, hits: list[dict[str, Any]], since: datetime, *, is_silent: bool
+) -> int:
     """`hits` are all that the rule finds from `since` on. Returns how many alerts are new."""
     # Locked, so that an alert cannot be withdrawn while an analyst is taking it up.
     alerts = {
@@ -40,8 +43,12 @@ def record_hits(rule: str, version: int, hits: list[dict[str, Any]], since: date
 
     Evidence.objects.filter(pk__in=[each.pk for each in withdrawn.values()]).delete()
     for campaign, evidence in additions.items():
-        alert = alerts.setdefault(campaign, Alert(rule=rule, campaign=campaign))
-        if alert.status == Alert.Status.RESOLVED:
+        alert = alerts.setdefault(
+            campaign, Alert(rule=rule, campaign=campaign, is_silent=is_silent)
+        )
+        if any(each.occurred_at > timezone.now() - LIVE_FOR for each in evidence):
+            alert.is_historic = False
+        if alert.status == Alert.Status.RESOLVED and not is_silent:
             alert.status = Alert.Status.NEW
         _sum_up(alert, evidence)
         for each in evidence:
@@ -55,17 +62,9 @@ def record_hits(rule: str, version: int, hits: list[dict[str, Any]], since: date
 
 
 def _evidence(rule: str, version: int, hit: dict[str, Any]) -> Evidence:
-    return Evidence(
-        rule=rule,
-        rule_version=version,
-        event_id=hit["event_id"],
-        occurred_at=hit["occurred_at"],
-        severity=Severity[hit["severity"].upper()],
-        title=hit["title"],
-        reasons=[reason for reason in hit["reasons"] if reason],
-        people=sorted(set(filter(None, hit["people"]))),
-        snapshot=hit["snapshot"],
-    )
+    found = {name: hit[name] for name in ("event_id", *FINDING_FIELDS)}
+    found["severity"] = Severity[hit["severity"].upper()]
+    return Evidence(rule=rule, rule_version=version, **found)
 
 
 def _is_same(earlier: Evidence, found: Evidence, alert: Alert | None) -> bool:

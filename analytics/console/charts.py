@@ -26,7 +26,7 @@ def timeline(
     series: dict[str, str],
     first: date,
     last: date,
-    link: Callable[[date, date], str],
+    link: Callable[[date, date], str] = lambda since, until: "",
     height: int = 200,
 ) -> dict[str, Any]:
     """Stacked bars from (day, series, count). `series` maps each key to its label."""
@@ -91,6 +91,36 @@ def ranking(rows: Iterable[tuple[str, int, str]]) -> list[dict[str, Any]]:
         {"label": label, "count": count, "url": url, "width": f"{100 * count / largest:.1f}%"}
         for label, count, url in rows
     ]
+
+
+def against_baseline(
+    amounts: dict[date, int], usual: float, upper: float, start: date, first: date, last: date
+) -> dict[str, Any]:
+    """A bar a day from `start`. Those before `first` are the baseline that gave the two levels."""
+    height, slot, top = 44, 100 / ((last - start).days + 1), max(upper, *amounts.values())
+
+    def size(amount: float) -> float:
+        return round(max(1, amount / top * height), 1)
+
+    return {
+        "height": height,
+        "bar_width": f"{0.75 * slot:.2f}%",
+        "usual": f"{height - size(usual):.1f}",
+        "upper": f"{height - size(upper):.1f}",
+        "band": f"{size(upper):.1f}",
+        "bars": [
+            {
+                "day": day,
+                "amount": amount,
+                "kind": "before" if day < first else "unusual" if amount > upper else "",
+                "x": f"{(day - start).days * slot:.2f}%",
+                "y": f"{height - size(amount):.1f}",
+                "height": f"{size(amount):.1f}",
+            }
+            for day, amount in sorted(amounts.items())
+            if amount
+        ],
+    }
 
 
 def _buckets(first: date, last: date) -> tuple[str, list[Bucket]]:

@@ -5,6 +5,7 @@ from django.http import Http404, HttpRequest
 
 from analytics.alerts.models import Alert, Evidence
 from analytics.console.pages import DIRECTIONS, console_page
+from analytics.detection.judging import labels_of
 from analytics.query.events import open_events
 from core.domains import to_unicode
 from core.hostile_text import reveal
@@ -45,6 +46,7 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
             id=email_id,
             most=MOST_COPIES,
         )
+        labels = labels_of(events, email)
         excerpt_sql = "SELECT excerpt FROM excerpts WHERE received_at = $at AND email_id = $id"
         excerpts = events.column(excerpt_sql, **key) if may_read else []
 
@@ -62,5 +64,6 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
         "copies": copies,
         "has_more_copies": len(copies) == MOST_COPIES,
         "defects": [defect for defect in Defect if defect.value in email["defects"]],
-        "alerts": Alert.objects.filter(pk__in=evidence.values("alert")),
+        "alerts": Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False),
+        "labels": labels,
     }

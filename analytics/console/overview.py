@@ -8,8 +8,9 @@ from analytics.alerts.models import Severity
 from analytics.alerts.triage import open_alerts
 from analytics.console import charts
 from analytics.console.pages import DIRECTIONS, console_page, search_url
-from analytics.console.periods import PERIODS, span_of_mail
-from analytics.detection.models import RuleState
+from analytics.console.periods import PERIOD_LABELS, span_of_mail
+from analytics.detection.rule import Mode
+from analytics.detection.statuses import rule_statuses
 from analytics.query.events import Events, open_events
 from ingestion.connections.health import notices
 from ingestion.people.models import Person
@@ -27,7 +28,7 @@ def overview(request: HttpRequest) -> dict[str, Any]:
         if span is None:
             return {"notices": notices()}
         period = request.GET.get("period", "")
-        if period not in (*PERIODS, "all"):
+        if period not in PERIOD_LABELS:
             period = "90d" if span.is_live else "all"
         since = span.start_of(period)
         volume = _volume(events, since)
@@ -39,13 +40,14 @@ def overview(request: HttpRequest) -> dict[str, Any]:
     for row in volume:
         directions[row["direction"]] += row["messages"]
         trust[row["authenticated"]] += row["messages"] * (row["direction"] == "inbound")
+    statuses = rule_statuses().values()
     inbound = {"since": since, "direction": "inbound"}
     return {
         "notices": notices(),
         "span": span,
         "first": first,
         "period": period,
-        "periods": {key: f"Last {label}" for key, (label, _) in PERIODS.items()} | {"all": "All"},
+        "periods": PERIOD_LABELS,
         "messages_total": directions.total(),
         "inbound": directions["inbound"],
         "unauthenticated": trust[False],
@@ -72,7 +74,8 @@ def overview(request: HttpRequest) -> dict[str, Any]:
         "alerts": open_alerts()[:TOP],
         "open_alerts": open_alerts().count(),
         "severe_alerts": open_alerts().filter(severity__gte=Severity.HIGH).count(),
-        "failing_rules": RuleState.objects.exclude(error=""),
+        "failing_rules": [each.state for each in statuses if each.is_failing],
+        "idle_rules": sum(bool(each.missing) and each.mode != Mode.OFF for each in statuses),
         "lacks_domains": not Domain.objects.exists(),
         "lacks_people": not Person.objects.exists(),
         "lacks_verdicts": trust[None] == directions["inbound"] > 0,

@@ -12,6 +12,8 @@ from django.urls import reverse
 from analytics.query.slots import QueryError
 from core.sites import View, console_site
 
+BuildContext = Callable[..., dict[str, Any] | HttpResponse]
+
 DIRECTIONS = {
     "inbound": "Inbound",
     "outbound": "Outbound",
@@ -20,19 +22,21 @@ DIRECTIONS = {
 }
 
 
-def console_page(template: str, title: str) -> Callable[[Callable[..., dict[str, Any]]], View]:
+def console_page(template: str, title: str) -> Callable[[BuildContext], View]:
     """Turns a function that returns a context into a view that survives a query's deadline."""
 
-    def decorate(build_context: Callable[..., dict[str, Any]]) -> View:
+    def decorate(build_context: BuildContext) -> View:
         @wraps(build_context)
         def view(request: HttpRequest, **arguments: Any) -> HttpResponse:
             context = console_site.each_context(request) | {"title": title}
             try:
-                context |= build_context(request, **arguments)
+                built = build_context(request, **arguments)
             except QueryError as error:
                 context["problem"] = str(error)
                 return render(request, "analytics/query_stopped.html", context, status=503)
-            return render(request, template, context)
+            if isinstance(built, HttpResponse):
+                return built
+            return render(request, template, context | built)
 
         return view
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from analytics.query.events import Events
 
 PERIODS = {"7d": ("7 days", 7), "30d": ("30 days", 30), "90d": ("90 days", 90), "1y": ("year", 365)}
+PERIOD_LABELS = {key: f"Last {label}" for key, (label, _) in PERIODS.items()} | {"all": "All"}
 STRAY_SHARE = 0.005
 STRAY_GAP = timedelta(days=120)
 LIVE_WITHIN = timedelta(days=14)

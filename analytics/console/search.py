@@ -98,6 +98,7 @@ def _page(events: Events, condition: str, values: dict[str, Any]) -> list[Row]:
 
 def _with_alerts(rows: list[Row]) -> list[Row]:
     evidence = Evidence.objects.filter(event_id__in=[row["id"] for row in rows]).order_by()
+    evidence = evidence.filter(alert__is_silent=False)
     worst = dict(evidence.values_list("event_id").annotate(Max("severity")))
     return [
         row

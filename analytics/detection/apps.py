@@ -12,10 +12,9 @@ def detect_after_import(**kwargs: Any) -> None:
 
 
 def detect_after_sync(**kwargs: Any) -> None:
-    from analytics.detection.tasks import detect_unless_running
-    from tenants.tasks import run_later
+    from analytics.detection.tasks import detect_soon
 
-    run_later(detect_unless_running)
+    detect_soon()
 
 
 class DetectionConfig(AppConfig):

@@ -1,26 +1,22 @@
 """Runs each rule over the events that it has not judged yet."""
 
-import hashlib
 import logging
+from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from django.db import transaction
-from django.db.models import Max, Min
 
 from analytics.alerts.raising import record_hits
-from analytics.detection.history import define_history
-from analytics.detection.models import RuleState
-from analytics.detection.rule import Rule
-from analytics.detection.rules import RULES
-from analytics.query.events import open_events
+from analytics.detection.allowing import record_allowed, split_allowed
+from analytics.detection.backlog import Due, due_rules, mark_followers
+from analytics.detection.history import Span
+from analytics.detection.judging import judge, open_history
+from analytics.detection.models import RuleSetting, RuleState
+from analytics.detection.needs import Need, lacking
+from analytics.detection.rule import Mode
+from analytics.query.events import Events
 from core.locks import advisory_lock
-from ingestion.people.models import Person
-from ingestion.store.models import Batch
-from tenants.models import own_domains
 from tenants.scope import current_tenant
-
-THE_BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
 
 logger = logging.getLogger(__name__)
 
@@ -32,51 +28,65 @@ class Outcome:
 
 
 def detect(*, wait: bool = True) -> Outcome:
-    """For the current tenant. A rule that fails is reported and stops no other."""
+    """For the current tenant. A rule that fails is reported and stops no other.
+
+    Without `wait`, it gives way to a run in progress, and to a job that is loading old events.
+    """
     outcome = Outcome()
     with advisory_lock(f"detection {current_tenant().pk}", wait=wait) as held:
-        for rule, state, since in _work() if held else ():
-            try:
-                outcome.new_alerts += _run(rule, state, since)
-            except Exception as error:
-                # DuckDB's errors may quote mail, which does not belong in a log.
-                logger.error("Rule %s failed with %s", rule.name, type(error).__name__)
-                outcome.failures[rule.name] = str(error)
-                RuleState.objects.update_or_create(rule=rule.name, defaults={"error": str(error)})
+        for reads_findings in (False, True) if held else ():
+            due = due_rules(is_patient=not wait)
+            turn = [each for each in due if bool(each.tuned.rule.follows) == reads_findings]
+            for group in _sharing_history(turn):
+                _run_together(group, outcome)
     return outcome
 
 
 def is_due() -> bool:
-    return bool(_work())
+    return bool(due_rules(is_patient=True))
 
 
-def _work() -> list[tuple[Rule, RuleState, datetime]]:
-    """Each rule that is behind, the state that it will reach, and where it must start."""
-    last_batch = Batch.objects.aggregate(last=Max("id"))["last"]
-    if last_batch is None:
-        return []
-    directory = [own_domains(), list(Person.objects.values_list("email", "name", "vip", "aliases"))]
-    states = {state.rule: state for state in RuleState.objects.all()}
-    work = []
-    for rule in RULES.values():
-        state = states.get(rule.name) or RuleState(rule=rule.name)
-        context = hashlib.sha256(ascii([rule.version, rule.thresholds, directory]).encode())
-        since = THE_BEGINNING
-        if state.context == context.hexdigest():
-            # An old event changes the history of all that came after it.
-            unjudged = Batch.objects.filter(pk__gt=state.last_batch)
-            since = unjudged.aggregate(earliest=Min("earliest"))["earliest"]
-        if since is not None:
-            state.last_batch, state.context, state.error = last_batch, context.hexdigest(), ""
-            work.append((rule, state, since))
-    return work
+def _sharing_history(due: list[Due]) -> list[list[Due]]:
+    """A rule that might use up the group's deadline runs by itself."""
+    has_failed = set(RuleState.objects.exclude(error="").values_list("rule", flat=True))
+    groups = defaultdict(list)
+    for each in due:
+        rule = each.tuned.rule
+        is_apart = rule.is_custom or rule.name in has_failed
+        groups[each.since, rule.reach, is_apart and rule.name].append(each)
+    return list(groups.values())
 
 
-def _run(rule: Rule, state: RuleState, since: datetime) -> int:
-    with open_events(background=True) as events:
-        define_history(events, since)
-        rule.prepare(events)
-        hits = events.rows(rule.sql, **rule.thresholds)
+def _run_together(group: list[Due], outcome: Outcome) -> None:
+    waiting = list(group)
+    while waiting:
+        # After a failure the rest start afresh, as DuckDB may be out of memory or of time.
+        try:
+            with open_history(Span(waiting[0].since), waiting[0].tuned.rule.reach) as events:
+                lacks = lacking(events, (need for due in waiting for need in due.tuned.rule.data))
+                while waiting:
+                    outcome.new_alerts += _run(events, waiting[0], lacks)
+                    del waiting[0]
+        except Exception as error:
+            name = waiting.pop(0).tuned.rule.name
+            # DuckDB's errors may quote mail, which does not belong in a log.
+            logger.error("Rule %s failed with %s", name, type(error).__name__)
+            outcome.failures[name] = str(error)
+            RuleState.objects.update_or_create(rule=name, defaults={"error": str(error)})
+
+
+def _run(events: Events, due: Due, lacks: set[Need]) -> int:
+    rule, hits = due.tuned.rule, []
+    if lacks.isdisjoint(rule.needs):
+        hits = judge(events, rule, due.tuned.thresholds, Span(due.since))
+    due.state.lacks = [need.name for need in rule.data if need in lacks]
     with transaction.atomic():
-        state.save()
-        return record_hits(rule.name, rule.version, hits, since)
+        # Read again, as an analyst may have changed it while the rule ran.
+        setting = RuleSetting.objects.select_for_update().filter(rule=rule.name).first()
+        is_silent = (setting.mode if setting else rule.default_mode) != Mode.ON
+        hits, allowed = split_allowed(rule.name, hits)
+        record_allowed(rule.name, allowed, due.since)
+        due.state.save()
+        mark_followers(rule.name, due.since)
+        raised = record_hits(rule.name, rule.version, hits, due.since, is_silent=is_silent)
+    return 0 if is_silent else raised

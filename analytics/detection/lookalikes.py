@@ -1,8 +1,13 @@
 """Tells whether a host could be mistaken for a domain that we know."""
 
+import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import combinations
 from typing import NamedTuple
 
+from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from core.domains import is_free_mail, is_ip_address, registrable_domain, to_unicode
@@ -11,6 +16,9 @@ from ingestion.parsing.confusables import fold_shapes
 SHORTEST_FOR_TYPOS = 5  # below this, one letter away is just another word
 SHORTEST_FOR_ANY_ENDING = 7
 SHORTEST_FOR_TWO_TYPOS = 10
+LONGEST_SEARCHED = 100
+
+_LATIN_LETTER = re.compile(r"LATIN .*?LETTER (?:[A-Z]{2,} )*?([A-Z])\b")
 
 
 class Resemblance(NamedTuple):
@@ -30,20 +38,53 @@ class _Name(NamedTuple):
     def of(cls, host: str) -> "_Name":
         domain = registrable_domain(host)
         label, _, suffix = to_unicode(domain).partition(".")
-        return cls(domain, label, suffix, fold_shapes(label).replace("-", ""))
+        return cls(domain, label, suffix, _shape(label))
 
 
 class Lookalikes:
     def __init__(self, domains: Iterable[str]) -> None:
-        self._genuine = [_Name.of(domain) for domain in domains]
+        self._by_shape: dict[str, list[_Name]] = defaultdict(list)
+        for genuine in map(_Name.of, sorted(domains)):
+            self._by_shape[genuine.shape].append(genuine)
+        self._shapes = list(self._by_shape)
 
     def check(self, host: str) -> Resemblance | None:
+        """The closest resemblance, unless the host is itself one of the domains."""
         name = _Name.of(host)
-        is_genuine = any(name.domain == genuine.domain for genuine in self._genuine)
-        if is_genuine or is_ip_address(host) or is_free_mail(name.domain):
+        if any(name.domain == genuine.domain for genuine in self._by_shape.get(name.shape, ())):
             return None
-        found = (_compare(host, name, genuine) for genuine in self._genuine)
-        return max(filter(None, found), key=lambda each: each.is_deceptive, default=None)
+        return max(self.all_for(host), key=lambda each: each.is_deceptive, default=None)
+
+    def all_for(self, host: str) -> list[Resemblance]:
+        name = _Name.of(host)
+        if is_ip_address(host) or is_free_mail(name.domain):
+            return []
+        others = (each for each in self._near(host, name) if each.domain != name.domain)
+        return list(filter(None, (_compare(host, name, genuine) for genuine in others)))
+
+    def _near(self, host: str, name: _Name) -> list[_Name]:
+        """A few candidates, so that thousands of suppliers cost little more than one."""
+        close = process.extract(
+            name.shape, self._shapes, scorer=OSA.distance, score_cutoff=3, limit=None
+        )
+        whole = _shape(to_unicode(host)[-LONGEST_SEARCHED:]).replace(".", "")
+        pieces = {whole[start:end] for start, end in combinations(range(len(whole) + 1), 2)}
+        shapes = {shape for shape, *_ in close} | (pieces & self._by_shape.keys())
+        return [genuine for shape in sorted(shapes) for genuine in self._by_shape[shape]]
+
+
+def _shape(label: str) -> str:
+    """What the eye takes it for."""
+    folded = fold_shapes(label)
+    if not folded.isascii():
+        folded = fold_shapes("".join(map(_base_letter, folded)))
+    return folded.replace("-", "")
+
+
+def _base_letter(character: str) -> str:
+    """Hooks, strokes and small capitals leave a Latin letter easy to take for the plain one."""
+    found = _LATIN_LETTER.match(unicodedata.name(character, ""))
+    return found[1].lower() if found else character
 
 
 def _compare(host: str, name: _Name, genuine: _Name) -> Resemblance | None:
@@ -62,6 +103,8 @@ def _misspelling(host: str, name: _Name, genuine: _Name) -> str | None:
     if name.shape == genuine.shape:
         only_hyphens = name.label.replace("-", "") == genuine.label.replace("-", "")
         return "only a hyphen differs" if only_hyphens else "it swaps in letters that look the same"
+    if not name.label.isascii() and _fits_around_odd_letters(name.shape, genuine.shape):
+        return "it swaps in letters of another alphabet"
     if length < SHORTEST_FOR_TYPOS:
         return None
     if host.replace(".", "") == genuine.domain.replace(".", ""):
@@ -75,17 +118,23 @@ def _misspelling(host: str, name: _Name, genuine: _Name) -> str | None:
     return None
 
 
+def _fits_around_odd_letters(shape: str, genuine: str) -> bool:
+    """No table lists every letter that passes for another, so an odd one may stand for any."""
+    odd = sum(not letter.isascii() for letter in shape)
+    return 2 * odd <= len(genuine) and OSA.distance(shape, genuine) <= max(odd, 1)
+
+
 def _borrowing(host: str, name: _Name, genuine: _Name) -> str | None:
     if name.label == genuine.label:
-        return "it is our name with another ending"
+        return "it is that name with another ending"
     if f".{genuine.domain}." in f".{host}":
-        return "it puts our domain in front of its own"
+        return "it puts that domain in front of its own"
     is_hyphenated = f"-{fold_shapes(genuine.label)}-" in f"-{fold_shapes(name.label)}-"
     is_joined = name.shape.startswith(genuine.shape) or name.shape.endswith(genuine.shape)
     if len(genuine.label) >= (3 if is_hyphenated else SHORTEST_FOR_TYPOS) and (
         is_hyphenated or is_joined
     ):
-        return "it is our name with something added"
+        return "it is that name with something added"
     if len(genuine.label) >= SHORTEST_FOR_TYPOS and OSA.distance(name.label, genuine.label) == 1:
         return "it is one letter away, with another ending"
     return None

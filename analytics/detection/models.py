@@ -1,6 +1,18 @@
+"""How far each rule has got, and what the analysts have tuned."""
+
+from ipaddress import ip_network
+
+from django.contrib.postgres.fields import ArrayField
+from django.core.exceptions import ValidationError
+from django.core.validators import RegexValidator, validate_domain_name
 from django.db import models
 
+from analytics.alerts.models import Severity
+from analytics.detection.rule import Family, Mode
+from core.domains import is_free_mail, is_public_suffix, to_ascii
 from tenants.models import TenantModel
+
+CUSTOM_PREFIX = "custom_"
 
 
 class RuleState(TenantModel):
@@ -8,8 +20,12 @@ class RuleState(TenantModel):
 
     rule = models.CharField(max_length=100)
     last_batch = models.PositiveBigIntegerField(default=0)
-    # A hash of the rule, the own domains and the people. When it changes, all is judged again.
+    # A hash of the rule and all that tunes it. When it changes, all is judged again.
     context = models.CharField(max_length=64, blank=True)
+    # From here on, events wait to be judged again.
+    rerun_from = models.DateTimeField(null=True)
+    caught_up_at = models.DateTimeField(null=True)
+    lacks = ArrayField(models.TextField(), default=list)  # names of `Need`s
     error = models.TextField(blank=True)
     ran_at = models.DateTimeField(auto_now=True)
 
@@ -18,3 +34,168 @@ class RuleState(TenantModel):
 
     def __str__(self) -> str:
         return self.rule
+
+
+class RuleSetting(TenantModel):
+    rule = models.CharField(max_length=100)
+    mode = models.CharField(max_length=10, choices=Mode)
+    thresholds = models.JSONField(default=dict)  # only those that differ from the rule's own
+
+    class Meta:
+        constraints = [models.UniqueConstraint("organisation", "rule", name="rule_setting_unique")]
+
+    def __str__(self) -> str:
+        return self.rule
+
+
+class Decision(TenantModel):
+    """Something that an analyst vouched for."""
+
+    reason = models.CharField(max_length=500)
+    made_by = models.EmailField("by", editable=False)
+    made_at = models.DateTimeField("on", auto_now_add=True)
+
+    class Meta:
+        abstract = True
+
+
+class AllowEntry(Decision):
+    rule = models.CharField(max_length=100)
+    value = models.CharField(max_length=600)
+    expires_on = models.DateField(help_text="Events after this day raise alerts again.")
+
+    class Meta:
+        verbose_name_plural = "allow entries"
+        constraints = [
+            models.UniqueConstraint(
+                *("organisation", "rule", "value"),
+                name="allow_entry_unique",
+                violation_error_message="That value is already allowed for that rule.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class AllowedHit(TenantModel):
+    """A finding that an allow entry kept out of the alerts."""
+
+    entry = models.ForeignKey(AllowEntry, models.CASCADE, related_name="hits")
+    event_id = models.CharField(max_length=32)
+    occurred_at = models.DateTimeField()
+    title = models.TextField()
+    is_mail = models.BooleanField()
+
+    class Meta:
+        ordering = ["-occurred_at", "event_id"]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Simulation(Decision):
+    source = models.CharField(
+        max_length=253,
+        help_text="The domain that signs its mail with DKIM, or its servers' address or IPv4 "
+        "range. No header counts, as anyone can write one.",
+    )
+
+    class Meta:
+        verbose_name = "phishing simulation"
+        constraints = [
+            models.UniqueConstraint(
+                *("organisation", "source"),
+                name="simulation_unique",
+                violation_error_message="That source is already listed.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.source
+
+    def clean(self) -> None:
+        try:
+            network = ip_network(self.source, strict=False)
+        except ValueError:
+            self.source = to_ascii(self.source.lstrip("@").rstrip("."))
+            try:
+                validate_domain_name(self.source)
+            except ValidationError:
+                raise ValidationError({"source": "Give a domain, an address or a range."}) from None
+            if is_free_mail(self.source) or is_public_suffix(self.source):
+                raise ValidationError({"source": "Anyone can send from there."}) from None
+        else:
+            if network.prefixlen < {4: 16, 6: 128}[network.version]:
+                raise ValidationError({"source": "The widest range is an IPv4 /16."})
+            self.source = str(network if network.num_addresses > 1 else network[0])
+
+
+class ApprovedAccount(Decision):
+    supplier = models.CharField(max_length=600)
+    account_hash = models.CharField(max_length=32)
+    masked = models.CharField("account", max_length=40)
+
+    class Meta:
+        verbose_name = "approved bank account"
+        constraints = [
+            models.UniqueConstraint(
+                "organisation", "supplier", "account_hash", name="approved_account_unique"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.masked} of {self.supplier}"
+
+
+class CustomRule(TenantModel):
+    slug = models.CharField(
+        "name",
+        max_length=60,
+        help_text="Its name in exports, after custom_. It cannot be changed.",
+        validators=[RegexValidator(r"\A[a-z0-9_]+\Z", "Use lower-case letters, digits and _.")],
+    )
+    title = models.CharField(max_length=200)
+    family = models.CharField(max_length=30, choices=Family)
+    severity = models.PositiveSmallIntegerField(choices=Severity, default=Severity.MEDIUM)
+    sql = models.TextField(
+        "SQL",
+        help_text="One SELECT that gives the id of each message or event, and if you like a "
+        "reason and a campaign: SELECT id, subject AS reason FROM incoming WHERE "
+        "'new_sender' IN labels AND 'bank_account' IN labels",
+    )
+    advice = models.TextField("what to do next", blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                *("organisation", "slug"),
+                name="custom_rule_unique",
+                violation_error_message="Another rule has that name.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def rule_name(self) -> str:
+        return CUSTOM_PREFIX + self.slug
+
+
+class Backtest(TenantModel):
+    """What a rule would have found. It raises nothing."""
+
+    rule = models.CharField(max_length=100)
+    since = models.DateField()
+    until = models.DateField()  # included
+    thresholds = models.JSONField(default=dict)
+    result = models.JSONField(null=True)
+    error = models.TextField(blank=True)
+    started_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{self.since} to {self.until}"

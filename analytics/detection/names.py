@@ -51,6 +51,25 @@ class StaffNames:
         return list({person.email: person for person in found}.values())
 
 
+def is_named_after(address: str, name: str, work_address: str) -> bool:
+    """Whether a private address looks as if the owner of that name and work address chose it."""
+    chosen = _letters(address.partition("@")[0])
+    at_work = work_address.partition("@")[0]
+    for words in (_own_words(name), _own_words(at_work.replace(".", " "))):
+        for given, family in _pairs(words):
+            if family in chosen and len(family) > 2:
+                rest = chosen.replace(family, "", 1)
+                if given in rest or given[0] in (rest[:1], rest[-1:]) or not rest:
+                    return True
+            if chosen in (given + family[0], given + family):
+                return True
+    return len(at_work) > 4 and chosen == _letters(at_work)
+
+
+def _letters(text: str) -> str:
+    return fold_shapes("".join(filter(str.isalpha, text)))
+
+
 def _own_words(name: str) -> list[str]:
     """Given name first, without initials, honours or asides."""
     words = _WORD.findall(fold(_ASIDE.sub(" ", name).translate(_PUNCTUATION)))

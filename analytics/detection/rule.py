@@ -1,25 +1,73 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple
 
+from django.db.models import TextChoices
+
+from analytics.detection.examples import Example
+from analytics.detection.needs import Need
 from analytics.query.events import Events
+
+
+class Family(TextChoices):
+    IMPERSONATION = "impersonation"
+    PAYMENT_FRAUD = "payment-fraud", "Payment fraud"
+    LINKS_AND_ATTACHMENTS = "links-and-attachments", "Links and attachments"
+    ACCOUNT_TAKEOVER = "account-takeover", "Account takeover"
+    DATA_LEAVING = "data-leaving", "Data leaving"
+
+
+class Mode(TextChoices):
+    ON = "on"
+    SILENT = "silent"
+    OFF = "off"
+
+
+class Threshold(NamedTuple):
+    default: int | list[str]
+    meaning: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """A query over `judged` (the mail in question), the public views and `history`'s views.
+    """A query over the public views and those of `history`.
 
     It returns at most one row for an event: `event_id`, `occurred_at`, `snapshot`, `people`,
-    `campaign` (events that share it form one alert), `severity`, `title` and `reasons`.
+    `campaign` (events that share it form one alert), `severity` (NULL to stay quiet), `title`,
+    `reasons`, and `allowable`: the values, none of them forgeable, that an allow entry may name.
+
+    Its answer may depend on all that came before the event, but on nothing later than `reach`.
     """
 
     name: str
     version: int
     title: str
+    family: Family
     attack_id: str
-    needs: str
+    summary: str
     advice: str
     sql: str
+    needs: tuple[Need, ...]
+    # Without one of these the rule runs, with the signals that depend on it switched off.
+    helped_by: tuple[Need, ...] = ()
+    allows: str = ""  # what `allowable` holds, in words
     # The query reads each as `$name`.
-    thresholds: dict[str, object] = field(default_factory=dict)
+    thresholds: dict[str, Threshold] = field(default_factory=dict)
+    # How far to either side of an event it looks among the events being judged.
+    reach: timedelta = timedelta()
+    # Rules whose findings it reads.
+    follows: tuple[str, ...] = ()
     # Adds any table that takes Python to work out.
     prepare: Callable[[Events], None] = lambda events: None
+    examples: tuple[Example, ...] = ()
+    is_custom: bool = False
+
+    @property
+    def data(self) -> tuple[Need, ...]:
+        return self.needs + self.helped_by
+
+    @property
+    def default_mode(self) -> Mode:
+        """An analyst's rule is silent until they have seen what it finds."""
+        return Mode.SILENT if self.is_custom else Mode.ON

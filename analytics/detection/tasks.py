@@ -8,7 +8,11 @@ def detect_where_due() -> None:
     for organisation in organisations_with_events():
         with scope(organisation):
             if is_due():
-                run_later(detect_unless_running)
+                detect_soon()
+
+
+def detect_soon() -> None:
+    run_later(detect_unless_running)
 
 
 def detect_unless_running() -> None:

@@ -5,14 +5,14 @@ from typing import Any
 from django.conf import settings
 
 from analytics.alerts.models import Alert, Severity
-from analytics.detection.rules import RULES, rule_title
+from analytics.detection.tuning import find_rule
 
 OCSF_VERSION = "1.8.0"
 DETECTION_FINDING = 2004
 OCSF_STATUS = {Alert.Status.NEW: 1, Alert.Status.IN_PROGRESS: 2, Alert.Status.RESOLVED: 4}
 FIELDS = [
     *("id", "rule", "severity", "status", "title", "reasons", "first_at", "last_at"),
-    *("people", "message_ids", "email_ids", "url"),
+    *("people", "message_ids", "email_ids", "url", "activity_ids", "historic"),
 ]
 
 
@@ -31,14 +31,18 @@ def alert_record(alert: Alert) -> dict[str, Any]:
         "last_at": alert.last_at.isoformat(),
         "people": alert.people,
         "message_ids": list(dict.fromkeys(filter(None, message_ids))),
-        "email_ids": [each.event_id for each in evidence],
+        "email_ids": [each.event_id for each in evidence if each.is_mail],
+        "activity_ids": [each.event_id for each in evidence if not each.is_mail],
+        "historic": alert.is_historic,
         "url": f"{console}alerts/alert/{alert.pk}/change/",
     }
 
 
 def ocsf_finding(alert: Alert) -> dict[str, Any]:
     record = alert_record(alert)
-    rule = RULES.get(alert.rule)
+    rule = find_rule(alert.rule)
+    attack_id = rule.attack_id if rule else ""
+    technique = "sub_technique" if "." in attack_id else "technique"
     return {
         "category_uid": 2,
         "class_uid": DETECTION_FINDING,
@@ -56,8 +60,12 @@ def ocsf_finding(alert: Alert) -> dict[str, Any]:
             "title": alert.title,
             "desc": " ".join(alert.reasons),
             "src_url": record["url"],
-            "analytic": {"uid": alert.rule, "name": rule_title(alert.rule), "type_id": 1},
-            "attacks": [{"sub_technique": {"uid": rule.attack_id}}] if rule else [],
+            "analytic": {
+                "uid": alert.rule,
+                "name": rule.title if rule else alert.rule,
+                "type_id": 1,
+            },
+            "attacks": [{technique: {"uid": attack_id}}] if attack_id else [],
         },
         "evidences": [{"data": each.snapshot} for each in alert.evidence.all()],
     }

@@ -12,15 +12,15 @@ from typing import Any
 from django.conf import settings
 
 from analytics.query.slots import QueryError, query_slot
-from analytics.query.views import table_of, view_definitions
+from analytics.query.views import readable_files, table_of, view_definitions
 from ingestion.store import duck
-from ingestion.store.files import listed_files
+from ingestion.store.models import EventFile
 
 Row = dict[str, Any]
 
 BACKGROUND_DEADLINE_SECONDS = 25 * 60  # inside django-q2's time-out
 
-_TEXT_OR_COMMENT = re.compile(r"'[^']*'|--.*")
+_TEXT_OR_COMMENT = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/")
 
 logger = logging.getLogger(__name__)
 
@@ -28,21 +28,28 @@ logger = logging.getLogger(__name__)
 class Events:
     """One snapshot: every query sees the same files, whatever is written meanwhile."""
 
-    def __init__(self, connection: "duck.Connection", definitions: dict[str, str]) -> None:
+    def __init__(
+        self, connection: "duck.Connection", files: list[EventFile], definitions: dict[str, str]
+    ) -> None:
+        self.files = files
         self._connection = connection
-        self._undefined = definitions
+        self._definitions = definitions
+        self._made: set[str] = set()
 
     def define(self, **definitions: str) -> None:
         """Add views, tables or macros, each after those it uses. They are made when named."""
-        self._undefined |= definitions
+        self._definitions |= definitions
 
     def add_table(self, name: str, rows: list[Row], **columns: str) -> None:
         self.define(**{name: table_of(name, rows, **columns)})
 
     def rows(self, sql: str, **parameters: Any) -> list[Row]:
         """Times go in and come out aware. Parameters that `sql` does not name are ignored."""
-        self._make_what_is_named(sql)
-        named = set(re.findall(r"\$(\w+)", sql))
+        for name, definition in self.definitions_for(sql).items():
+            if name not in self._made:
+                self._connection.execute(definition)
+                self._made.add(name)
+        named = set(re.findall(r"\$(\w+)", _TEXT_OR_COMMENT.sub(" ", sql)))
         values = {name: _naive(value) for name, value in parameters.items() if name in named}
         result = self._connection.execute(sql, values)
         names = [column[0] for column in result.description]
@@ -51,14 +58,16 @@ class Events:
     def column(self, sql: str, **parameters: Any) -> list[Any]:
         return [value for row in self.rows(sql, **parameters) for value in row.values()]
 
-    def _make_what_is_named(self, sql: str) -> None:
-        named, needed = _names_in(sql), []
-        for name in reversed(self._undefined):
+    def has(self, name: str) -> bool:
+        return name in self._definitions
+
+    def definitions_for(self, sql: str) -> dict[str, str]:
+        """Those that `sql` names, and those that they name, in the order of making."""
+        named = _names_in(sql)
+        for name in reversed(self._definitions):
             if name in named:
-                needed.append(name)
-                named |= _names_in(self._undefined[name])
-        for name in reversed(needed):
-            self._connection.execute(self._undefined.pop(name))
+                named |= _names_in(self._definitions[name])
+        return {name: text for name, text in self._definitions.items() if name in named}
 
 
 @contextmanager
@@ -69,9 +78,10 @@ def open_events(*, excerpts: bool = False, background: bool = False) -> Iterator
     seconds = BACKGROUND_DEADLINE_SECONDS if background else settings.PAGE_DEADLINE_SECONDS
     deadline = time.monotonic() + seconds
     with query_slot(deadline), duck.connect() as connection, _interrupting(connection, deadline):
-        definitions = view_definitions(listed_files(), excerpts=excerpts, people=background)
+        files = readable_files(excerpts=excerpts)
+        definitions = view_definitions(files, excerpts=excerpts, people=background)
         try:
-            yield Events(connection, definitions)
+            yield Events(connection, files, definitions)
         except duckdb.InterruptException as error:
             setting = "" if background else " (PAGE_DEADLINE_SECONDS)"
             raise QueryError(
@@ -103,7 +113,7 @@ def _interrupting(connection: "duck.Connection", deadline: float) -> Iterator[No
 
 
 def _names_in(sql: str) -> set[str]:
-    return set(re.findall(r"\w+", _TEXT_OR_COMMENT.sub(" ", sql)))
+    return set(re.findall(r"\w+", _TEXT_OR_COMMENT.sub(" ", sql).lower()))
 
 
 def _naive(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ingestion.people.models import Person
 from ingestion.store.duck import literal
-from ingestion.store.files import scan
+from ingestion.store.files import listed_files, scan
 from ingestion.store.models import EventFile
 from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, FLAG, TEXT, TEXTS
 from tenants.models import own_domains
@@ -36,7 +36,13 @@ PEOPLE = {
     "vip": FLAG,
     "aliases": TEXTS,
     "finance": FLAG,
+    "leaves_on": "DATE",
 }
+
+
+def readable_files(*, excerpts: bool) -> list[EventFile]:
+    """A file that a query may open can be read past its view, so leave out the files too."""
+    return [file for file in listed_files() if excerpts or file.table != EXCERPTS.name]
 
 
 def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool) -> dict[str, str]:
@@ -70,5 +76,5 @@ def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool
 
 def table_of(name: str, rows: list[dict[str, Any]], /, **columns: str) -> str:
     """SQL that makes a small table. One JSON text loads far faster than a row at a time."""
-    data, shape = literal(json.dumps(rows)), literal(json.dumps([columns]))
+    data, shape = literal(json.dumps(rows, default=str)), literal(json.dumps([columns]))
     return f"CREATE TABLE {name} AS SELECT unnest(from_json({data}, {shape}), max_depth := 2)"

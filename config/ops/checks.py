@@ -7,6 +7,7 @@ from django.core.checks import CheckMessage, Error
 from django.core.exceptions import ValidationError
 
 from core.errors import UserError
+from ingestion.providers.places import open_places
 from mailqueue.addresses import validate_sender
 from mailqueue.environment import described_channel
 from tenants.signup.models import Mode
@@ -35,6 +36,12 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
                 id="mailward.E003",
             )
         )
+    try:
+        if settings.GEOIP_FILE:
+            open_places()
+    except UserError as error:
+        hint = "Give a city database, such as GeoLite2-City.mmdb, or unset it."
+        problems.append(Error(str(error), hint=hint, id="mailward.E007"))
     return problems
 
 

@@ -4,7 +4,7 @@ import io
 import struct
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -17,17 +17,45 @@ class Attachment:
     filename: str
     content_type: str
     content: bytes
+    inline: bool = False
 
 
 def attach(filename: str, lines: Sequence[str]) -> Attachment:
     """A file of the type its name says, made from some lines of text."""
-    content_type, build = {
+    builders: dict[str, tuple[str, Callable[[Sequence[str]], bytes]]] = {
         "pdf": ("application/pdf", _pdf),
         "png": ("image/png", _png),
         "xlsx": (f"{OFFICE}.sheet", _xlsx),
         "zip": ("application/zip", _zipped_notes),
-    }[filename.rpartition(".")[2]]
+    }
+    content_type, build = builders[filename.rpartition(".")[2]]
     return Attachment(filename, content_type, build(lines))
+
+
+def program(filename: str, content_type: str = "application/octet-stream") -> Attachment:
+    """The first bytes of a Windows program, and no code."""
+    header = b"MZ\x90\0\3\0\0\0\4\0\0\0\xff\xff".ljust(60, b"\0") + struct.pack("<I", 64)
+    return Attachment(filename, content_type, header + b"PE\0\0".ljust(64, b"\0"))
+
+
+def web_page(filename: str, text: str) -> Attachment:
+    """With a script that does nothing."""
+    page = f"<!DOCTYPE html><html><body><p>{escape(text)}</p><script>;</script></body></html>"
+    return Attachment(filename, "text/html", page.encode())
+
+
+def macro_workbook(filename: str, lines: Sequence[str]) -> Attachment:
+    """The part that would hold the macros is empty."""
+    content = _xlsx(lines, {"xl/vbaProject.bin": ""})
+    return Attachment(filename, "application/vnd.ms-excel.sheet.macroEnabled.12", content)
+
+
+def archive(filename: str, member: str, *, locked: bool = False) -> Attachment:
+    """One empty member. Locking only sets the flag that says so."""
+    content = bytearray(_zip({member: ""}))
+    for signature, offset in ((b"PK\3\4", 6), (b"PK\1\2", 8)):
+        content[content.index(signature) + offset] |= locked
+    return Attachment(filename, "application/zip", bytes(content))
 
 
 def _pdf(lines: Sequence[str]) -> bytes:
@@ -62,7 +90,7 @@ def _png(lines: Sequence[str]) -> bytes:
     )
 
 
-def _xlsx(lines: Sequence[str]) -> bytes:
+def _xlsx(lines: Sequence[str], more_parts: dict[str, str] | None = None) -> bytes:
     rows = "".join(
         f'<row><c t="inlineStr"><is><t>{escape(line)}</t></is></c></row>' for line in lines
     )
@@ -82,6 +110,7 @@ def _xlsx(lines: Sequence[str]) -> bytes:
                 '<sheets><sheet name="Sheet1" sheetId="1" r:id="rId1"/></sheets></workbook>'
             ),
             "xl/sheet.xml": f"<worksheet {namespace}><sheetData>{rows}</sheetData></worksheet>",
+            **(more_parts or {}),
         }
     )
 

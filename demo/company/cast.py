@@ -1,10 +1,13 @@
 """The companies and the people who work there."""
 
 import unicodedata
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import Any, Literal, Self
 
 Provider = Literal["google", "microsoft"]
+
+LEAVER = "Sales Engineer"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class Company:
         return self.domain.partition(".")[0]
 
     @property
+    def contractor(self) -> str:
+        """An account that has no mailbox."""
+        return f"contractor@{self.domain}"
+
+    @property
     def short_name(self) -> str:
         return self.name.partition(" ")[0]
 
@@ -64,6 +72,24 @@ class Company:
 
     def titled(self, title: str) -> Employee:
         return {person.title: person for person in self.staff}[title]
+
+    def directory(self, today: date) -> list[dict[str, Any]]:
+        """For `save_people`. One of them is working out their notice."""
+        return [
+            {
+                "email": each.email,
+                "name": each.name,
+                "vip": each.vip,
+                "finance": each.department == "Finance",
+                "leaves_on": today + timedelta(7) if each.title == LEAVER else None,
+            }
+            for each in self.staff
+        ]
+
+    def moved_to(self, domain: str) -> Self:
+        """The same cast at another domain, so that its stories can be mixed with real mail."""
+        staff = _hire(domain, [each.name for each in self.staff])
+        return replace(self, name=domain.partition(".")[0].title(), domain=domain, staff=staff)
 
 
 # Department, title, and who holds the post at each of the two companies.

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import repeat
 
 from .attachments import attach
-from .conversation import blanks, converse
+from .cast import Employee
+from .conversation import blanks, converse, letter
 from .mail import Mail
-from .market import Supplier
+from .market import Partner, Supplier
 from .scene import Scene
-from .wording import office, trade
+from .wording import Script, office, trade
 
 
 def colleagues(scene: Scene) -> Iterator[Mail]:
@@ -65,6 +67,29 @@ def invoices(scene: Scene) -> Iterator[Mail]:
         yield from invoice_thread(scene, scene.favour_first(scene.market.suppliers), at)
 
 
+def standing_orders(scene: Scene) -> Iterator[Mail]:
+    """So that even a short history shows, early on, whom the company trades with."""
+    buyer = scene.company.titled("Buyer")
+    sales = scene.company.department("Sales")
+    pairs: list[tuple[Employee, Partner, Script]] = [
+        (buyer, each, trade.STANDING_ORDER) for each in scene.market.suppliers
+    ]
+    pairs += zip(sales, scene.market.customers, repeat(trade.PRICE_LIST))
+    for ours, partner, script in pairs:
+        theirs, (question, answer) = partner.contact, script.turns
+        mail = Mail(
+            sender=ours,
+            to=(theirs,),
+            sent_at=scene.opening(),
+            subject=script.subject,
+            text=letter(scene, ours, theirs, question),
+        )
+        reply = mail.reply(theirs, scene.after(mail.sent_at), letter(scene, theirs, ours, answer))
+        yield from (mail, reply)
+        if isinstance(partner, Supplier):
+            yield from invoice_thread(scene, partner, scene.after(reply.sent_at))
+
+
 def invoice_thread(scene: Scene, supplier: Supplier, at: datetime) -> Iterator[Mail]:
     clerk = scene.company.titled("Accounts Payable Specialist")
     controller = scene.company.titled("Financial Controller")
@@ -87,4 +112,4 @@ def invoice_thread(scene: Scene, supplier: Supplier, at: datetime) -> Iterator[M
     yield from replies
 
 
-STORIES = (colleagues, announcements, customers, purchasing, invoices)
+STORIES = (colleagues, announcements, customers, purchasing, invoices, standing_orders)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from .case import Case
 from .cast import Company
 from .mail import Mail
-from .mime import compose
+from .mime import compose, header_block
 from .providers import Arrival, receive
 
 Folder = Literal["inbox", "sent", "spam"]
@@ -20,21 +21,19 @@ class Delivery:
     received_at: datetime
     raw: bytes
     message_id: str
-    planted: str | None = None  # The rule that must fire on this copy.
-    benign_twin_of: str | None = None  # The rule that must stay quiet on it.
+    case: Case | None = None
 
 
-def deliver(company: Company, mail: Mail) -> Iterator[Delivery]:
+def deliver(company: Company, mail: Mail, case: Case | None = None) -> Iterator[Delivery]:
     def copy(mailbox: str, folder: Folder, at: datetime, raw: bytes) -> Delivery:
-        return Delivery(
-            mailbox, folder, at, raw, mail.message_id, mail.planted, mail.benign_twin_of
-        )
+        return Delivery(mailbox, folder, at, raw, mail.message_id, case)
 
     if mail.sender.domain == company.domain and mail.via is None:
-        yield copy(mail.sender.email, "sent", mail.sent_at, compose(mail))
+        hidden = [("Bcc", ",\n ".join(each.email for each in mail.bcc))] if mail.bcc else []
+        yield copy(mail.sender.email, "sent", mail.sent_at, header_block(hidden) + compose(mail))
 
     arrived_at = mail.sent_at + timedelta(seconds=1 + int(mail.token[0], 16))
     for person in mail.to + mail.cc + mail.bcc:
-        if person.domain == company.domain:
+        if person.domain == company.domain and (person != mail.sender or mail.via):
             raw = receive(Arrival(company, mail, person.email, arrived_at))
             yield copy(person.email, "spam" if mail.spam else "inbox", arrived_at, raw)

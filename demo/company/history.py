@@ -1,42 +1,83 @@
-"""Plays every story and puts the resulting mail in order.
+"""Plays the ordinary stories and the cases, and puts what results in order."""
 
-A story is a function from a Scene to some Mail. To plant a new kind of fraud, name its rule in
-`mail.Rule`, write the story and list it in `fraud.STORIES`, with its twin in `twins.STORIES`.
-"""
-
-from collections.abc import Callable, Iterable, Iterator
-from datetime import date, timedelta
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
 from operator import attrgetter
 from random import Random
+from typing import NamedTuple
 
-from . import bulk, correspondence, fraud, twins
+from demo.standins.happenings import Happening
+
+from . import bulk, correspondence
+from .case import Background, Case
+from .cases import cases_for
 from .cast import Company
 from .delivery import Delivery, deliver
 from .mail import Mail
+from .office_life import working_days
 from .scene import Scene
 
-Story = Callable[[Scene], Iterable[Mail]]
+STORIES = (*correspondence.STORIES, *bulk.STORIES)
+MOST_DAYS_OF_ACTIVITY = 100
+LONGEST_JOURNEY = timedelta(hours=18)
 
-STORIES: tuple[Story, ...] = (
-    *correspondence.STORIES,
-    *bulk.STORIES,
-    *fraud.STORIES,
-    *twins.STORIES,
-)
+
+class Activity(NamedTuple):
+    happening: Happening
+    case: Case | None
 
 
 def generate_mail(
     company: Company, until: date, days: int = 400, seed: int = 1
 ) -> Iterator[Delivery]:
     """Every copy in every mailbox for the `days` before `until` (UTC), oldest first."""
-    if days < 1:
-        raise ValueError(f"days must be at least 1, not {days}")
-    start = until - timedelta(days)
-    deliveries: list[Delivery] = []
-    for story in STORIES:
-        # Each story rolls its own dice, so adding one leaves the others' mail as it was.
-        scene = Scene(company, start, until, Random(f"{seed} {company.slug} {story.__name__}"))
-        for mail in story(scene):
-            copies = deliver(company, mail)
-            deliveries.extend(copy for copy in copies if start <= copy.received_at.date() < until)
+    stage = _Stage(company, until, days, seed)
+    ordinary = [(mail, None) for story in STORIES for mail in story(stage.scene(story.__name__))]
+    deliveries = (
+        copy
+        for mail, case in (*ordinary, *stage.play_cases())
+        if isinstance(mail, Mail)
+        for copy in deliver(company, mail, case)
+        if stage.holds(copy.received_at)
+    )
     return iter(sorted(deliveries, key=attrgetter("received_at")))
+
+
+def generate_activity(
+    company: Company, until: date, days: int = 400, seed: int = 1
+) -> list[Activity]:
+    """Sign-ins and what followed them, oldest first. They go with the mail of the same seed."""
+    stage = _Stage(company, until, min(days, MOST_DAYS_OF_ACTIVITY), seed)
+    played = [Activity(e, case) for e, case in stage.play_cases() if isinstance(e, Happening)]
+    elsewhere = defaultdict(list)
+    for happening, _ in played:
+        if happening.kind == "sign_in":
+            elsewhere[happening.actor].append(happening.at)
+    for day in working_days(stage.scene("working_days")):
+        # A case tells the whole of someone's day, or a traveller would also be at their desk.
+        if all(abs(day[0].at - at) > LONGEST_JOURNEY for at in elsewhere[day[0].actor]):
+            played += (Activity(happening, None) for happening in day)
+    within = (each for each in played if stage.holds(each.happening.at))
+    return sorted(within, key=attrgetter("happening.at"))
+
+
+class _Stage:
+    def __init__(self, company: Company, until: date, days: int, seed: int) -> None:
+        if days < 1:
+            raise ValueError(f"days must be at least 1, not {days}")
+        self.company, self.seed = company, seed
+        self.start, self.until = until - timedelta(days), until
+
+    def scene(self, story: str) -> Scene:
+        """Each story rolls its own dice, so adding one leaves the others as they were."""
+        dice = Random(f"{self.seed} {self.company.slug} {story}")
+        return Scene(self.company, self.start, self.until, dice)
+
+    def holds(self, at: datetime) -> bool:
+        return self.start <= at.date() < self.until
+
+    def play_cases(self) -> Iterator[tuple[Mail | Happening, Case | None]]:
+        for case in cases_for(self.company):
+            for event in case.story(self.scene(case.name)):
+                yield (event.event, None) if isinstance(event, Background) else (event, case)

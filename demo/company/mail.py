@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from html import escape
-from typing import Literal
 
 from .attachments import Attachment
 from .cast import Contact
 
-Rule = Literal["name_impersonation", "lookalike_domain", "own_domain_spoof"]
 Header = tuple[str, str]
 
 
@@ -43,8 +41,6 @@ class Mail:
     headers: tuple[Header, ...] = ()
     via: Route | None = None  # None: sent honestly by the domain in From.
     spam: bool = False
-    planted: Rule | None = None
-    benign_twin_of: Rule | None = None
 
     @cached_property
     def token(self) -> str:

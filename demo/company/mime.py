@@ -4,7 +4,7 @@ import base64
 import quopri
 from collections.abc import Iterable, Iterator
 from email.header import Header as EncodedWords
-from email.utils import format_datetime, formataddr
+from email.utils import encode_rfc2231, format_datetime, formataddr
 
 from .attachments import Attachment
 from .cast import Contact
@@ -65,9 +65,14 @@ def _text_part(subtype: str, text: str) -> str:
 
 
 def _file_part(attachment: Attachment) -> str:
+    name = attachment.filename
+    value = f'="{name}"' if name.isascii() else f"*={encode_rfc2231(name, 'utf-8')}"
+    disposition = f"attachment; filename{value}"
+    if attachment.inline:
+        disposition = f"inline; filename{value}\nContent-ID: <{name}>"
     return (
-        f'Content-Type: {attachment.content_type};\n name="{attachment.filename}"\n'
-        f'Content-Disposition: attachment; filename="{attachment.filename}"\n'
+        f"Content-Type: {attachment.content_type};\n name{value}\n"
+        f"Content-Disposition: {disposition}\n"
         "Content-Transfer-Encoding: base64\n\n"
         f"{base64.encodebytes(attachment.content).decode()}"
     )

@@ -2,40 +2,38 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from random import Random
 
-from demo.standins.world import Happening
+from demo.standins.happenings import Happening
 
 from .cast import Company
 from .correspondence import customers
 from .delivery import Delivery, deliver
+from .networks import OFFICE, Visit, home_of
 from .scene import Scene, is_weekend
 
-ACTIVITY_DAYS = 28
 FILES = ("Price list.xlsx", "Holiday rota.xlsx", "Board pack.pdf", "Brand guide.pdf")
 APPS = ("Tasklark", "Ledgerletter Reader")
 
 
-def generate_activity(company: Company, until: date) -> Iterator[Happening]:
-    scene = Scene(company, until - timedelta(ACTIVITY_DAYS), until, Random(company.slug))
+def working_days(scene: Scene) -> Iterator[list[Happening]]:
+    """What one person does in one day."""
     chance = scene.random
     for day in scene.days():
-        for number, person in enumerate(() if is_weekend(day) else company.staff):
-            # Most days from the office, and otherwise from home.
-            ip = "198.51.100.20" if chance.random() < 0.6 else f"203.0.113.{10 + number}"
-            at = scene.within_hour(day, chance.choice((7, 8, 8, 9)))
+        for person in () if is_weekend(day) else scene.company.staff:
+            network = OFFICE if chance.random() < 0.6 else home_of(scene.company, person)
+            visit = Visit(person, network, scene.within_hour(day, chance.choice((7, 8, 8, 9))))
+            done = [visit.does("sign_in")]
             if chance.random() < 0.05:
-                yield Happening("bad_password", at - timedelta(seconds=12), person.email, ip=ip)
-            yield Happening("sign_in", at, person.email, ip=ip)
-            for kind, share, details in (
-                ("download", 0.15, FILES),
-                ("password_change", 0.004, ("",)),
-                ("consent", 0.004, APPS),
-            ):
-                if chance.random() < share:
-                    later = at + timedelta(minutes=chance.randrange(5, 480))
-                    yield Happening(kind, later, person.email, chance.choice(details), ip)
+                done.append(visit.does("bad_password", minutes=-0.2))
+            if chance.random() < 0.15:
+                done.append(visit.does("download", chance.choice(FILES), chance.randrange(5, 480)))
+            if chance.random() < 0.004:
+                done.append(visit.does("consent", chance.choice(APPS), chance.randrange(5, 480)))
+            if chance.random() < 0.004:
+                done.append(visit.does("password_change", minutes=chance.randrange(5, 480)))
+            yield done
 
 
 def mail_at(company: Company, at: datetime) -> Iterator[Delivery]:

@@ -61,6 +61,12 @@ class Scene:
         """A time on the first day, before the office or anyone outside it has written."""
         return self.within_hour(self.start, min(HOUR_LOAD) - 1)
 
+    def every(self, days: int, until_days_ago: int = 1) -> Iterator[datetime]:
+        """A habit that is as old as the history."""
+        yield self.opening()
+        for ago in range((self.until - self.start).days - days, until_days_ago, -days):
+            yield self.days_ago(ago)
+
     def days_ago(self, days: int) -> datetime:
         """A working hour that many days before the end, or on the Friday before a weekend."""
         day = self.until - days * DAY

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from demo.standins.server import Request, Response
-from demo.standins.world import Message, User
+from demo.standins.world import Message, Rule, User, digest
 from ingestion.providers.records import RECOVERABLE
 from ingestion.providers.values import stamp
 
@@ -118,19 +118,7 @@ class ExchangeRoutes:
 
     def rules(self, request: Request, user_id: str) -> dict[str, Any]:
         user = self._user(request, user_id, "MailboxSettings.Read")
-        rules = []
-        for key, rule in user.rules.items():
-            forward = {"forwardTo": [{"emailAddress": {"address": rule.forward_to}}]}
-            rules.append(
-                {
-                    "id": key,
-                    "displayName": rule.name,
-                    "isEnabled": True,
-                    "conditions": {"bodyOrSubjectContains": [rule.words]},
-                    "actions": forward if rule.forward_to else {"delete": True},
-                }
-            )
-        return {"value": rules}
+        return {"value": [_rule(key, rule) for key, rule in user.rules.items()]}
 
     def _user(self, request: Request, user_id: str, permission: str = "Mail.Read") -> User:
         microsoft = self.microsoft
@@ -188,6 +176,29 @@ def _message_id(request: Request, key: str, folder: str) -> str:
     """With characters that must be escaped in a path."""
     is_immutable = 'IdType="ImmutableId"' in request.headers.get("Prefer", "")
     return f"AAkA{key}/+=" if is_immutable else f"AAMk{key}{_encode(folder)}"
+
+
+def _rule(key: str, rule: Rule) -> dict[str, Any]:
+    def recipients(addresses: str) -> list[dict[str, Any]]:
+        return [{"emailAddress": {"address": each}} for each in addresses.split(";") if each]
+
+    conditions = {
+        "fromAddresses": recipients(rule.sender),
+        "bodyOrSubjectContains": rule.words and rule.words.split(";"),
+    }
+    actions = {
+        "forwardTo": recipients(rule.forward_to),
+        "moveToFolder": rule.move_to and f"AQMk{digest(rule.move_to)}",  # an id, never its name
+        "markAsRead": rule.marks_read,
+        "delete": rule.deletes,
+    }
+    return {
+        "id": key,
+        "displayName": rule.name,
+        "isEnabled": True,
+        "conditions": {name: value for name, value in conditions.items() if value},
+        "actions": {name: value for name, value in actions.items() if value},
+    }
 
 
 def _folder(user: User, path: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from demo.standins.server import Request, Response, as_http
-from demo.standins.world import Change, Message, User
+from demo.standins.world import Change, Message, Rule, User
 from ingestion.providers.google.tokens import GMAIL
 from ingestion.providers.records import RECOVERABLE
 
@@ -92,19 +92,11 @@ class GmailRoutes:
     def settings(self, request: Request, name: str) -> Response:
         user = self._user(request, units=1)
         if name == "autoForwarding":
-            on = {"enabled": True, "emailAddress": user.forwarding, "disposition": "leaveInInbox"}
+            disposition = "leaveInInbox" if user.keeps_forwarded else "trash"
+            on = {"enabled": True, "emailAddress": user.forwarding, "disposition": disposition}
             return Response(200, on if user.forwarding else {"enabled": False})
         accepted = {"verificationStatus": "accepted"}
-        filters = [
-            {
-                "id": key,
-                "criteria": {"query": rule.words},
-                "action": {"forward": rule.forward_to}
-                if rule.forward_to
-                else {"addLabelIds": ["TRASH"]},
-            }
-            for key, rule in user.rules.items()
-        ]
+        filters = [_filter(key, rule) for key, rule in user.rules.items()]
         addresses = [user.forwarding] if user.forwarding else []
         key, items = {
             "filters": ("filter", filters),
@@ -136,6 +128,21 @@ class GmailRoutes:
         self.google.charge(user.id, units, self.google.user_units, 1, "over_quota")
         self.google.charge("project", units, self.google.project_units, 1, "over_quota")
         return user
+
+
+def _filter(key: str, rule: Rule) -> dict[str, Any]:
+    criteria = {"from": rule.sender, "query": rule.words.replace(";", " OR ")}
+    is_labelled = rule.move_to not in ("", "Archive")
+    action = {
+        "forward": rule.forward_to,
+        "addLabelIds": ["TRASH"] * rule.deletes + [_label(rule.move_to)] * is_labelled,
+        "removeLabelIds": ["INBOX"] * bool(rule.move_to) + ["UNREAD"] * rule.marks_read,
+    }
+    return {
+        "id": key,
+        "criteria": {name: value for name, value in criteria.items() if value},
+        "action": {name: value for name, value in action.items() if value},
+    }
 
 
 def _history_id(user: User, position: int) -> str:

@@ -1,17 +1,15 @@
 """An organisation as a vendor holds it. Either stand-in can serve it."""
 
-import hashlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from demo.standins.happenings import Happening, Rule, digest
 from ingestion.providers.records import RECOVERABLE
 
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+__all__ = ["Change", "Happening", "Message", "Rule", "User", "World", "digest"]
 
 
 @dataclass(slots=True)
@@ -30,25 +28,6 @@ class Change(NamedTuple):
     after: str | None
 
 
-class Rule(NamedTuple):
-    name: str
-    words: str
-    forward_to: str = ""
-
-
-class Happening(NamedTuple):
-    kind: str  # sign_in, bad_password, password_change, consent, role, download or forwarding
-    at: datetime
-    actor: str
-    detail: str = ""  # the app, role, file or address
-    ip: str = "198.51.100.20"
-    place: tuple[str, str, float, float] = ("GB", "Leeds", 53.8, -1.55)
-
-    @property
-    def id(self) -> str:
-        return digest(self)
-
-
 @dataclass
 class User:
     email: str
@@ -65,6 +44,7 @@ class User:
     journal: list[Change] = field(default_factory=list)
     rules: dict[str, Rule] = field(default_factory=dict)
     forwarding: str = ""
+    keeps_forwarded: bool = True
     delegates: list[str] = field(default_factory=list)
     times_expired: int = 0
 
@@ -114,6 +94,21 @@ class World:
     def publish(self, happening: Happening, at: datetime | None = None) -> None:
         with self.lock:
             self.log.append((at or datetime.now(UTC), happening))
+
+    def change_settings(self, happening: Happening) -> bool:
+        """Leaves its mark on the mailbox, and says whether it is of a kind that does."""
+        with self.lock:
+            user = self.users[happening.owner]
+            match happening.kind:
+                case "inbox_rule" if happening.rule:
+                    user.rules[happening.id[:16]] = happening.rule
+                case "forwarding":
+                    user.forwarding, user.keeps_forwarded = happening.detail, happening.keeps_copy
+                case "delegate":
+                    user.delegates.append(happening.detail)
+                case _:
+                    return False
+            return True
 
     def _note(self, user: User, change: Change) -> None:
         user.journal.append(change)

@@ -4,9 +4,9 @@ from collections import deque
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-from demo.company import Company, generate_mail
-from demo.company.office_life import generate_activity, mail_at
-from demo.standins.world import Rule, User, World
+from demo.company import Company, generate_activity, generate_mail
+from demo.company.office_life import mail_at
+from demo.standins.world import User, World
 from ingestion.files.mailboxes import survey
 from ingestion.files.walk import Found, Walk
 from ingestion.parsing.envelope import time_columns
@@ -17,19 +17,24 @@ SECONDS_BETWEEN_NEW_MAIL = 20
 NEW_MAIL_FOR = timedelta(hours=2)
 
 
+def staffed_world(company: Company) -> World:
+    world = World(company.domain)
+    for person in company.staff:
+        world.hire(User(person.email, person.name, person.department, person.title))
+    world.hire(User(company.contractor, "Visiting Contractor", has_mailbox=False))
+    return world
+
+
 def company_world(company: Company, until: date, days: int, openings: list[float]) -> World:
     """Its history up to `until`, and new mail for a while after each of the times in `openings`.
 
     It depends on nothing else but the clock, so that every process that builds it has the same.
     """
-    world = World(company.domain)
-    for person in company.staff:
-        world.hire(User(person.email, person.name, person.department, person.title))
-    world.hire(User(f"contractor@{company.domain}", "Visiting Contractor", has_mailbox=False))
-    world.users[company.titled("Buyer").email].rules["1"] = Rule("Offers", "special offer")
+    world = staffed_world(company)
     for copy in generate_mail(company, until, days):
         world.deliver(copy.mailbox, copy.raw, copy.folder, copy.received_at)
-    for happening in generate_activity(company, until):
+    for happening, _ in generate_activity(company, until, days):
+        world.change_settings(happening)
         world.publish(happening, happening.at + timedelta(minutes=5))
 
     step, length = SECONDS_BETWEEN_NEW_MAIL, int(NEW_MAIL_FOR.total_seconds())

@@ -13,6 +13,9 @@ class Person(TenantModel):
     title = models.CharField(max_length=200, blank=True)
     vip = models.BooleanField("VIP", default=False, help_text="Someone worth impersonating.")
     finance = models.BooleanField(default=False, help_text="Someone who can move money.")
+    leaves_on = models.DateField(
+        null=True, blank=True, help_text="Their last day. Data leaving around it weighs more."
+    )
     aliases = ArrayField(
         models.EmailField(),
         default=list,

@@ -9,6 +9,7 @@ from typing import Any
 
 from ingestion.parsing.charsets import storable
 from ingestion.parsing.identity import event_id, id_hash
+from ingestion.providers.places import with_place
 from ingestion.providers.records import Row
 
 PARSER_VERSION = 1
@@ -67,7 +68,7 @@ def activity_row(
     if occurred_at is None or not 1990 <= occurred_at.year <= 2200:
         raise ValueError("it has no valid time")
     hex_id = event_id(source, "activity", *map(ascii, key))
-    return columns | {
+    return with_place(columns) | {
         "id": hex_id,
         "id_hash": id_hash(hex_id),
         "parser_version": PARSER_VERSION,

@@ -9,6 +9,7 @@ class Batch(TenantModel):
     table = models.CharField(max_length=20)
     rows = models.PositiveIntegerField()
     earliest = models.DateTimeField()
+    latest = models.DateTimeField(null=True)
     written_at = models.DateTimeField(auto_now_add=True)
     is_from_files = models.BooleanField(default=True)
 

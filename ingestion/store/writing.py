@@ -80,10 +80,13 @@ class Writer:
     def _append(self, table: Table, rows: list[Row]) -> None:
         if not rows:
             return
-        earliest = min(row[table.time_column] for row in rows).astimezone(UTC)
-        is_from_files = rows[0].get("source") == lookups.FROM_FILES
+        times = [row[table.time_column] for row in rows]
         batch = Batch.objects.create(
-            table=table.name, rows=len(rows), earliest=earliest, is_from_files=is_from_files
+            table=table.name,
+            rows=len(rows),
+            earliest=min(times).astimezone(UTC),
+            latest=max(times).astimezone(UTC),
+            is_from_files=rows[0].get("source") == lookups.FROM_FILES,
         )
         incoming = self._to_arrow(table, rows)
         self._connection.register("incoming", incoming)

@@ -1,10 +1,42 @@
-from analytics.detection.rules.impersonation import lookalike_domain, own_domain_spoof, staff_name
+from analytics.detection.rules.account_takeover import (
+    external_forward,
+    hiding_rule,
+    impossible_travel,
+    lateral_phishing,
+    mfa_fatigue,
+    password_spray,
+    protection_weakened,
+    risky_oauth_grant,
+    success_after_failures,
+    takeover_chain,
+)
+from analytics.detection.rules.data_leaving import (
+    mass_download,
+    personal_address,
+    sensitive_data_leaving,
+)
+from analytics.detection.rules.impersonation import (
+    lookalike_domain,
+    own_domain_spoof,
+    reply_to_diversion,
+    staff_name,
+    thread_hijack,
+)
+from analytics.detection.rules.links_and_attachments import (
+    link_mismatch,
+    risky_attachment,
+    service_lure,
+)
+from analytics.detection.rules.payment_fraud import bank_detail_change, first_contact_money
 
-RULES = {
-    rule.name: rule for rule in (staff_name.RULE, lookalike_domain.RULE, own_domain_spoof.RULE)
-}
+_MODULES = (
+    *(staff_name, lookalike_domain, own_domain_spoof, reply_to_diversion, thread_hijack),
+    *(first_contact_money, bank_detail_change),
+    *(risky_attachment, link_mismatch, service_lure),
+    *(impossible_travel, password_spray, success_after_failures, mfa_fatigue),
+    *(external_forward, hiding_rule, risky_oauth_grant, protection_weakened),
+    *(lateral_phishing, takeover_chain),
+    *(mass_download, personal_address, sensitive_data_leaving),
+)
 
-
-def rule_title(name: str) -> str:
-    """Alerts outlive the rules that raised them."""
-    return RULES[name].title if name in RULES else name
+RULES = {module.RULE.name: module.RULE for module in _MODULES}

@@ -21,8 +21,8 @@ class Command(TenantCommand):
     def handle_tenant(self, format: str, **options: Any) -> None:
         audit("alerts.exported", format=format)
         self.stdout.ending = ""
-        selected = Alert.objects.select_related("organisation").prefetch_related("evidence")
-        alerts = selected.iterator(chunk_size=200)
+        selected = Alert.objects.filter(is_silent=False).select_related("organisation")
+        alerts = selected.prefetch_related("evidence").iterator(chunk_size=200)
         if format in ("json", "ocsf"):
             write_json(self.stdout, map(ocsf_finding if format == "ocsf" else alert_record, alerts))
         else:

@@ -93,6 +93,18 @@ TO_SUPPLIERS = (
     ),
 )
 
+STANDING_ORDER = thread(
+    "Our standing order",
+    "We would like to carry on with the same quantities. Does that suit you?",
+    "It does, and thank you. The invoice will follow as usual.",
+)
+
+PRICE_LIST = thread(
+    "Your prices for the year",
+    "Your discount stays as it was. Would you like the list as a spreadsheet?",
+    "No need, the printed one is on my desk.",
+)
+
 INVOICES = (
     thread(
         "Invoice {invoice} from {supplier}",

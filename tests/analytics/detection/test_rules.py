@@ -1,12 +1,4 @@
-from datetime import date
-
-import pytest
-
-from analytics.alerts.models import Alert, Evidence
-from analytics.detection.engine import detect
-from demo.company import COMPANIES, generate_mail
-from ingestion.people.directory import save_people
-from tenants.organisations import add_own_domains
+from analytics.alerts.models import Alert
 from tests.support.factories import PersonFactory
 from tests.support.mail import MAILBOX, message, parse, store, verdicts
 
@@ -148,21 +140,3 @@ def test_spoofs(company, severities):
         "quiet: someone else's domain": through("evil.example", "a@else.example"),
     }
     check(severities, "own_domain_spoof", cases)
-
-
-@pytest.mark.parametrize("fictional", COMPANIES, ids=lambda company: company.slug)
-def test_the_demo_s_planted_fraud_is_found_and_nothing_else(tenant, fictional):
-    add_own_domains([fictional.domain])
-    save_people(
-        [{"email": each.email, "name": each.name, "vip": each.vip} for each in fictional.staff]
-    )
-    planted = set()
-    rows = []
-    for each in generate_mail(fictional, date(2025, 6, 2), days=200):
-        origin = {"mailbox": each.mailbox, "folder": each.folder, "in_sent": each.folder == "sent"}
-        rows.append(parse(each.raw, trust=fictional.provider, **origin))
-        if each.planted:
-            planted.add((each.planted, rows[-1]["id"]))
-    store(*rows)
-    assert detect().failures == {}
-    assert set(Evidence.objects.values_list("rule", "event_id")) == planted

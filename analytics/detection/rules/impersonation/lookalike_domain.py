@@ -1,100 +1,92 @@
-from analytics.detection.lookalikes import Lookalikes
-from analytics.detection.rule import Rule
-from analytics.query.events import Events
-from core.domains import is_hosted, registrable_domain, to_unicode
-from ingestion.store.tables import FLAG, TEXT
-from tenants.models import own_domains
-
-HOSTS_NAMED = """
-    CREATE VIEW hosts_named AS
-    SELECT event_id, occurred_at, direction, asks, unnest(
-        [{host: from_domain, place: 'From'}]
-        || [{host: split_part(address, '@', -1), place: 'Reply-To'} FOR address IN reply_to]
-        || coalesce([{host: l.host, place: 'link'} FOR l IN links IF l.found_in = 'text'], []),
-        max_depth := 2
-    )
-    FROM judged WHERE direction = 'inbound' OR (len(reply_to) > 0 AND NOT in_sent)
-"""
-
-
-def find_lookalikes(events: Events) -> None:
-    events.define(hosts_named=HOSTS_NAMED)
-    ours = Lookalikes(own_domains())
-    found = []
-    for host in events.column("SELECT DISTINCT host FROM hosts_named WHERE host != ''"):
-        if resemblance := ours.check(host):
-            domain = registrable_domain(host)
-            shown = host if host.startswith(resemblance.resembles) else domain
-            if to_unicode(shown) != shown:
-                shown = f"{to_unicode(shown)} ({shown})"
-            names = {"host": host, "domain": domain, "shown": shown}
-            found.append(names | resemblance._asdict() | {"is_hosted": is_hosted(domain)})
-    columns = dict.fromkeys(("host", "domain", "shown", "resembles", "how"), TEXT)
-    events.add_table("lookalikes", found, **columns, is_deceptive=FLAG, is_hosted=FLAG)
-
+from analytics.detection.examples import PAT, PAY, Example, Mail
+from analytics.detection.imitations import find_imitations
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule
 
 RULE = Rule(
     name="lookalike_domain",
-    version=1,
-    title="Lookalike of an own domain",
+    version=2,
+    title="Lookalike domain",
+    family=Family.IMPERSONATION,
     attack_id="T1583.001",
-    needs="own domains",
+    summary="From, Reply-To or a link names a new domain that resembles yours or a partner's. No "
+    "honest sender misspells a name. Another ending or an added word may be a sister company, so "
+    "that takes a request too. A name under five letters matches only through look-alike letters.",
     advice="If the domain is yours, add it under Own domains and the alert goes away. Otherwise "
     "block it, check whether anyone replied or followed a link, and report it to its registrar.",
-    prepare=find_lookalikes,
+    needs=(Need.MAIL,),
+    helped_by=(Need.OWN_DOMAINS, Need.BODIES, Need.SENT_MAIL),
+    allows="the domain; in From, only when it is authenticated",
+    prepare=find_imitations,
     sql="""
-        WITH written_to AS (
-            SELECT domain, min(first_written) AS first_written
-            FROM (SELECT DISTINCT domain FROM lookalikes)
-            JOIN hosts_written_to ON ends_with('.' || host, '.' || domain)
-            GROUP BY ALL
-        ),
-        suspects AS (
-            SELECT event_id, shown, domain, resembles, how, is_deceptive, is_hosted, place,
-                first_seen,
-                standing(occurred_at, first_seen, first_written) AS state
-            FROM hosts_named JOIN lookalikes USING (host)
-            LEFT JOIN domains_seen USING (domain)
-            LEFT JOIN written_to USING (domain)
-            WHERE (direction = 'inbound' OR (place = 'Reply-To' AND (is_deceptive OR asks))) AND (
-                state IN ('new', 'unknown') OR (
-                    state = 'established' AND is_deceptive AND asks
-                    AND began_badly(first_seen, first_seen)
-                )
-            )
+        WITH weighed AS (
+            SELECT *, CASE
+                WHEN imitates_us THEN CASE
+                    WHEN is_deceptive THEN 'high'
+                    WHEN place = 'link' THEN CASE
+                        WHEN NOT has_any(signals, ['credentials']) THEN 'low'
+                        -- A hosting service writes about logging in to our own site there.
+                        WHEN is_hosted AND authenticated AND NOT insists THEN 'low'
+                        ELSE 'high'
+                    END
+                    WHEN asks THEN 'high'
+                    WHEN state = 'new' THEN 'medium'
+                    ELSE 'low'
+                END
+                -- Among thousands of partners, some honest name is always near.
+                WHEN party = resembles AND place = 'link' THEN NULL
+                WHEN place = 'link' THEN
+                    CASE WHEN is_deceptive AND has_any(signals, ['credentials']) THEN 'high' END
+                WHEN asks_for_money OR (is_deceptive AND asks) THEN 'high'
+                WHEN is_deceptive THEN CASE state WHEN 'new' THEN 'medium' ELSE 'low' END
+                WHEN has_any(signals, ['payment']) AND NOT is_bulk AND state = 'new' THEN 'medium'
+            END AS severity
+            FROM imitating JOIN judged USING (event_id)
             QUALIFY row_number() OVER (
-                PARTITION BY event_id ORDER BY is_deceptive DESC, place, domain, shown
+                PARTITION BY event_id
+                ORDER BY rank_of(severity) DESC, is_deceptive DESC, place, domain, shown, resembles
             ) = 1
         )
-        SELECT event_id, occurred_at, snapshot,
+        SELECT event_id, occurred_at, snapshot, severity,
             targets AS people,
             domain AS campaign,
-            CASE
-                WHEN is_deceptive THEN 'high'
-                WHEN place = 'link' THEN CASE
-                    WHEN NOT list_contains(signals, 'credentials') THEN 'low'
-                    -- A hosting service writes about logging in to our own site there.
-                    WHEN is_hosted AND authenticated AND NOT insists THEN 'low'
-                    ELSE 'high'
-                END
-                WHEN asks THEN 'high'
-                WHEN state = 'new' THEN 'medium'
-                ELSE 'low'
-            END AS severity,
+            CASE WHEN place != 'From' OR authenticated THEN [domain] END AS allowable,
             format('{} imitates {}', shown, resembles) AS title,
             [
                 format(
-                    '{} {}, which resembles our domain {}: {}.',
+                    '{} {}, which resembles {} {}: {}.',
                     CASE place WHEN 'From' THEN 'The sender is at'
                         WHEN 'Reply-To' THEN 'Replies go to' ELSE 'A link leads to' END,
-                    shown, resembles, how
+                    shown,
+                    CASE WHEN imitates_us THEN 'our domain' ELSE 'our partner' END,
+                    resembles, how
                 ),
                 history_reason('that domain', state, occurred_at, first_seen),
+                CASE WHEN NOT imitates_us THEN partner_reason(resembles, occurred_at) END,
                 CASE WHEN place = 'From' AND authenticated THEN
                     'It passes authentication, which shows only that the sender owns the lookalike.'
                 END,
                 wording_reason(phrases)
             ] AS reasons
-        FROM suspects JOIN judged USING (event_id)
+        FROM weighed
     """,
+    examples=(
+        Example("high", "Our name, misspelt", Mail("a@northvvind.example", dmarc="pass")),
+        Example("high", "The same in a link", Mail("a@x.example", "https://n0rthwind.example/")),
+        Example(
+            "high", "A supplier's name, misspelt, and a request", Mail("a@tarnwik.example", PAY)
+        ),
+        Example(
+            "high", "Our name with a word, and a request", Mail("a@northwind-pay.example", PAY)
+        ),
+        Example("medium", "A supplier's name, misspelt", Mail("a@tamwick.example")),
+        Example("medium", "Our name with a word", Mail("a@northwind-shop.example")),
+        Example("quiet", "A supplier's name with a word", Mail("a@tarnwick-events.example")),
+        Example(
+            "quiet",
+            "A sister company that we wrote to first",
+            Mail("b@northwind-labs.example", PAY),
+            after=[Mail(PAT, to="a@mail.northwind-labs.example", day=-5, folder="sent")],
+        ),
+    ),
 )

@@ -1,27 +1,50 @@
-from analytics.detection.rule import Rule
+from analytics.detection.examples import PAY, ROBERT, Example, Mail
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+THROUGH_A_LIST = {
+    "Authentication-Results": "mx.google.com; spf=pass smtp.mailfrom=b@lists.example; dmarc=fail",
+    "List-Id": "<users.lists.example>",
+}
+
+
+def _payslips(body: str = "They are ready.", day: int = 0) -> Mail:
+    verdicts = "mx.google.com; dkim=pass header.d=payroll.example; dmarc=fail"
+    return Mail("hr@northwind.example", body, day=day, headers={"Authentication-Results": verdicts})
+
 
 RULE = Rule(
     name="own_domain_spoof",
-    version=1,
+    version=2,
     title="Own domain forged",
+    family=Family.IMPERSONATION,
     attack_id="T1684.002",
-    needs="own domains, and verdicts from a trusted server (--trust)",
+    summary="From names your domain, and your own server found that the domain did not vouch for "
+    "the message.",
     advice="If the source is a service that you use, have it sign with DKIM or add it to your SPF "
     "record. Otherwise warn the recipients, and move your DMARC policy to reject.",
-    thresholds={"days_to_know_a_list": 7},
+    needs=(Need.OWN_DOMAINS, Need.VERDICTS),
+    helped_by=(Need.BODIES, Need.NAMES),
+    allows="an address or own domain together with the signing domain or IP address that sends "
+    "for it, such as `acme.example via crm.example`",
+    thresholds={
+        "days_to_know_a_list": Threshold(7, "Days until posts through a mailing list are usual"),
+        "arc_sealers": Threshold([], "Forwarders whose valid ARC seal lowers the alert"),
+    },
     sql="""
         WITH forged AS (
             SELECT *,
                 coalesce(vouching_domains[1], client_ip, spf_domain, 'an unknown server') AS relay,
-                coalesce(split_part(list_address, '@', -1), list_id) AS host,
+                coalesce(host_of(list_address), list_id) AS host,
                 -- Anyone can write list headers, so the list's own domain must vouch for them.
                 list_id IS NOT NULL AND list_bool_or([
-                    ends_with('.' || host, '.' || domain) FOR domain IN vouching_domains
+                    is_under(host, domain) FOR domain IN vouching_domains
                 ]) IS true AS is_through_list,
                 has_calendar AND list_bool_or([
-                    ends_with('.' || split_part(sender_address, '@', -1), '.' || domain)
-                    FOR domain IN vouching_domains
-                ]) IS true AS is_forwarded_invitation
+                    is_under(host_of(sender_address), domain) FOR domain IN vouching_domains
+                ]) IS true AS is_forwarded_invitation,
+                asks_for_money OR insists OR has_any(signals, ['credentials'])
+                    OR list_bool_or([NOT is_own(d) FOR d IN reply_to_domains]) IS true AS is_pushy
             FROM judged
             WHERE direction = 'inbound' AND is_own(from_domain)
               AND (authenticated IS false OR compauth_reason IN ('010', '601'))
@@ -33,13 +56,38 @@ RULE = Rule(
                 WHERE list_id IS NOT NULL AND NOT is_own(from_domain)
             )
             GROUP BY ALL
+        ),
+        -- A payroll bureau or a CRM keeps to one address, and signs as itself.
+        services AS (
+            SELECT from_address, relay, min(received_at) AS first_relayed
+            FROM (
+                SELECT from_address, unnest(vouching_domains) AS relay, received_at FROM mail
+                WHERE authenticated IS false AND is_own(from_domain)
+            )
+            WHERE NOT at_free_mail(relay) GROUP BY ALL
+        ),
+        weighed AS (
+            SELECT *, first_relayed IS NOT NULL AND CASE standing(occurred_at, first_relayed, NULL)
+                WHEN 'established' THEN true
+                WHEN 'unknown' THEN len(link_domains) + len(attachment_names) = 0 AND NOT presses
+                    AND from_address NOT IN (SELECT address FROM staff_addresses)
+                    AND EXISTS (FROM people)
+            END IS true AS may_be_service
+            FROM forged LEFT JOIN services USING (from_address, relay)
         )
         SELECT event_id, occurred_at, snapshot,
             targets AS people,
             from_address || ' ' || relay AS campaign,
+            flatten([
+                [from_address || ' via ' || source, from_domain || ' via ' || source]
+                FOR source IN vouching_domains || [client_ip]
+            ]) AS allowable,
             CASE
-                WHEN folder = 'spam' THEN 'low'
+                WHEN is_in_spam THEN 'low'
                 WHEN (is_through_list OR is_forwarded_invitation) AND NOT asks THEN 'low'
+                WHEN may_be_service AND NOT is_pushy THEN 'low'
+                WHEN list_contains($arc_sealers::VARCHAR[], arc_sealer)
+                    AND NOT (asks OR presses) THEN 'low'
                 ELSE 'high'
             END AS severity,
             format('Mail from outside claims to be {}', from_address) AS title,
@@ -57,15 +105,30 @@ RULE = Rule(
                 'Replies go to ' || nullif(reply_to[1], from_address) || '.',
                 CASE WHEN is_through_list THEN 'It may be a post to ' || list_id || '.' END,
                 CASE WHEN is_forwarded_invitation THEN 'It may be a forwarded invitation.' END,
-                CASE WHEN folder = 'spam' THEN 'It was filed as spam.' END,
+                CASE WHEN may_be_service THEN format('{} may be a service of ours.', relay) END,
+                CASE WHEN is_in_spam THEN 'It was filed as spam.' END,
                 wording_reason(phrases)
             ] AS reasons
-        FROM forged
+        FROM weighed
         WHERE NOT is_through_list OR NOT EXISTS (
             FROM known_lists
-            WHERE known_lists.list_id = forged.list_id AND domain IN forged.vouching_domains
-              AND ends_with('.' || forged.host, '.' || domain)
+            WHERE known_lists.list_id = weighed.list_id AND domain IN weighed.vouching_domains
+              AND is_under(weighed.host, domain)
               AND first_seen < occurred_at - to_days($days_to_know_a_list)
         )
     """,
+    examples=(
+        Example("high", "Our From fails DMARC", Mail(ROBERT, dmarc="fail")),
+        Example("low", "The same, filed as spam", Mail(ROBERT, dmarc="fail", folder="spam")),
+        Example("low", "A service has long sent so", _payslips(), after=[_payslips(day=-40)]),
+        Example("high", "That service asks for money", _payslips(PAY)),
+        Example("quiet", "It passes", Mail(ROBERT, PAY, dmarc="pass")),
+        Example("quiet", "No trusted server gave a verdict", Mail(ROBERT, PAY)),
+        Example(
+            "quiet",
+            "A colleague's post to a list that has long written to us",
+            Mail(ROBERT, headers=THROUGH_A_LIST),
+            after=[Mail("a@else.example", day=-30, headers=THROUGH_A_LIST)],
+        ),
+    ),
 )

@@ -1,8 +1,11 @@
-from analytics.detection.names import StaffNames
-from analytics.detection.rule import Rule
+from analytics.detection.examples import CEO, DANA, PAT, PAY, ROBERT, Example, Mail
+from analytics.detection.names import StaffNames, is_named_after
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+from analytics.detection.services import NOTIFIERS
 from analytics.query.events import Events
 from ingestion.people.models import Person
-from ingestion.store.tables import TEXT
+from ingestion.store.tables import TEXT, TEXTS
 
 # With no display name, mail programs show the address, and free mail lets anyone choose that.
 OUTSIDERS = """
@@ -10,7 +13,7 @@ OUTSIDERS = """
     SELECT *,
         coalesce(from_name, CASE WHEN is_free_mail THEN split_part(from_address, '@', 1) END)
             AS shown_name
-    FROM (SELECT *, (from_domain IN (FROM free_mail)) IS true AS is_free_mail FROM judged)
+    FROM judged
     WHERE NOT is_own(from_domain)
       AND (direction = 'inbound' OR (direction = 'unknown' AND len(reply_to) > 0))
 """
@@ -19,45 +22,61 @@ OUTSIDERS = """
 def match_names(events: Events) -> None:
     staff = StaffNames(Person.objects.all())
     events.define(outsiders=OUTSIDERS)
-    names = events.column("SELECT DISTINCT shown_name FROM outsiders WHERE shown_name != ''")
+    names = events.rows(
+        """
+        SELECT shown_name, coalesce(list(DISTINCT targets[1]) FILTER (
+            len(targets) = 1 AND targets[1] NOT IN (SELECT address FROM staff_addresses)
+        ), []) AS unlisted
+        FROM outsiders WHERE shown_name != '' GROUP BY ALL
+        """
+    )
     matches = [
-        {"shown_name": name, "email": person.email}
+        {
+            "shown_name": name["shown_name"],
+            "email": person.email,
+            # A directory seldom has every address that reaches a person.
+            "likely_aliases": [
+                each for each in name["unlisted"] if is_named_after(each, person.name, person.email)
+            ],
+        }
         for name in names
-        for person in staff.matches(name)
+        for person in staff.matches(name["shown_name"])
     ]
-    events.add_table("name_matches", matches, shown_name=TEXT, email=TEXT)
+    events.add_table("name_matches", matches, shown_name=TEXT, email=TEXT, likely_aliases=TEXTS)
 
 
 RULE = Rule(
     name="name_impersonation",
-    version=1,
+    version=2,
     title="Staff name on an outside address",
+    family=Family.IMPERSONATION,
     attack_id="T1684.001",
-    needs="people with names",
+    summary="An outside address writes under the name of someone in the directory. Names match in "
+    "any order, with nicknames, with look-alike letters, and with a title added.",
     advice="Ask the person named, by phone or chat, whether the address is theirs. If it is not, "
     "warn the recipients, check whether anyone replied, and block the sender.",
+    needs=(Need.MAIL, Need.NAMES),
+    helped_by=(Need.BODIES, Need.VERDICTS),
+    allows="an authenticated sender or its domain",
     thresholds={
-        # These put a user's name on their own address, and only their own servers can.
-        "notifiers": [
-            *("atlassian.net", "box.com", "docusign.net", "dropbox.com", "github.com"),
-            *("gitlab.com", "google.com", "linkedin.com", "microsoft.com", "sharepointonline.com"),
-            *("slack.com", "zoom.us"),
-        ],
-        "names_on_a_shared_address": 3,
+        "notifiers": Threshold(NOTIFIERS, "Services that put a user's name on their own address"),
+        "names_on_a_shared_address": Threshold(3, "Earlier names that mark a list or help desk"),
     },
     prepare=match_names,
     sql="""
         WITH named AS MATERIALIZED (
             SELECT event_id, occurred_at, snapshot, targets, asks, presses, insists, phrases,
-                authenticated, from_name, shown_name, person, is_free_mail,
+                authenticated, from_name, shown_name, person, is_free_mail, proven_sender,
                 coalesce(from_address, reply_to[1], 'A sender with no address') AS from_address,
                 regexp_matches(shown_name, '(?i)\\bvia\\b') OR list_id IS NOT NULL AS is_relayed,
                 authenticated IS true AND NOT is_free_mail AND (
-                    is_relayed OR has_unsubscribe OR coalesce(auto_submitted, 'no') != 'no'
+                    is_relayed OR is_bulk
                 ) AS is_notice,
                 -- The sender writes To, so the mailbox decides where there is one.
-                len(recipient_addresses) <= 1
-                    AND list_has_any(targets, person.aliases || [person.email]) AS is_to_self
+                len(recipient_addresses) <= 1 AND (
+                    list_has_any(targets, person.aliases || [person.email])
+                    OR (list_has_any(targets, likely_aliases) AND NOT asks AND NOT presses)
+                ) AS is_to_self
             FROM outsiders JOIN name_matches USING (shown_name) JOIN people AS person USING (email)
             WHERE (authenticated AND from_registered_domain IN $notifiers) IS NOT true
               AND (authenticated IS NOT false AND from_address IN person.aliases) IS NOT true
@@ -82,6 +101,7 @@ RULE = Rule(
         SELECT event_id, occurred_at, snapshot,
             targets || [person.email] AS people,
             from_address AS campaign,
+            proven_sender AS allowable,
             CASE
                 WHEN is_notice AND NOT insists THEN 'low'
                 WHEN asks THEN 'high'
@@ -115,4 +135,36 @@ RULE = Rule(
         QUALIFY NOT bool_or(is_to_self) OVER (PARTITION BY event_id)
             AND row_number() OVER (PARTITION BY event_id ORDER BY person.vip DESC, person.email) = 1
     """,
+    examples=(
+        Example("high", "A staff name asks for money", Mail(f"{CEO} <a@else.example>", PAY)),
+        Example(
+            "high",
+            "The same, after the victim has replied",
+            Mail(f"{CEO} <replied@gmail.com>", PAY),
+            after=[
+                Mail(f"{CEO} <replied@gmail.com>", day=-2),
+                Mail(PAT, to="replied@gmail.com", day=-1, folder="sent"),
+            ],
+        ),
+        Example("medium", "A VIP's name on a new address", Mail(f"{CEO} <b@else.example>")),
+        Example("low", "Perhaps a namesake", Mail("Dana Whitlock <e@else.example>")),
+        Example("quiet", "A listed alias", Mail(f"{CEO} <bob@home.example>", PAY)),
+        Example("quiet", "A note to oneself", Mail(f"{CEO} <f@gmail.com>", PAY, to=ROBERT)),
+        Example(
+            "quiet",
+            "The same, to an alias that the directory lacks",
+            Mail(f"{CEO} <g@gmail.com>", to="rashdown2@northwind.example"),
+        ),
+        Example(
+            "quiet",
+            "An address that we wrote to first",
+            Mail(f"{CEO} <asked@gmail.com>", PAY),
+            after=[Mail(DANA, to="asked@gmail.com", day=-5, folder="sent")],
+        ),
+        Example(
+            "quiet",
+            "An authenticated notice from a known service",
+            Mail(f"{CEO} (via Drive) <no-reply@google.com>", PAY, dmarc="pass"),
+        ),
+    ),
 )

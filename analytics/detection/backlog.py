@@ -1,0 +1,112 @@
+"""Which rules are behind, and where each must start."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Max, Min, Q
+from django.db.models.functions import Coalesce, Least
+from django.utils import timezone
+
+from analytics.alerts.models import LIVE_FOR
+from analytics.detection.history import THE_BEGINNING
+from analytics.detection.models import AllowEntry, ApprovedAccount, RuleState, Simulation
+from analytics.detection.rule import Mode
+from analytics.detection.rules import RULES
+from analytics.detection.tuning import Tuned, tuned_rules
+from ingestion.connections.models import SyncJob
+from ingestion.people.models import Person
+from ingestion.store.models import Batch
+from ingestion.sync.models import Job
+from tenants.models import own_domains
+
+LONGEST_WAIT = timedelta(days=1)  # a backfill can take weeks
+RETRY_AFTER = timedelta(minutes=10)
+PERSON_FIELDS = ("email", "name", "title", "department", "vip", "finance", "aliases", "leaves_on")
+
+
+@dataclass(frozen=True)
+class Due:
+    tuned: Tuned
+    state: RuleState  # as it will be once the rule has run
+    since: datetime
+
+
+def due_rules(*, is_patient: bool) -> list[Due]:
+    """A patient caller lets old events wait for their job to end, and a failed rule rest."""
+    last_batch = Batch.objects.aggregate(last=Max("id"))["last"]
+    if last_batch is None:
+        return []
+    now = timezone.now()
+    old_events_wait = is_patient and _is_loading()
+    states = {state.rule: state for state in RuleState.objects.all()}
+    due = []
+    for tuned, context in _contexts():
+        state = states.get(tuned.rule.name) or RuleState(rule=tuned.rule.name)
+        if is_patient and state.error and state.ran_at > now - RETRY_AFTER:
+            continue
+        tables = {need.table for need in tuned.rule.data}
+        batches = Batch.objects.filter(pk__gt=state.last_batch, table__in=tables)
+        # An old event changes the history of all that came after it.
+        since = _earliest(batches.aggregate(at=Min("earliest"))["at"], state.rerun_from)
+        state.rerun_from = None
+        if state.context != context:
+            since = THE_BEGINNING
+        elif since and since < now - LIVE_FOR and old_events_wait and _can_wait(state, now):
+            live = batches.filter(Q(latest__gte=now - LIVE_FOR) | Q(latest=None))
+            state.rerun_from, since = since, live.aggregate(at=Min("earliest"))["at"]
+            since = since and max(since, now - LIVE_FOR)
+        if since is not None:
+            state.last_batch, state.context, state.error = last_batch, context, ""
+            state.caught_up_at = state.caught_up_at if state.rerun_from else now
+            due.append(Due(tuned, state, since - tuned.rule.reach))
+    return due
+
+
+def mark_followers(rule: str, since: datetime) -> None:
+    followers = [each.name for each in RULES.values() if rule in each.follows]
+    RuleState.objects.filter(rule__in=followers).update(
+        rerun_from=Least(Coalesce("rerun_from", since), since)
+    )
+
+
+def _contexts() -> list[tuple[Tuned, str]]:
+    """Each running rule, with a hash of all but the events that its findings depend on."""
+    shared = [own_domains(), sorted(Simulation.objects.values_list("source"))]
+    people = _digest(list(Person.objects.values_list(*PERSON_FIELDS)))
+    accounts = sorted(ApprovedAccount.objects.values_list("supplier", "account_hash"))
+    allowed = sorted(AllowEntry.objects.values_list("rule", "pk", "value", "expires_on"))
+    contexts = []
+    for tuned in tuned_rules().values():
+        rule = tuned.rule
+        if tuned.mode != Mode.OFF:
+            parts = [
+                *(
+                    rule.version,
+                    (rule.summary, rule.sql) if rule.is_custom else "",
+                    tuned.thresholds,
+                    shared,
+                ),
+                people if any(need.table == "people" for need in rule.data) else "",
+                accounts if "approved_accounts" in rule.sql else "",
+                [entry for entry in allowed if entry[0] == rule.name],
+            ]
+            contexts.append((tuned, _digest(parts)))
+    return contexts
+
+
+def _is_loading() -> bool:
+    backfills = SyncJob.objects.filter(state=SyncJob.State.RUNNING).exclude(kind=SyncJob.Kind.SYNC)
+    return backfills.exists() or Job.objects.filter(state=Job.State.RUNNING).exists()
+
+
+def _can_wait(state: RuleState, now: datetime) -> bool:
+    return state.caught_up_at is not None and state.caught_up_at > now - LONGEST_WAIT
+
+
+def _earliest(*moments: datetime | None) -> datetime | None:
+    return min(filter(None, moments), default=None)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()

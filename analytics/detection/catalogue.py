@@ -1,0 +1,62 @@
+"""The rule catalogue of the docs: `python -m analytics.detection.catalogue > docs/catalogue.md`."""
+
+import os
+import textwrap
+from collections.abc import Iterator
+
+import django
+
+from analytics.detection.rule import Family, Rule
+
+HEADING = """\
+# Rule catalogue
+
+Generated from the rules by `python -m analytics.detection.catalogue > docs/catalogue.md`.
+The test suite runs every example. [Detection](rules.md) explains the terms.
+"""
+
+
+def catalogue(rules: list[Rule]) -> str:
+    blocks = [HEADING.rstrip()]
+    for family in Family:
+        blocks.append(f"## {family.label}")
+        blocks += (block for rule in rules if rule.family == family for block in _entry(rule))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _entry(rule: Rule) -> Iterator[str]:
+    yield f"### `{rule.name}`"
+    yield _wrapped(f"**{rule.title}** (ATT&CK {rule.attack_id}). {rule.summary}")
+    facts = {
+        "Needs": ", ".join(need.label for need in rule.needs),
+        "Helped by": ", ".join(need.label for need in rule.helped_by),
+        "An allow entry names": rule.allows,
+        "Next": rule.advice,
+    }
+    yield "\n".join(_wrapped(f"- {key}: {text}", "  ") for key, text in facts.items() if text)
+    yield _table(["Example", "Result"], [[each.story, each.severity] for each in rule.examples])
+    if rule.thresholds:
+        yield _table(
+            ["Threshold", "Default"],
+            [
+                [meaning, f"{default:,}" if isinstance(default, int) else f"{len(default)} listed"]
+                for default, meaning in rule.thresholds.values()
+            ],
+        )
+
+
+def _wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    first, *rest = (f"| {' | '.join(cells)} |" for cells in (headings, *rows))
+    return "\n".join([first, "|---" * len(headings) + "|", *rest])
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    django.setup()
+    from analytics.detection.rules import RULES
+
+    print(catalogue(list(RULES.values())), end="")

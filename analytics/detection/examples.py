@@ -1,0 +1,70 @@
+"""The cases that each rule must and must not fire on. The tests play them through the parser.
+
+They happen at northwind.example, after months of ordinary mail and daily sign-ins.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+CEO = "Robert Ashdown"
+ROBERT = "robert@northwind.example"  # the CEO, with the alias bob@home.example
+DANA = "dana@northwind.example"  # Dana Whitlock, in finance
+LEAVER = "lee@northwind.example"  # Lee Vernon, who leaves on day 10
+PAT = "pat@northwind.example"
+# Dana has written to this supplier 12 times, and its invoices name USUAL_ACCOUNT.
+SUPPLIER = "Ann Mercer <ann@tarnwick.example>"
+USUAL_ACCOUNT = "GB82 WEST 1234 5698 7654 32"
+PAY = "Please make a wire transfer."
+
+# Every actor of an example has signed in daily from HOME.
+HOME = {"ip": "198.51.100.7", "country": "GB", "latitude": 53.8, "longitude": -1.5}
+ABROAD = {"ip": "203.0.113.9", "country": "SG", "latitude": 1.3, "longitude": 103.8}
+
+
+@dataclass(frozen=True)
+class Mail:
+    sender: str
+    body: str = "Good morning."
+    to: str = PAT
+    subject: str = "Hello"
+    day: float = 0
+    dmarc: str | None = None  # None: no trusted verdict
+    folder: str = "inbox"
+    files: dict[str, bytes] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Act:
+    """A row of `activity`."""
+
+    action: str
+    actor: str  # the part before the @
+    minute: float = 0
+    place: dict[str, Any] = field(default_factory=lambda: HOME)
+    columns: dict[str, Any] = field(default_factory=dict)
+
+
+def act(
+    action: str, actor: str, minute: float = 0, place: dict[str, Any] = HOME, **columns: Any
+) -> Act:
+    return Act(action, actor, minute, place, columns)
+
+
+def failed(actor: str, minute: float, place: dict[str, Any], why: str = "bad_password") -> Act:
+    return act("sign_in", actor, minute, place, outcome="failure", failure=why)
+
+
+def somewhere(network: int) -> dict[str, Any]:
+    """A source that no other example shares."""
+    return ABROAD | {"ip": f"2001:db8:{network:x}::1"}
+
+
+class Example:
+    """`severity` is the worst among `events`, or "quiet". They come `after` a history."""
+
+    def __init__(
+        self, severity: str, story: str, *events: Mail | Act, after: Iterable[Mail | Act] = ()
+    ) -> None:
+        self.severity, self.story, self.events, self.after = severity, story, events, tuple(after)

@@ -1,0 +1,39 @@
+"""What the rules share: the events to judge, and what was known about them at the time.
+
+History holds only first times, and a rule compares those with its event's own time. So an event
+is judged the same whenever, and in whatever order, it and later events arrive.
+"""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from analytics.detection.history import activity, labels, mail, phrasing
+from analytics.detection.history.simulations import simulation_test
+from analytics.query.events import Events
+from core.domains import FREE_MAIL
+from ingestion.store.tables import TEXT
+from tenants.models import own_domains
+
+THE_BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
+THE_END = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+class Span(NamedTuple):
+    since: datetime = THE_BEGINNING
+    until: datetime = THE_END  # not included
+
+
+def define_history(events: Events, span: Span, among: str = "true") -> None:
+    since, until = (f"TIMESTAMP '{each.astimezone(UTC).replace(tzinfo=None)}'" for each in span)
+    events.add_table("free_mail", [{"domain": name} for name in sorted(FREE_MAIL)], domain=TEXT)
+    events.add_table("own_domains", [{"domain": name} for name in own_domains()], domain=TEXT)
+    simulated = simulation_test()
+    events.define(
+        judged_span=f"CREATE VIEW judged_span AS SELECT {since} AS since, {until} AS until",
+        is_judged=f"CREATE MACRO is_judged(moment) AS moment >= {since} AND moment < {until}",
+        unsimulated=f"CREATE VIEW unsimulated AS FROM emails WHERE ({among}) AND NOT {simulated}",
+        **phrasing.DEFINITIONS,
+        **mail.DEFINITIONS,
+        **labels.DEFINITIONS,
+        **activity.DEFINITIONS,
+    )

@@ -1,0 +1,95 @@
+"""The activity to judge, and whether its account had used that source before."""
+
+SOURCE_NEW_FOR_DAYS = 3
+LEARNING_DAYS = 14
+LEARNING_SIGN_INS = 10
+COLLEAGUES_AT_AN_OFFICE = 3
+
+DEFINITIONS = {
+    # The /24, or about the /48.
+    "network_of": """
+        CREATE MACRO network_of(ip) AS CASE WHEN contains(ip, ':')
+            THEN regexp_extract(ip, '^[^:]*:[^:]*:[^:]*').rtrim(':') || '::/48'
+            ELSE regexp_replace(ip, '\\d+$', '0/24')
+        END
+    """,
+    # A home's address changes, within one provider's network in one country.
+    "deeds": """
+        CREATE VIEW deeds AS
+        SELECT *,
+            network_of(ip) || ' ' || country || coalesce(' ' || asn, '') AS area,
+            action = 'sign_in' AND outcome = 'success' AS is_signed_in,
+            -- Google often leaves out why a sign-in failed.
+            action = 'sign_in' AND coalesce(
+                failure IN ('bad_password', 'no_such_user', 'locked')
+                    OR (failure = 'other' AND source = 'google'),
+                false
+            ) AS is_wrong_password
+        FROM activity WHERE actor IS NOT NULL
+    """,
+    "accounts_learnt": f"""
+        CREATE TABLE accounts_learnt AS
+        SELECT actor, min(occurred_at) AS first_active, least(
+            min(occurred_at) FILTER (is_signed_in) + INTERVAL {LEARNING_DAYS} DAY,
+            (min(occurred_at, {LEARNING_SIGN_INS}) FILTER (is_signed_in))[{LEARNING_SIGN_INS}]
+        ) AS learnt_at
+        FROM deeds WHERE outcome = 'success' GROUP BY actor
+    """,
+    "log_warm_up": f"""
+        CREATE TABLE log_warm_up AS
+        SELECT min(occurred_at) + INTERVAL {LEARNING_DAYS // 2} DAY AS ends_at FROM activity
+    """,
+    # What an account used while we were learning it counts almost at once.
+    "known_from": f"""
+        CREATE MACRO known_from(first_used, learnt_at) AS first_used + CASE
+            WHEN first_used > learnt_at THEN INTERVAL {SOURCE_NEW_FOR_DAYS} DAY
+            ELSE INTERVAL 2 HOUR
+        END
+    """,
+    "sources_used": """
+        CREATE TABLE sources_used AS
+        SELECT actor, mark, known_from(min(first_used), any_value(learnt_at)) AS known_at
+        FROM (
+            SELECT actor, unnest([ip, area, 'device ' || device]) AS mark, first_used
+            FROM (
+                SELECT actor, ip, area, device, min(occurred_at) AS first_used
+                FROM deeds WHERE outcome = 'success' GROUP BY ALL
+            )
+        )
+        JOIN accounts_learnt USING (actor)
+        WHERE mark IS NOT NULL GROUP BY ALL
+    """,
+    "offices": f"""
+        CREATE TABLE offices AS
+        SELECT mark, min(known_at, {COLLEAGUES_AT_AN_OFFICE})[{COLLEAGUES_AT_AN_OFFICE}] AS known_at
+        FROM sources_used GROUP BY mark
+    """,
+    "judged_activity": """
+        CREATE VIEW judged_activity AS
+        SELECT *,
+            id AS event_id,
+            ip || coalesce(' (' || nullif(concat_ws(', ', city, country), '') || ')', '') AS origin,
+            struct_pack(
+                actor, action, raw_action, outcome, failure, ip, country, city, app_name, target,
+                session_id
+            ) AS snapshot
+        FROM deeds WHERE is_judged(occurred_at)
+    """,
+    "acted": """
+        CREATE VIEW acted AS
+        SELECT deed.*, first_active,
+            CASE
+                WHEN least(by_ip.known_at, by_area.known_at, by_device.known_at, office.known_at)
+                    < occurred_at THEN 'known'
+                WHEN ip IS NOT NULL AND learnt_at < occurred_at THEN 'new'
+                ELSE 'unknown'
+            END AS source_state
+        FROM judged_activity AS deed
+        LEFT JOIN accounts_learnt ON accounts_learnt.actor = deed.actor
+        LEFT JOIN sources_used AS by_ip ON by_ip.actor = deed.actor AND by_ip.mark = ip
+        LEFT JOIN sources_used AS by_area ON by_area.actor = deed.actor AND by_area.mark = area
+        LEFT JOIN sources_used AS by_device
+            ON by_device.actor = deed.actor AND by_device.mark = 'device ' || device
+        LEFT JOIN offices AS office ON office.mark = ip
+    """,
+}

@@ -1,0 +1,57 @@
+"""Weak signals. Each is common in honest mail, so it only labels a message."""
+
+from typing import NamedTuple
+
+from ingestion.store.duck import literal
+
+
+class Label(NamedTuple):
+    text: str
+    test: str
+
+
+def _wording(text: str, *signals: str) -> Label:
+    return Label(text, f"has_any(signals, [{', '.join(map(literal, signals))}])")
+
+
+LABELS = {
+    "new_sender": Label("New sender", "sender_state = 'new' AND NOT is_forged"),
+    "free_mail": Label("Free-mail address", "is_free_mail"),
+    "unauthenticated": Label("Failed authentication", "authenticated IS false"),
+    "reply_elsewhere": Label(
+        "Replies go elsewhere",
+        "list_id IS NULL AND list_bool_or([d != from_registered_domain FOR d IN reply_to_domains])",
+    ),
+    "unthreaded_reply": Label(
+        "“Re:” without a thread",
+        "regexp_matches(subject, '(?i)^\\s*(re|aw|ответ)\\s*:') AND auth_source IS NOT NULL"
+        " AND in_reply_to IS NULL AND len(reference_ids) = 0",
+    ),
+    "link_text_differs": Label(
+        "A link's text names another site",
+        "list_bool_or([l.text_domain != l.domain AND NOT l.opaque FOR l IN links])",
+    ),
+    "active_attachment": Label(
+        "Macros or a script attached",
+        "list_bool_or([a.has_macros OR a.has_script FOR a IN attachments])",
+    ),
+    "bank_account": Label(
+        "Names a bank account", "list_bool_or([s.hash IS NOT NULL FOR s IN sensitive])"
+    ),
+    "payment": _wording("Speaks of payment", "payment"),
+    "money_request": _wording("Asks for money", "payment_request", "gift_card", "payroll"),
+    "bank_change": _wording("Speaks of new bank details", "bank_change"),
+    "credentials": _wording("Asks to sign in", "credentials"),
+    "urgency": _wording("Presses for haste", "urgency"),
+    "secrecy": _wording("Asks for secrecy", "secrecy"),
+    "disguised": _wording("Disguised wording", "disguised"),
+}
+
+_EACH = ", ".join(f"CASE WHEN {label.test} THEN '{name}' END" for name, label in LABELS.items())
+
+DEFINITIONS = {
+    "incoming": f"""
+        CREATE VIEW incoming AS
+        SELECT *, [label FOR label IN [{_EACH}] IF label IS NOT NULL] AS labels FROM from_outside
+    """
+}

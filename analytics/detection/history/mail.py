@@ -1,0 +1,217 @@
+"""The mail to judge, and when each sender, domain and account was first seen.
+
+A *party* is the whole address at a free-mail provider, and the registered domain elsewhere.
+"""
+
+WARM_UP_DAYS = 7
+WARM_UP_MESSAGES = 100
+NEW_FOR_DAYS = 30
+
+# Signals that ask for what fraud is after, and those that only set the scene for asking.
+MONEY_ASKS = "['payment_request', 'gift_card', 'payroll', 'bank_change']"
+ASKS = f"({MONEY_ASKS} || ['payment', 'credentials', 'secrecy'])"
+PRESSES = "['urgency', 'availability', 'disguised']"
+# Notices and newsletters speak of payments and logins all day, but seldom of these.
+RARE_ASKS = "['gift_card', 'payroll', 'bank_change', 'secrecy']"
+
+DEFINITIONS = {
+    "host_of": "CREATE MACRO host_of(address) AS split_part(address, '@', -1)",
+    "is_under": "CREATE MACRO is_under(host, domain) AS ends_with('.' || host, '.' || domain)",
+    "at_free_mail": "CREATE MACRO at_free_mail(host) AS (host IN (FROM free_mail)) IS true",
+    "has_any": """
+        CREATE MACRO has_any(signals, wanted) AS coalesce(list_has_any(signals, wanted), false)
+    """,
+    "mail": """
+        CREATE VIEW mail AS
+        SELECT *,
+            at_free_mail(from_domain) AS is_free_mail,
+            CASE WHEN at_free_mail(from_domain) THEN from_address ELSE from_registered_domain END
+                AS party,
+            coalesce(auto_submitted, 'no') != 'no' AS is_automatic,
+            is_automatic OR has_unsubscribe OR list_id IS NOT NULL
+                OR coalesce(precedence IN ('bulk', 'list', 'junk'), false) AS is_bulk,
+            direction = 'outbound' OR (is_own(from_domain) AND direction != 'inbound') AS is_ours
+        FROM unsimulated
+    """,
+    "received": """
+        CREATE VIEW received AS FROM mail WHERE direction = 'inbound' AND authenticated IS NOT false
+    """,
+    "written": "CREATE VIEW written AS FROM mail WHERE is_ours AND NOT is_automatic",
+    "judged": f"""
+        CREATE VIEW judged AS
+        SELECT *,
+            id AS event_id,
+            received_at AS occurred_at,
+            has_any(signals, {ASKS}) AS asks,
+            has_any(signals, {MONEY_ASKS}) AS asks_for_money,
+            has_any(signals, {PRESSES}) AS presses,
+            has_any(signals, {RARE_ASKS}) OR (asks AND presses) AS insists,
+            folder IS NOT DISTINCT FROM 'spam' AS is_in_spam,
+            CASE WHEN contains(mailbox, '@') THEN [mailbox]
+                ELSE [a FOR a IN recipient_addresses IF is_own(host_of(a))]
+            END AS targets,
+            CASE WHEN authenticated THEN [from_address, party] ELSE [] END AS proven_sender,
+            struct_pack(
+                mailbox, folder, message_id, from_address, from_name, reply_to, subject,
+                spf, dkim, dmarc, client_ip
+            ) AS snapshot
+        FROM mail WHERE is_judged(received_at)
+    """,
+    "warm_up": f"""
+        CREATE TABLE warm_up AS
+        SELECT CASE WHEN count(*) < {WARM_UP_MESSAGES} THEN 'infinity'::TIMESTAMP
+            ELSE greatest(min(received_at) + INTERVAL {WARM_UP_DAYS} DAY, max(received_at))
+        END AS ends_at
+        FROM (SELECT received_at FROM emails ORDER BY received_at LIMIT {WARM_UP_MESSAGES})
+    """,
+    # Only writing first makes a sender solicited: a victim's reply must not vouch for the fraud.
+    "standing": f"""
+        CREATE MACRO standing(moment, first_seen, first_written) AS CASE
+            WHEN first_written < least(first_seen, moment) THEN 'solicited'
+            WHEN first_seen < moment - INTERVAL {NEW_FOR_DAYS} DAY THEN 'established'
+            WHEN least(first_seen, moment) < (SELECT ends_at FROM warm_up) THEN 'unknown'
+            ELSE 'new'
+        END
+    """,
+    # Time alone must not clear a stranger who began with what would have raised an alert.
+    "began_badly": f"""
+        CREATE MACRO began_badly(first_seen, first_sign) AS
+        first_seen >= (SELECT ends_at FROM warm_up)
+            AND first_sign <= first_seen + INTERVAL {NEW_FOR_DAYS} DAY
+    """,
+    "addresses_written_to": """
+        CREATE TABLE addresses_written_to AS
+        SELECT address, min(received_at) AS first_written
+        FROM (SELECT unnest(recipient_addresses) AS address, received_at FROM written) GROUP BY ALL
+    """,
+    # Recipients are stored by host, so each counts for every domain above it.
+    "domains_above": """
+        CREATE MACRO domains_above(host) AS [
+            array_to_string(split(host, '.')[n:], '.') FOR n IN range(1, len(split(host, '.')))
+        ]
+    """,
+    "parties_written_to": """
+        CREATE TABLE parties_written_to AS
+        SELECT party, min(first_written) AS first_written
+        FROM (
+            SELECT first_written, unnest(
+                CASE WHEN at_free_mail(host_of(address)) THEN [address]
+                    ELSE domains_above(host_of(address)) END
+            ) AS party
+            FROM addresses_written_to
+        )
+        GROUP BY ALL
+    """,
+    # A partner is a party that we both hear from and write to, or that keeps billing us.
+    "parties": """
+        CREATE TABLE parties AS
+        SELECT * EXCLUDE (third_bill), least(
+            third_bill,
+            CASE WHEN first_seen IS NOT NULL AND first_written IS NOT NULL
+                THEN greatest(first_seen, first_written) END
+        ) AS partner_since
+        FROM (
+            SELECT party,
+                min(received_at) AS first_tried,
+                min(received_at) FILTER (authenticated IS NOT false) AS first_seen,
+                min(received_at) FILTER (authenticated) AS first_authenticated,
+                (min(received_at, 3) FILTER (
+                    authenticated IS NOT false AND NOT is_bulk AND list_contains(signals, 'payment')
+                ))[3] AS third_bill
+            FROM mail WHERE direction = 'inbound' AND NOT is_own(from_domain) GROUP BY party
+        )
+        FULL JOIN parties_written_to USING (party)
+    """,
+    "names_seen": f"""
+        CREATE VIEW names_seen AS
+        SELECT from_address, from_name, min(received_at) AS first_seen,
+            min(received_at) FILTER (has_any(signals, {ASKS})) AS first_asked
+        FROM received GROUP BY ALL
+    """,
+    "domains_seen": """
+        CREATE TABLE domains_seen AS
+        SELECT domain, min(received_at) AS first_seen
+        FROM (
+            SELECT received_at,
+                unnest([from_registered_domain] || reply_to_domains || coalesce(link_domains, []))
+                    AS domain
+            FROM received
+        )
+        GROUP BY ALL
+    """,
+    "reply_addresses_seen": """
+        CREATE TABLE reply_addresses_seen AS
+        SELECT reply_address, min(received_at) AS first_seen
+        FROM (SELECT unnest(reply_to) AS reply_address, received_at FROM received) GROUP BY ALL
+    """,
+    # Each Reply-To that leads to an outside party other than the sender, with that one's standing.
+    "diversions": """
+        CREATE TABLE diversions AS
+        WITH named AS (
+            SELECT event_id, occurred_at, party, reply_address,
+                [d FOR d IN reply_to_domains IF is_under(host_of(reply_address), d)][1]
+                    AS reply_domain,
+                replies_to_free_mail,
+                CASE WHEN replies_to_free_mail THEN reply_address ELSE reply_domain END
+                    AS reply_party
+            FROM (
+                SELECT *, at_free_mail(host_of(reply_address)) AS replies_to_free_mail
+                FROM (SELECT *, unnest(reply_to) AS reply_address FROM judged WHERE NOT in_sent)
+            )
+            WHERE reply_party IS DISTINCT FROM party AND NOT is_own(host_of(reply_address))
+              AND reply_address IS DISTINCT FROM list_address
+        )
+        SELECT event_id, reply_address, reply_domain, reply_party, replies_to_free_mail,
+            least(parties.first_seen, earlier.first_seen) AS reply_first_seen,
+            standing(occurred_at, reply_first_seen, first_written) AS reply_state
+        FROM named
+        LEFT JOIN parties ON parties.party = reply_party
+        LEFT JOIN reply_addresses_seen AS earlier USING (reply_address)
+    """,
+    # A domain that has authenticated before, or has a policy, is a stranger when it fails.
+    "from_outside": """
+        CREATE VIEW from_outside AS
+        SELECT *, sender_state IN ('new', 'unknown') AS is_stranger
+        FROM (
+            SELECT judged.*, first_tried, partner_since,
+                authenticated IS false AND (
+                    is_own(from_domain) OR dmarc = 'fail' OR first_authenticated < occurred_at
+                ) IS true AS is_forged,
+                CASE WHEN NOT is_forged THEN first_seen END AS sender_first_seen,
+                CASE WHEN is_forged THEN standing(occurred_at, NULL, NULL)
+                    WHEN first_written < first_tried THEN 'solicited'
+                    ELSE standing(occurred_at, first_seen, NULL)
+                END AS sender_state
+            FROM judged LEFT JOIN parties USING (party)
+            WHERE direction = 'inbound'
+        )
+    """,
+    "hosts_written_to": """
+        CREATE VIEW hosts_written_to AS
+        SELECT unnest(domains_above(host)) AS above, host
+        FROM (SELECT DISTINCT host_of(address) AS host FROM addresses_written_to)
+    """,
+    "letters_to": """
+        CREATE MACRO letters_to(domain, moment) AS (
+            SELECT count(DISTINCT fingerprint)
+            FROM (SELECT fingerprint, received_at, unnest(recipient_domains) AS host FROM written)
+                AS letter
+            JOIN hosts_written_to USING (host)
+            WHERE above = domain AND letter.received_at < moment
+        )
+    """,
+    "partner_reason": """
+        CREATE MACRO partner_reason(domain, moment) AS 'We had written to ' || domain || ' '
+            || counted(nullif(letters_to(domain, moment), 0), 'time') || '.'
+    """,
+    "staff_addresses": """
+        CREATE TABLE staff_addresses AS
+        SELECT DISTINCT ON (address) *, finance OR department ILIKE '%financ%' AS handles_money
+        FROM (SELECT *, unnest([email] || aliases) AS address FROM people)
+        ORDER BY address, address != email, email
+    """,
+    "is_leaving": """
+        CREATE MACRO is_leaving(leaves_on, moment, days) AS
+        coalesce(moment >= leaves_on - to_days(days), false)
+    """,
+}

@@ -1,0 +1,95 @@
+"""The table `mailbox_rules`: what a rule or a forward does, whichever way it was reported.
+
+Exchange's cmdlets, Outlook's UpdateInboxRules, Graph's rules and Gmail's filters all differ.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from analytics.query.events import Events
+from ingestion.providers.values import as_list, dig, lower, text
+from ingestion.store.tables import FLAG, TEXT
+
+CHANGES = """
+    SELECT event_id, raw_action, target, parameters FROM judged_activity
+    WHERE outcome IS DISTINCT FROM 'failure' AND action IN (
+        'rule_added', 'rule_changed', 'transport_rule_changed', 'forwarding_added',
+        'forwarding_changed'
+    )
+"""
+_UNREAD_FOLDERS = re.compile("rss|conversation history|журнал бесед|sync issues")
+_OUT_OF_THE_WAY = re.compile("archive|архив|junk|spam|notes|нежелательн")
+_BINS = re.compile("deleted ?items|удаленные")
+_CONDITIONS = re.compile(
+    "contains|matches|^from|^sent|^has|^myname|^with|^received|^flagged|^messagetype|^rulecondition",
+    re.IGNORECASE,
+)
+
+
+def read_mailbox_rules(events: Events) -> None:
+    if not events.has("mailbox_rules"):
+        events.add_table(
+            "mailbox_rules",
+            [_describe(**change) for change in events.rows(CHANGES)],
+            **dict.fromkeys(("event_id", "rule_name", "hiding", "condition"), TEXT),
+            **dict.fromkeys(("is_enabled", "keeps_no_copy"), FLAG),
+        )
+
+
+def _describe(
+    event_id: str, raw_action: str | None, target: str | None, parameters: str | None
+) -> dict[str, Any]:
+    given = json.loads(parameters or "{}")
+    is_snapshot = dig(given, "actions") is not None
+    conditions = dig(given, "conditions")
+    if not is_snapshot:
+        conditions = [value for name, value in given.items() if _CONDITIONS.search(name)]
+        # A change lists only what it changes, so its conditions are unknown and not absent.
+        if not conditions and (raw_action or "").lower() != "new-inboxrule":
+            conditions = "?"
+    hiding = _hiding(given)
+    return {
+        "event_id": event_id,
+        "rule_name": target if is_snapshot else text(given, "Name") or text(given, "RuleName"),
+        "hiding": hiding,
+        "condition": ", ".join(_leaves(conditions))[:500],
+        "is_enabled": lower(given, "isEnabled") != "false"
+        and not (raw_action or "").lower().startswith(("disable-", "remove-")),
+        "keeps_no_copy": hiding == "deletes mail"
+        or lower(given, "DeliverToMailboxAndForward") == "false"
+        or lower(given, "disposition") == "trash",
+    }
+
+
+def _hiding(given: dict[str, Any]) -> str | None:
+    actions = dig(given, "actions") or given
+    outlook = lower(given, "RuleActions") or ""
+    added, removed = (
+        set(_leaves(dig(actions, name))) for name in ("addLabelIds", "removeLabelIds")
+    )
+    folder = text(actions, "moveToFolder") or (outlook if "move" in outlook else "")
+    folder = folder.lower().replace("ё", "е")
+    deletions = ("delete", "permanentDelete", "DeleteMessage", "SoftDeleteMessage")
+    if (
+        any(lower(actions, name) == "true" for name in deletions)
+        or "TRASH" in added
+        or "delete" in outlook
+        or _BINS.search(folder)
+    ):
+        return "deletes mail"
+    marks_read = lower(actions, "markAsRead") == "true" or "markasread" in outlook
+    if _UNREAD_FOLDERS.search(folder) or (marks_read and _OUT_OF_THE_WAY.search(folder)):
+        return "moves mail to a folder that nobody reads"
+    if {"INBOX", "UNREAD"} <= removed and not added:
+        return "archives mail and marks it as read"
+    return None
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    for each in as_list(list(value.values()) if isinstance(value, dict) else value):
+        if isinstance(each, dict | list):
+            yield from _leaves(each)
+        elif each not in (None, "", False):
+            yield str(each)

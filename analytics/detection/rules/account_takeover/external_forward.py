@@ -1,0 +1,104 @@
+from analytics.detection.examples import DANA, Act, Example, act
+from analytics.detection.mailbox_rules import read_mailbox_rules
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule
+
+
+def _forwards(who: str, *addresses: str, **columns: object) -> Act:
+    return Act("forwarding_added", who, columns={"target_addresses": list(addresses), **columns})
+
+
+RULE = Rule(
+    name="external_forward",
+    version=1,
+    title="Mail forwarded outside",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1114.003",
+    summary="A mailbox, an inbox rule or a transport rule starts to forward mail to an address "
+    "outside your domains.",
+    advice="Ask the owner, by phone or chat, whether they set it. If not, remove it, reset the "
+    "password, end the sessions, and work out which mail has left since.",
+    needs=(Need.AUDIT, Need.OWN_DOMAINS),
+    helped_by=(Need.SIGN_INS, Need.MAIL),
+    allows="the address that it forwards to, or that address's domain",
+    prepare=read_mailbox_rules,
+    sql="""
+        WITH forwards AS MATERIALIZED (
+            SELECT *, at_free_mail(host_of(address)) AS is_to_free_mail
+            FROM (
+                SELECT *, unnest(target_addresses) AS address
+                FROM acted JOIN mailbox_rules USING (event_id) WHERE is_enabled
+            )
+            WHERE NOT is_own(host_of(address))
+        ),
+        weighed AS (
+            SELECT *, NOT is_to_free_mail AND EXISTS (
+                FROM parties
+                WHERE party IN domains_above(host_of(address))
+                  AND least(first_seen, first_written) < occurred_at - INTERVAL 30 DAY
+            ) AS is_to_known_firm
+            FROM forwards
+        )
+        SELECT event_id, occurred_at, snapshot,
+            [actor] AS people,
+            address AS campaign,
+            [address, CASE WHEN NOT is_to_free_mail THEN host_of(address) END] AS allowable,
+            CASE
+                WHEN is_to_known_firm AND source_state != 'new' THEN 'low'
+                WHEN raw_action = 'found' THEN 'medium'
+                WHEN is_to_free_mail OR keeps_no_copy THEN 'critical'
+                ELSE 'high'
+            END AS severity,
+            format('{} forwards mail to {}', actor, address) AS title,
+            [
+                format(
+                    '{} forwards to {}, which is not at an own domain.',
+                    CASE WHEN action = 'transport_rule_changed' THEN 'A transport rule'
+                        WHEN starts_with(action, 'rule') THEN
+                            coalesce('The rule “' || rule_name || '”', 'A rule')
+                        ELSE 'The whole mailbox'
+                    END,
+                    address
+                ),
+                CASE WHEN is_to_free_mail THEN 'Anyone can get an address at that provider.' END,
+                CASE WHEN is_to_known_firm THEN 'We have long exchanged mail with that domain.' END,
+                CASE WHEN keeps_no_copy THEN 'The mailbox keeps no copy.' END,
+                CASE WHEN raw_action = 'found' THEN 'It was there when we first looked.' END,
+                source_reason(origin, source_state)
+            ] AS reasons
+        FROM weighed
+        QUALIFY row_number() OVER (
+            PARTITION BY event_id ORDER BY rank_of(severity) DESC, address
+        ) = 1
+    """,
+    examples=(
+        Example("critical", "To free mail", _forwards("ava", "x@gmail.com")),
+        Example(
+            "critical",
+            "With no copy kept",
+            _forwards("ben", "x@a.example", parameters={"DeliverToMailboxAndForward": "False"}),
+        ),
+        Example(
+            "high",
+            "A rule, to a colleague and an unknown domain",
+            act("rule_added", "cy", target_addresses=[DANA, "x@b.example"]),
+        ),
+        Example(
+            "medium",
+            "One that was there at the first look",
+            _forwards("di", "y@gmail.com", raw_action="found"),
+        ),
+        Example("low", "To a firm that we know", _forwards("ed", "desk@tarnwick.example")),
+        Example("quiet", "To a colleague", _forwards("flo", DANA)),
+        Example(
+            "quiet",
+            "A rule switched off",
+            act(
+                "rule_changed",
+                "gil",
+                raw_action="Disable-InboxRule",
+                target_addresses=["x@c.example"],
+            ),
+        ),
+    ),
+)

@@ -1,0 +1,106 @@
+from analytics.detection.examples import ABROAD, HOME, Act, Example, act
+from analytics.detection.mailbox_rules import read_mailbox_rules
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+
+def _makes(who: str, place: dict[str, object] = HOME, **parameters: str) -> Act:
+    return act("rule_added", who, 0, place, raw_action="New-InboxRule", parameters=parameters)
+
+
+def _filters(who: str, words: str, **actions: list[str]) -> Act:
+    given = {"conditions": {"query": words}, "actions": actions}
+    return act("rule_added", who, 0, {}, target="ANe1Bmj5", parameters=given)
+
+
+RULE = Rule(
+    name="hiding_rule",
+    version=1,
+    title="Inbox rule hides mail",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1564.008",
+    summary="A rule deletes mail or buries it, and shows one more sign: it applies to everything, "
+    "it looks for words about money or warnings, or its name is a mere keystroke.",
+    advice="Ask the owner, by phone or chat, whether they made it. If not, remove it, reset the "
+    "password, end the sessions, and read what it has hidden: that shows what the thief is after.",
+    needs=(Need.AUDIT,),
+    helped_by=(Need.SIGN_INS,),
+    allows="the IP address that it was made from",
+    thresholds={
+        "words": Threshold(
+            [
+                *("invoice", "payment", "wire", "bank", "remit", "payroll", "deposit", "iban"),
+                *("transfer", "phish", "spam", "scam", "fraud", "hack", "suspicious", "compromis"),
+                *("password", "security", "sign-in", "undeliver", "mailer-daemon", "postmaster"),
+                *("оплат", "платеж", "платёж", "счет", "счёт", "реквизит", "банк", "фишинг"),
+                *("спам", "взлом", "мошенн", "парол"),
+            ],
+            "Beginnings of the words that a thief hides",
+        )
+    },
+    prepare=read_mailbox_rules,
+    sql="""
+        WITH weighed AS (
+            SELECT *,
+                [
+                    word FOR word IN $words
+                    IF regexp_matches(lower(condition), '(^|\\PL)' || regexp_escape(lower(word)))
+                ] AS hidden_words,
+                condition = '' AS hides_all,
+                regexp_full_match(trim(rule_name), '\\pL?|[^\\pL]*|a+|x+|z+|asd.?|qwe.?') IS true
+                    AS is_oddly_named
+            FROM acted JOIN mailbox_rules USING (event_id)
+            WHERE hiding IS NOT NULL AND is_enabled AND starts_with(action, 'rule')
+        )
+        SELECT event_id, occurred_at, snapshot,
+            [actor] AS people,
+            actor AS campaign,
+            [ip] AS allowable,
+            CASE
+                WHEN len(hidden_words) > 0 OR hides_all OR is_oddly_named THEN
+                    CASE raw_action WHEN 'found' THEN 'medium' ELSE 'high' END
+                WHEN source_state = 'new' THEN 'low'
+            END AS severity,
+            format('A rule in the mailbox of {} {}', actor, hiding) AS title,
+            [
+                format('{} {}.', coalesce('The rule “' || rule_name || '”', 'The rule'), hiding),
+                CASE WHEN hides_all THEN 'It applies to every message.' END,
+                CASE WHEN len(hidden_words) > 0 THEN format('It looks for “{}”.', condition) END,
+                CASE WHEN is_oddly_named THEN 'Its name is made to be overlooked.' END,
+                CASE WHEN raw_action = 'found' THEN 'It was there when we first looked.' END,
+                source_reason(origin, source_state)
+            ] AS reasons
+        FROM weighed
+    """,
+    examples=(
+        Example(
+            "high",
+            "It buries mail about invoices",
+            _makes("ava", Name="Sort", MoveToFolder="RSS Feeds", BodyContainsWords="invoice"),
+        ),
+        Example("high", "It deletes everything", _makes("ben", Name="Away", DeleteMessage="True")),
+        Example(
+            "high",
+            "It deletes, and is named “..”",
+            _makes("cy", Name="..", DeleteMessage="True", From="a@tarnwick.example"),
+        ),
+        Example(
+            "high", "A Gmail filter bins warnings", _filters("di", "hacked", addLabelIds=["TRASH"])
+        ),
+        Example(
+            "low",
+            "A traveller bins a newsletter",
+            _makes("ed", ABROAD, Name="News", DeleteMessage="True", From="news@a.example"),
+        ),
+        Example(
+            "quiet",
+            "Invoices are filed in their folder",
+            _makes("flo", Name="Bills", MoveToFolder="Invoices", SubjectContainsWords="invoice"),
+        ),
+        Example(
+            "quiet",
+            "The same with a Gmail label",
+            _filters("gil", "invoice", addLabelIds=["Label_7"], removeLabelIds=["INBOX", "UNREAD"]),
+        ),
+    ),
+)

@@ -1,0 +1,112 @@
+from datetime import timedelta
+
+from analytics.detection.examples import ABROAD, HOME, Example, act
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+TOKYO = {"ip": "192.0.2.8", "country": "JP", "latitude": 35.7, "longitude": 139.7}
+PARIS = {"ip": "192.0.2.9", "country": "FR", "latitude": 48.9, "longitude": 2.4}
+
+
+def _trip(severity: str, story: str, who: str, minutes: int, place: dict[str, object]) -> Example:
+    return Example(severity, story, act("sign_in", who), act("sign_in", who, minutes, place))
+
+
+RULE = Rule(
+    name="impossible_travel",
+    version=1,
+    title="Impossible travel",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1078.004",
+    summary="An account signs in from two places faster than a plane flies, and one of them is new "
+    "both to it and to its colleagues.",
+    advice="Ask the person, by phone or chat, whether they use a VPN. If not, reset the password, "
+    "end the sessions, and see what was done from the new address.",
+    needs=(Need.COORDINATES,),
+    allows="the new IP address, or its network as `AS64500`",
+    thresholds={
+        "least_km": Threshold(500, "Distance below which places are too vague to compare"),
+        "fastest_kmh": Threshold(900, "Speed beyond which travel is impossible"),
+        "near_km": Threshold(1_000, "Distance below which it is low, like travel in one country"),
+        "colleagues": Threshold(2, "Colleagues whose earlier sign-ins make a place usual"),
+    },
+    reach=timedelta(days=1),
+    sql="""
+        WITH stops AS (
+            SELECT *, {
+                moment: occurred_at, origin: origin, latitude: latitude, longitude: longitude,
+                country: country, state: source_state
+            } AS stop
+            FROM acted
+            WHERE is_signed_in AND latitude IS NOT NULL AND interactive IS NOT false
+              AND contains(actor, '@') AND (latitude, longitude) != (0, 0)
+        ),
+        -- The new place may come before the usual one or after it.
+        legs AS MATERIALIZED (
+            SELECT *,
+                12742 * asin(least(1, sqrt(
+                    sin(radians(latitude - other.latitude) / 2) ^ 2
+                    + cos(radians(latitude)) * cos(radians(other.latitude))
+                        * sin(radians(longitude - other.longitude) / 2) ^ 2
+                ))) AS km,
+                greatest(abs(epoch(occurred_at - other.moment)), 60) / 3600 AS hours
+            FROM (
+                SELECT *, unnest(neighbours) AS other
+                FROM (
+                    SELECT *, [lag(stop) OVER path, lead(stop) OVER path] AS neighbours
+                    FROM stops WINDOW path AS (PARTITION BY actor ORDER BY occurred_at, event_id)
+                )
+                WHERE source_state = 'new'
+            )
+            WHERE km >= $least_km AND km / hours > $fastest_kmh AND hours <= 24
+              AND (other.state != 'new' OR other.moment <= occurred_at)
+        ),
+        visits AS (
+            SELECT actor AS visitor, round(latitude) AS north, round(longitude) AS east,
+                min(occurred_at) AS first_visit
+            FROM deeds WHERE is_signed_in AND latitude IS NOT NULL GROUP BY ALL
+        )
+        SELECT event_id, occurred_at, snapshot,
+            [actor] AS people,
+            actor || ' ' || coalesce(country, ip) AS campaign,
+            [ip, 'AS' || asn] AS allowable,
+            CASE WHEN country = other.country OR km < $near_km THEN 'low' ELSE 'medium' END
+                AS severity,
+            format('{} signs in from {}, too far too fast', actor, coalesce(city, country, ip))
+                AS title,
+            [
+                format(
+                    '{} {}, the account signed in from {}.',
+                    ago(to_seconds(hours * 3600)).regexp_replace('^m', 'M'),
+                    CASE WHEN other.moment <= occurred_at THEN 'earlier' ELSE 'later' END,
+                    other.origin
+                ),
+                format('That is {:,} km away: {:,} km/h.', km::BIGINT, (km / hours)::BIGINT),
+                source_reason(origin, source_state)
+            ] AS reasons
+        FROM legs
+        WHERE NOT EXISTS (
+            SELECT 1 FROM visits
+            WHERE north = round(latitude) AND east = round(longitude)
+              AND first_visit < occurred_at - INTERVAL 3 DAY
+            HAVING bool_or(visitor = actor) OR count(*) >= $colleagues
+        )
+        QUALIFY row_number() OVER (
+            PARTITION BY event_id ORDER BY rank_of(severity) DESC, other.moment
+        ) = 1
+    """,
+    examples=(
+        _trip("medium", "Leeds, then Singapore in an hour", "ava", 60, ABROAD),
+        _trip("medium", "The same, the other way round", "ben", -60, ABROAD),
+        _trip("low", "Leeds, then Paris in ten minutes", "cy", 10, PARIS),
+        _trip("quiet", "Time enough for the flight", "di", 15 * 60, ABROAD),
+        _trip("quiet", "A token refreshed by a server", "ed", 60, ABROAD | {"interactive": False}),
+        Example(
+            "quiet",
+            "A place where colleagues sign in, such as a VPN's",
+            act("sign_in", "flo", 0, HOME),
+            act("sign_in", "flo", 5, TOKYO),
+            after=[act("sign_in", who, -14_000, TOKYO) for who in ("gil", "hal")],
+        ),
+    ),
+)

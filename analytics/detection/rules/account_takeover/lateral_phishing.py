@@ -1,0 +1,153 @@
+from datetime import timedelta
+
+from analytics.detection.examples import Example, Mail
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+LURE = "Please sign in to view the document."
+
+
+def _sends(who: str, count: int, body: str = "News.", day: int = 0, to: str = "x") -> Mail:
+    recipients = ", ".join(f"{to}{n}@else.example" for n in range(count))
+    return Mail(f"{who}@northwind.example", body, recipients, day=day, folder="sent")
+
+
+def _usually(who: str, count: int) -> list[Mail]:
+    return [_sends(who, count, day=day) for day in range(-60, -10, 10)]
+
+
+RULE = Rule(
+    name="lateral_phishing",
+    version=1,
+    title="Own account sends phishing or a burst",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1534",
+    summary="One of your accounts sends a link that is new in your mail to many people whom it "
+    "does not write to together, or reaches far more people in an hour than it ever has.",
+    advice="Reset the account's password, end its sessions, and check its rules and sign-ins. "
+    "Warn the recipients, and find out who followed the link.",
+    needs=(Need.MAIL, Need.OWN_DOMAINS),
+    helped_by=(Need.SENT_MAIL, Need.BODIES),
+    allows="the link's domain, or the account if it sends mailings",
+    thresholds={
+        "recipients_of_a_link": Threshold(25, "People who get one new link within an hour"),
+        "recipients_of_a_burst": Threshold(50, "People within an hour, beyond which it is a burst"),
+        "times_own_peak": Threshold(5, "How far a burst exceeds the account's busiest hour"),
+        "days_to_learn": Threshold(14, "Days of an account's mail needed to know what is usual"),
+    },
+    reach=timedelta(hours=2),
+    sql="""
+        WITH sent AS MATERIALIZED (
+            SELECT event_id, occurred_at, from_address, in_sent,
+                list_distinct(recipient_addresses || if(in_sent, [], targets)) AS audience,
+                list_distinct([
+                    l.domain FOR l IN links IF l.found_in = 'text' AND NOT is_own(l.host)
+                ]) AS sites
+            FROM judged WHERE is_ours AND NOT is_automatic AND has_calendar IS NOT true
+        ),
+        -- An empty site stands for all of the sender's mail.
+        waves AS MATERIALIZED (
+            SELECT DISTINCT event_id, occurred_at, from_address, site,
+                count(DISTINCT address) OVER around AS reached,
+                bool_or(in_sent) OVER around AS is_from_own_mailbox
+            FROM (
+                SELECT *, unnest(audience) AS address
+                FROM (SELECT *, unnest(sites || ['']) AS site FROM sent)
+            )
+            WINDOW around AS (
+                PARTITION BY from_address, site ORDER BY occurred_at
+                RANGE BETWEEN INTERVAL 1 HOUR PRECEDING AND INTERVAL 1 HOUR FOLLOWING
+            )
+            QUALIFY CASE site WHEN '' THEN reached > $recipients_of_a_burst AND is_from_own_mailbox
+                ELSE reached >= $recipients_of_a_link END
+        ),
+        sites_seen AS (
+            SELECT site, min(received_at) AS first_seen
+            FROM (SELECT unnest(link_domains) AS site, received_at FROM mail)
+            SEMI JOIN waves USING (site) GROUP BY ALL
+        ),
+        past AS MATERIALIZED (
+            SELECT from_address, date_trunc('hour', received_at) AS past_hour,
+                list(DISTINCT address) AS past_audience
+            FROM (
+                SELECT from_address, received_at, unnest(recipient_addresses) AS address
+                FROM written SEMI JOIN waves USING (from_address)
+            )
+            GROUP BY ALL
+        ),
+        weighed AS (
+            SELECT waves.*, first_seen,
+                coalesce(max(len(past_audience)), 0) AS peak,
+                bool_or(past_hour < waves.occurred_at - to_days($days_to_learn)) AS is_learnt,
+                -- HR writes to everyone every month; a thief writes to an address book.
+                bool_or(
+                    2 * len(past_audience) >= reached
+                    AND 2 * len(list_intersect(past_audience, audience)) > len(audience)
+                ) IS true AS is_usual_audience
+            FROM waves JOIN sent USING (event_id)
+            LEFT JOIN sites_seen USING (site)
+            LEFT JOIN past ON past.from_address = waves.from_address
+                AND past_hour < waves.occurred_at - INTERVAL 1 DAY
+            WHERE site = '' OR first_seen > waves.occurred_at - INTERVAL 7 DAY
+            GROUP BY ALL
+        )
+        SELECT event_id, judged.occurred_at, snapshot,
+            [judged.from_address] || targets AS people,
+            judged.from_address || ' ' || judged.occurred_at::DATE AS campaign,
+            [nullif(site, ''), judged.from_address] AS allowable,
+            CASE
+                WHEN site = '' THEN CASE WHEN is_learnt AND reached > $times_own_peak * peak THEN
+                    CASE WHEN asks OR presses THEN 'high' ELSE 'medium' END
+                END
+                WHEN is_usual_audience OR first_seen < (SELECT ends_at FROM warm_up) THEN NULL
+                WHEN has_any(signals, ['credentials', 'shared_file', 'disguised']) THEN 'high'
+                WHEN is_from_own_mailbox AND is_learnt AND reached > 2 * peak THEN 'medium'
+            END AS severity,
+            CASE site WHEN '' THEN format('{} sends a burst of mail', judged.from_address)
+                ELSE format('{} sends many people a link to {}', judged.from_address, site)
+            END AS title,
+            [
+                format(
+                    '{} reached {:,} people within an hour of this message.',
+                    CASE site WHEN '' THEN 'The account' ELSE 'The link' END, reached
+                ),
+                format('Its busiest hour before had {}.', counted(peak, 'recipient')),
+                CASE WHEN site != '' THEN format(
+                    '{} first appeared in our mail {} earlier.', site,
+                    ago(judged.occurred_at - first_seen)
+                ) END,
+                wording_reason(phrases)
+            ] AS reasons
+        FROM weighed JOIN judged USING (event_id)
+        QUALIFY row_number() OVER (
+            PARTITION BY event_id ORDER BY rank_of(severity) DESC, site DESC
+        ) = 1
+    """,
+    examples=(
+        Example(
+            "high",
+            "A new link to 30 people, with a lure",
+            _sends("ava", 30, f"{LURE} https://a.example/"),
+            after=_usually("ava", 2),
+        ),
+        Example(
+            "high",
+            "The same, one message each",
+            *(_sends("ben", 1, f"{LURE} https://b.example/", to=f"p{n}-") for n in range(25)),
+        ),
+        Example("medium", "A burst to 80 people", _sends("cy", 80), after=_usually("cy", 2)),
+        Example(
+            "quiet",
+            "A new link to the sender's usual list",
+            _sends("hr", 60, f"{LURE} https://survey.example/"),
+            after=_usually("hr", 60),
+        ),
+        Example(
+            "quiet",
+            "A link long common in our mail",
+            _sends("di", 30, f"{LURE} https://wiki.example/"),
+            after=[_sends("di", 1, "https://wiki.example/", day=-50)],
+        ),
+        Example("quiet", "A burst from an account with no history", _sends("ed", 80)),
+    ),
+)

@@ -1,0 +1,85 @@
+from datetime import timedelta
+
+from analytics.detection.examples import ABROAD, HOME, Act, Example, act
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+
+def _denies(who: str, count: int, place: dict[str, object] = ABROAD, **more: str) -> list[Act]:
+    denial = {"outcome": "failure", "failure": "mfa_denied", **more}
+    return [Act("sign_in", who, minute, place, denial) for minute in range(count)]
+
+
+RULE = Rule(
+    name="mfa_fatigue",
+    version=1,
+    title="MFA prompts until one is approved",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1621",
+    summary="Someone at a new source has the password, and sends prompt after prompt that the "
+    "owner denies or ignores. Or the owner reports a prompt as fraud.",
+    advice="Reset the password even if no prompt was approved, as someone has it. If one was, end "
+    "the sessions too, and look for a newly added MFA method.",
+    needs=(Need.SIGN_INS,),
+    allows="the IP address",
+    thresholds={"prompts": Threshold(5, "Denied or ignored attempts in 10 minutes")},
+    reach=timedelta(days=1),
+    sql="""
+        WITH steps AS (
+            SELECT *,
+                failure IS NOT DISTINCT FROM 'mfa_denied'
+                    OR (action = 'sign_in_challenge' AND outcome = 'failure') AS is_denied,
+                regexp_matches(
+                    concat(mfa_result, raw_action), '(?i)fraud|suspicious activity reported'
+                ) AS is_reported
+            FROM acted
+            WHERE is_reported OR (source_state != 'known' AND (is_denied OR is_signed_in))
+        ),
+        so_far AS (
+            -- One attempt can leave several rows in a log.
+            SELECT *, count(DISTINCT coalesce(attempt_id, event_id)) FILTER (is_denied) OVER (
+                PARTITION BY actor ORDER BY occurred_at RANGE INTERVAL 10 MINUTE PRECEDING
+            ) AS denials
+            FROM steps
+        ),
+        storms AS (
+            SELECT *, max(denials) OVER next_minutes AS to_come,
+                max(denials) OVER past_hour AS gone_by
+            FROM so_far
+            WINDOW by_time AS (PARTITION BY actor ORDER BY occurred_at),
+                next_minutes AS (
+                    by_time RANGE BETWEEN CURRENT ROW AND INTERVAL 10 MINUTE FOLLOWING
+                ),
+                past_hour AS (by_time RANGE INTERVAL 1 HOUR PRECEDING)
+        )
+        SELECT event_id, occurred_at, snapshot,
+            [actor] AS people,
+            actor AS campaign,
+            [ip] AS allowable,
+            CASE WHEN is_signed_in THEN 'critical' ELSE 'high' END AS severity,
+            CASE WHEN is_signed_in THEN format('{} gave in to MFA prompts', actor)
+                WHEN is_reported THEN format('{} reported an MFA prompt as fraud', actor)
+                ELSE format('{} is flooded with MFA prompts', actor)
+            END AS title,
+            [
+                'In 10 minutes, ' || counted(nullif(greatest(to_come, gone_by), 0), 'prompt')
+                    || ' went unapproved.',
+                CASE WHEN is_signed_in THEN 'Then a sign-in succeeded.' END,
+                source_reason(origin, source_state)
+            ] AS reasons
+        FROM storms
+        WHERE is_reported OR CASE WHEN is_signed_in THEN gone_by ELSE to_come END >= $prompts
+    """,
+    examples=(
+        Example(
+            "critical",
+            "Five prompts denied, then one approved",
+            *_denies("ava", 5),
+            act("sign_in", "ava", 7, ABROAD),
+        ),
+        Example("high", "Five prompts denied", *_denies("ben", 5)),
+        Example("high", "One reported", *_denies("cy", 1, mfa_result="MFA denied; fraud reported")),
+        Example("quiet", "A broken authenticator at home", *_denies("di", 6, HOME)),
+        Example("quiet", "Six log rows of one attempt", *_denies("ed", 6, attempt_id="one")),
+    ),
+)

@@ -1,0 +1,118 @@
+from datetime import timedelta
+
+from analytics.detection.examples import HOME, Act, Example, act, failed, somewhere
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+
+def _tries(place: dict[str, object], accounts: int = 10, minutes_apart: int = 1) -> list[Act]:
+    return [failed(f"user{n}", n * minutes_apart, place) for n in range(accounts)]
+
+
+RULE = Rule(
+    name="password_spray",
+    version=1,
+    title="Password spray",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1110.003",
+    summary="One address, network or provider tries wrong passwords on many accounts that do not "
+    "sign in from there.",
+    advice="Block the source. Reset the password of any account that it got into or brought to "
+    "the MFA prompt, and check that all those tried have MFA.",
+    needs=(Need.SIGN_INS,),
+    allows="an IP address, or the network as the alert names it",
+    thresholds={
+        "accounts_in_an_hour": Threshold(10, "Accounts tried from one network or provider"),
+        "accounts_in_a_day": Threshold(10, "The same for a slow spray"),
+    },
+    reach=timedelta(days=2),
+    sql="""
+        WITH tries AS (
+            SELECT *, unnest([network_of(ip), 'AS' || asn]) AS sprayer,
+                -- MFA is asked for only after the right password.
+                is_signed_in OR outcome = 'interrupted' OR failure = 'mfa_denied' AS knew_password
+            FROM acted
+            WHERE action = 'sign_in' AND source_state != 'known'
+        ),
+        busy AS MATERIALIZED (
+            FROM tries
+            QUALIFY count(DISTINCT actor) FILTER (is_wrong_password) OVER (PARTITION BY sprayer)
+                >= least($accounts_in_an_hour, $accounts_in_a_day) AND sprayer IS NOT NULL
+        ),
+        so_far AS (
+            SELECT *, starts_with(sprayer, 'AS') AS is_provider,
+                count(DISTINCT actor) FILTER (is_wrong_password) OVER past_hour AS in_hour,
+                count(DISTINCT actor) FILTER (is_wrong_password) OVER past_day AS in_day,
+                count(DISTINCT actor) FILTER (is_signed_in) OVER both_days AS entered
+            FROM busy
+            WINDOW by_time AS (PARTITION BY sprayer ORDER BY occurred_at),
+                past_hour AS (by_time RANGE INTERVAL 1 HOUR PRECEDING),
+                past_day AS (by_time RANGE INTERVAL 1 DAY PRECEDING),
+                both_days AS (
+                    by_time RANGE BETWEEN INTERVAL 1 DAY PRECEDING AND INTERVAL 1 DAY FOLLOWING
+                )
+        ),
+        sprays AS (
+            SELECT *,
+                greatest(
+                    max(in_hour) FILTER (in_hour >= $accounts_in_an_hour) OVER near,
+                    max(in_day) FILTER (in_day >= $accounts_in_a_day) OVER far
+                ) AS accounts,
+                bool_or(is_wrong_password) OVER own_day AS was_tried
+            FROM so_far
+            WINDOW by_time AS (PARTITION BY sprayer ORDER BY occurred_at),
+                near AS (
+                    by_time RANGE BETWEEN INTERVAL 1 HOUR PRECEDING AND INTERVAL 1 HOUR FOLLOWING
+                ),
+                far AS (
+                    by_time RANGE BETWEEN INTERVAL 1 DAY PRECEDING AND INTERVAL 1 DAY FOLLOWING
+                ),
+                own_day AS (
+                    PARTITION BY sprayer, actor ORDER BY occurred_at RANGE INTERVAL 1 DAY PRECEDING
+                )
+        )
+        SELECT event_id, occurred_at, snapshot,
+            [CASE WHEN failure IS DISTINCT FROM 'no_such_user' THEN actor END] AS people,
+            sprayer AS campaign,
+            [ip, sprayer] AS allowable,
+            CASE WHEN is_wrong_password THEN 'medium'
+                WHEN is_signed_in THEN 'critical' ELSE 'high'
+            END AS severity,
+            format('Password spray from {}', sprayer) AS title,
+            [
+                format('{} tried wrong passwords on {}.', sprayer, counted(accounts, 'account')),
+                CASE WHEN is_signed_in THEN format('It then signed in as {}.', actor)
+                    WHEN NOT is_wrong_password THEN format('It had the password of {}.', actor)
+                END,
+                source_reason(origin, source_state)
+            ] AS reasons
+        FROM sprays
+        -- A new office or a conference has many typing errors, but most people get in.
+        WHERE 2 * entered < accounts
+          AND (is_wrong_password OR (knew_password AND (was_tried OR NOT is_provider)))
+        QUALIFY row_number() OVER (PARTITION BY event_id ORDER BY is_provider) = 1
+    """,
+    examples=(
+        Example(
+            "critical",
+            "Ten accounts tried, and one entered",
+            *_tries(somewhere(1)),
+            act("sign_in", "user3", 12, somewhere(1)),
+        ),
+        Example("medium", "Ten accounts tried in ten minutes", *_tries(somewhere(2))),
+        Example("medium", "The same over a day", *_tries(somewhere(3), minutes_apart=120)),
+        Example(
+            "medium",
+            "The same from ten networks of one provider",
+            *(failed(f"user{n}", n * 60, somewhere(100 + n) | {"asn": 64500}) for n in range(10)),
+        ),
+        Example("quiet", "Nine accounts", *_tries(somewhere(4), accounts=9)),
+        Example("quiet", "Passwords expire at the office", *_tries(HOME)),
+        Example(
+            "quiet",
+            "Typing errors at a conference, where most get in",
+            *_tries(somewhere(5)),
+            *(act("sign_in", f"user{n}", n + 1, somewhere(5)) for n in range(8)),
+        ),
+    ),
+)

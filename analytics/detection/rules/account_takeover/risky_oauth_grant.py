@@ -1,0 +1,130 @@
+from analytics.detection.examples import Act, Example, act
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+from analytics.query.events import Events
+from ingestion.connections.models import Connection
+from ingestion.store.tables import TEXT
+
+GOOGLE = "https://www.googleapis.com/auth/"
+
+
+def name_ourselves(events: Events) -> None:
+    """Mailward's own access is a tenant-wide grant to read mail."""
+    configs = Connection.objects.values_list("config", flat=True)
+    ours = [{"client_id": config["client_id"]} for config in configs if config.get("client_id")]
+    events.add_table("our_apps", ours, client_id=TEXT)
+
+
+def _grants(who: str, app: str, scope: str, minute: int = 0, *, for_all: bool = False) -> Act:
+    given = {"ConsentContext.OnBehalfOfAll": str(for_all)}
+    return act(
+        "app_granted", who, minute, app_id=app, app_name="Sync", scopes=[scope], parameters=given
+    )
+
+
+RULE = Rule(
+    name="risky_oauth_grant",
+    version=1,
+    title="New app given mail or files",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1528",
+    summary="Someone lets an app that is new to you read or send mail, read all files, or change "
+    "settings. An app is known by its client id, as it may call itself anything.",
+    advice="Ask whether they meant to. If not, revoke the grant in the vendor's console: a new "
+    "password does not end it.",
+    needs=(Need.AUDIT,),
+    allows="the app's client id",
+    thresholds={
+        "scopes": Threshold(
+            [
+                *("Mail.Read", "Mail.ReadWrite", "Mail.Send", "MailboxSettings.ReadWrite"),
+                *("Mail.Read.Shared", "Mail.ReadWrite.Shared", "Mail.Send.Shared"),
+                *("EWS.AccessAsUser.All", "IMAP.AccessAsUser.All", "full_access_as_app"),
+                *("Files.Read.All", "Files.ReadWrite", "Files.ReadWrite.All", "Sites.Read.All"),
+                *("Sites.ReadWrite.All", "Directory.ReadWrite.All", "mail.google.com"),
+                *("gmail.readonly", "gmail.modify", "gmail.send", "gmail.compose"),
+                *("gmail.settings.basic", "gmail.settings.sharing", "drive", "drive.readonly"),
+                "admin.directory.user",
+            ],
+            "Risky scopes, by the last part of their names",
+        ),
+        "new_for_days": Threshold(14, "Days for which an app counts as new"),
+    },
+    prepare=name_ourselves,
+    sql="""
+        WITH grants AS MATERIALIZED (
+            SELECT *,
+                coalesce(app_id, parameters ->> 'API_CLIENT_NAME', target, '') AS app,
+                [
+                    scope FOR scope IN coalesce(
+                        nullif(scopes, []),
+                        regexp_split_to_array(parameters ->> 'API_SCOPES', '[ ,"]+')
+                    )
+                    IF lower(split_part(rtrim(scope, '/'), '/', -1)) IN [lower(s) FOR s IN $scopes]
+                ] AS risky,
+                regexp_matches(
+                    concat(raw_action, parameters),
+                    '(?i)AllPrincipals|api_client_access|app role assignment'
+                        || '|OnBehalfOfAll": "\\W*true'
+                ) AS is_for_everyone
+            FROM acted
+            WHERE action = 'app_granted' AND outcome IS DISTINCT FROM 'failure' AND len(risky) > 0
+              AND NOT EXISTS (
+                FROM our_apps WHERE client_id = app OR contains(parameters, '"' || client_id || '"')
+              )
+        ),
+        apps_seen AS (
+            SELECT app, min(occurred_at) AS first_seen
+            FROM (
+                SELECT occurred_at,
+                    coalesce(app_id, parameters ->> 'API_CLIENT_NAME', target) AS app
+                FROM activity WHERE action = 'app_granted'
+            )
+            SEMI JOIN grants USING (app) GROUP BY ALL
+        )
+        SELECT event_id, occurred_at, snapshot,
+            [actor] AS people,
+            app AS campaign,
+            [app] AS allowable,
+            CASE
+                WHEN is_for_everyone THEN 'high'
+                WHEN first_seen < (SELECT ends_at FROM log_warm_up) THEN 'low'
+                ELSE 'medium'
+            END AS severity,
+            format('The app “{}” gets access to mail or files', coalesce(app_name, app)) AS title,
+            [
+                format('{} granted it {}.', actor, listed(risky)),
+                CASE WHEN is_for_everyone THEN 'The grant covers the whole organisation.' END,
+                CASE WHEN first_seen < (SELECT ends_at FROM log_warm_up)
+                    THEN 'There is too little earlier activity to tell whether the app is new.'
+                    WHEN first_seen < occurred_at THEN format(
+                        'Its first grant here was {} earlier.', ago(occurred_at - first_seen)
+                    )
+                    ELSE format('Nobody here had used the client id {} before.', app)
+                END,
+                source_reason(origin, source_state)
+            ] AS reasons
+        FROM grants LEFT JOIN apps_seen USING (app)
+        WHERE coalesce(first_seen, occurred_at) > occurred_at - to_days($new_for_days)
+    """,
+    examples=(
+        Example(
+            "high",
+            "A new app gets everyone's mail",
+            _grants("ava", "a", "Mail.ReadWrite", for_all=True),
+        ),
+        Example(
+            "medium",
+            "A new app with a known app's name gets one mailbox",
+            _grants("ben", "b", f"{GOOGLE}gmail.modify"),
+        ),
+        Example("quiet", "A new app only signs people in", _grants("cy", "c", "openid")),
+        Example("quiet", "It gets only its own files", _grants("di", "d", f"{GOOGLE}drive.file")),
+        Example(
+            "quiet",
+            "A mail program that colleagues have long used",
+            _grants("ed", "e", "https://mail.google.com/"),
+            after=[_grants("flo", "e", "https://mail.google.com/", minute=-40_000)],
+        ),
+    ),
+)

@@ -1,0 +1,55 @@
+from datetime import timedelta
+
+from analytics.detection.examples import ABROAD, HOME, Example, act, failed
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+Place = dict[str, object]
+
+
+def _case(
+    severity: str, story: str, who: str, tries: int, failing: Place, entering: Place
+) -> Example:
+    failures = [failed(who, minute, failing) for minute in range(tries)]
+    return Example(severity, story, *failures, act("sign_in", who, tries, entering))
+
+
+RULE = Rule(
+    name="success_after_failures",
+    version=1,
+    title="Sign-in after many wrong passwords",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1110.001",
+    summary="Many wrong passwords, and then the right one, all from sources new to the account.",
+    advice="Reset the password and end the sessions, then see what was done from that address.",
+    needs=(Need.SIGN_INS,),
+    allows="the IP address",
+    thresholds={"wrong_passwords": Threshold(10, "Wrong passwords in the 30 minutes before")},
+    reach=timedelta(days=1),
+    sql="""
+        SELECT event_id, occurred_at, snapshot,
+            [actor] AS people,
+            actor || ' ' || network_of(ip) AS campaign,
+            [ip] AS allowable,
+            CASE source_state WHEN 'new' THEN 'high' ELSE 'medium' END AS severity,
+            format('The password of {} was guessed', actor) AS title,
+            [
+                format('It followed {} within 30 minutes.', counted(failures, 'wrong password')),
+                source_reason(origin, source_state)
+            ] AS reasons
+        FROM (
+            SELECT *, count(*) FILTER (is_wrong_password) OVER (
+                PARTITION BY actor ORDER BY occurred_at RANGE INTERVAL 30 MINUTE PRECEDING
+            ) AS failures
+            FROM acted WHERE action = 'sign_in' AND source_state != 'known' AND ip IS NOT NULL
+        )
+        WHERE is_signed_in AND failures >= $wrong_passwords
+    """,
+    examples=(
+        _case("high", "Ten wrong passwords from abroad, then in", "ava", 10, ABROAD, ABROAD),
+        _case("quiet", "Three typing errors abroad", "ben", 3, ABROAD, ABROAD),
+        _case("quiet", "Ten at home", "cy", 10, HOME, HOME),
+        _case("quiet", "A tablet at home holds an old password", "di", 10, HOME, ABROAD),
+        _case("quiet", "The owner signs in during an attack that fails", "ed", 10, ABROAD, HOME),
+    ),
+)

@@ -1,0 +1,124 @@
+import json
+from datetime import timedelta
+
+from analytics.alerts.models import Evidence, Severity
+from analytics.detection.examples import ABROAD, HOME, Act, Example, act
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule
+from analytics.query.events import Events
+from ingestion.store.tables import FLAG, NUMBER, TEXT, TIME
+
+ENTRIES = ("impossible_travel", "password_spray", "success_after_failures", "mfa_fatigue")
+DEEDS = (
+    *("external_forward", "hiding_rule", "risky_oauth_grant", "protection_weakened"),
+    *("lateral_phishing", "mass_download"),
+)
+
+
+def add_findings(events: Events) -> None:
+    """Of a spray or a flood of prompts, only the sign-in that succeeded is a way in."""
+    [span] = events.rows("FROM judged_span")
+    found = Evidence.objects.filter(occurred_at__range=(span["since"], span["until"]))
+    entries = found.filter(
+        rule__in=ENTRIES, severity__gte=Severity.MEDIUM, snapshot__outcome="success"
+    )
+    rows = [
+        {
+            "is_entry": each.rule in ENTRIES,
+            "account": each.snapshot.get("actor") or each.snapshot.get("from_address"),
+            "occurred_at": each.occurred_at.replace(tzinfo=None),
+            "snapshot": json.dumps(each.snapshot),
+            **{name: getattr(each, name) for name in ("event_id", "rule", "severity", "title")},
+            **{name: each.snapshot.get(name) for name in ("ip", "session_id")},
+        }
+        for each in (entries | found.filter(rule__in=DEEDS) if entries.exists() else ())
+    ]
+    texts = ("account", "snapshot", "event_id", "rule", "title", "ip", "session_id")
+    columns = dict.fromkeys(texts, TEXT) | {"severity": NUMBER, "occurred_at": TIME}
+    events.add_table("findings", rows, **columns, is_entry=FLAG)
+
+
+def _jumps(who: str) -> list[Act]:
+    return [act("sign_in", who, 0, HOME), act("sign_in", who, 30, ABROAD)]
+
+
+def _forwards(who: str, minute: int, place: dict[str, object]) -> Act:
+    return act("forwarding_added", who, minute, place, target_addresses=[f"{who}@gmail.com"])
+
+
+RULE = Rule(
+    name="takeover_chain",
+    version=1,
+    title="Account taken over",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1078.004",
+    summary="Within a day of a risky sign-in, the same account gets a forward, a hiding rule, an "
+    "app or a new MFA method, or sends phishing or downloads in bulk. One alert ties the other "
+    "rules' findings into a timeline.",
+    advice="Act now: reset the password, end all sessions, and remove the rules, apps and MFA "
+    "methods in the timeline. Then read what the account sent, and warn those who got it.",
+    needs=(Need.SIGN_INS,),
+    helped_by=(Need.AUDIT, Need.SENT_MAIL),
+    reach=timedelta(days=2),
+    follows=ENTRIES + DEEDS,
+    prepare=add_findings,
+    sql="""
+        WITH links AS (
+            SELECT entry, deed,
+                (entry.session_id = deed.session_id OR network_of(entry.ip) = network_of(deed.ip))
+                    IS true AS is_same_source
+            FROM findings AS entry JOIN findings AS deed USING (account)
+            WHERE entry.is_entry AND NOT deed.is_entry
+              AND deed.occurred_at BETWEEN entry.occurred_at AND entry.occurred_at + INTERVAL 1 DAY
+              AND (is_same_source OR deed.severity > 1)
+        ),
+        steps AS (
+            SELECT *, unnest([entry, deed]) AS step,
+                -- Mail and a mailbox's settings do not show where they came from.
+                CASE WHEN deed.severity > 1 AND (is_same_source OR deed.ip IS NULL) THEN 'critical'
+                    ELSE 'high'
+                END AS severity
+            FROM links
+        )
+        SELECT step.event_id, step.occurred_at, step.snapshot, severity,
+            [entry.account] AS people,
+            entry.account || ' ' || date_trunc('week', entry.occurred_at) AS campaign,
+            NULL AS allowable,
+            format('The account {} was taken over', entry.account) AS title,
+            [
+                step.title || '.',
+                ago(deed.occurred_at - entry.occurred_at).regexp_replace('^m', 'M') || CASE
+                    WHEN step.is_entry THEN format(' later: {}.', deed.title)
+                    ELSE format(' earlier: {}.', entry.title)
+                END,
+                CASE WHEN is_same_source THEN 'Both came from the same session or network.' END
+            ] AS reasons
+        FROM steps
+        QUALIFY row_number() OVER (
+            PARTITION BY step.event_id
+            ORDER BY rank_of(severity) DESC, entry.occurred_at, deed.occurred_at, entry.rule,
+                deed.rule, entry.event_id, deed.event_id
+        ) = 1
+    """,
+    examples=(
+        Example(
+            "critical",
+            "Impossible travel, then a forward from there",
+            *_jumps("ava"),
+            _forwards("ava", 40, ABROAD),
+        ),
+        Example(
+            "high",
+            "The same, but the forward comes from elsewhere",
+            *_jumps("ben"),
+            _forwards("ben", 40, HOME),
+        ),
+        Example("quiet", "The two are days apart", *_jumps("cy"), _forwards("cy", 4_000, ABROAD)),
+        Example(
+            "quiet",
+            "A traveller makes an ordinary rule",
+            *_jumps("di"),
+            act("rule_added", "di", 40, ABROAD, parameters={"MoveToFolder": "Trips"}),
+        ),
+    ),
+)

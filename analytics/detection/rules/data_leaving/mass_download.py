@@ -1,0 +1,123 @@
+from datetime import timedelta
+
+from analytics.detection.examples import Act, Example, act
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+
+def _takes(who: str, count: int, action: str = "file_downloaded", day: int = 0) -> list[Act]:
+    given = {"visibility": "people_with_link"}
+    return [
+        act(action, who, day * 1440 + n / 10, target=f"{n}.pdf", parameters=given)
+        for n in range(count)
+    ]
+
+
+RULE = Rule(
+    name="mass_download",
+    version=1,
+    title="Mass download or public sharing",
+    family=Family.DATA_LEAVING,
+    attack_id="T1530",
+    summary="Someone downloads far more files in an hour than they have in the last 30 days, or "
+    "opens many to anyone with the link. A sync program's files are counted apart.",
+    advice="Ask their manager whether the work calls for it. If not, suspend the account, remove "
+    "the public links, and keep the list of files from this alert.",
+    needs=(Need.FILE_LOGS,),
+    helped_by=(Need.LEAVERS, Need.SIGN_INS),
+    allows="an account at one address, such as `backup@acme.example from 192.0.2.1`",
+    thresholds={
+        "files_in_an_hour": Threshold(100, "Distinct files downloaded, beyond which it is a mass"),
+        "public_links_in_an_hour": Threshold(20, "The same for files opened to anyone"),
+        "times_own_peak": Threshold(5, "How far it exceeds their busiest hour of the last 30 days"),
+        "notice_days": Threshold(45, "Days before their last day that someone counts as leaving"),
+    },
+    reach=timedelta(days=1),
+    prepare=lambda events: events.define(
+        way_out="""
+            CREATE MACRO way_out(action, raw_action, app_name, parameters) AS CASE
+                WHEN action = 'file_synced' THEN 'synced'
+                WHEN action = 'file_downloaded' THEN
+                    CASE WHEN app_name ILIKE 'Google Drive%' THEN 'synced' ELSE 'downloaded' END
+                WHEN action = 'file_shared' AND (
+                    raw_action ILIKE 'AnonymousLink%' OR regexp_matches(
+                        parameters,
+                        '"(visibility|new_value)": \\[?"(people_with_link|public_on_the_web)'
+                    )
+                ) THEN 'made public'
+            END
+        """
+    ),
+    sql="""
+        WITH so_far AS (
+            SELECT *, count(DISTINCT coalesce(target_id, target, event_id)) OVER (
+                PARTITION BY actor, way ORDER BY occurred_at RANGE INTERVAL 1 HOUR PRECEDING
+            ) AS in_past_hour
+            FROM (SELECT *, way_out(action, raw_action, app_name, parameters) AS way FROM acted)
+            WHERE starts_with(action, 'file_') AND way IS NOT NULL
+              AND contains(host_of(actor), '.') AND contains(actor, '@')
+        ),
+        masses AS MATERIALIZED (
+            SELECT *, max(in_past_hour) OVER (
+                PARTITION BY actor, way ORDER BY occurred_at
+                RANGE BETWEEN CURRENT ROW AND INTERVAL 1 HOUR FOLLOWING
+            ) AS files, occurred_at::DATE AS day
+            FROM so_far
+            QUALIFY files > CASE way
+                WHEN 'made public' THEN $public_links_in_an_hour ELSE $files_in_an_hour END
+        ),
+        hours AS (
+            SELECT actor, way_out(action, raw_action, app_name, parameters) AS way,
+                date_trunc('hour', occurred_at) AS past_hour,
+                count(DISTINCT coalesce(target_id, target, id)) AS files
+            FROM activity SEMI JOIN masses USING (actor)
+            WHERE starts_with(action, 'file_') GROUP BY ALL
+        ),
+        peaks AS (
+            SELECT actor, way, day, max(files) AS peak
+            FROM (SELECT DISTINCT actor, way, day FROM masses) JOIN hours USING (actor, way)
+            WHERE past_hour BETWEEN day - INTERVAL 30 DAY AND day - INTERVAL 3 HOUR GROUP BY ALL
+        ),
+        weighed AS (
+            SELECT masses.*, coalesce(peak, 0) AS peak, leaves_on,
+                is_leaving(leaves_on, occurred_at, $notice_days) AS is_leaver
+            FROM masses LEFT JOIN peaks USING (actor, way, day)
+            LEFT JOIN staff_addresses ON address = actor
+        )
+        SELECT event_id, occurred_at, snapshot,
+            [actor] AS people,
+            concat_ws(' ', actor, way, day) AS campaign,
+            [actor || ' from ' || ip] AS allowable,
+            CASE
+                WHEN way = 'synced' THEN CASE WHEN is_leaver THEN 'medium' ELSE 'low' END
+                WHEN is_leaver THEN 'high'
+                WHEN first_active > occurred_at - INTERVAL 7 DAY THEN 'low'
+                ELSE 'medium'
+            END AS severity,
+            format('{} {} {:,} files in an hour', actor, way, files) AS title,
+            [
+                CASE WHEN first_active > occurred_at - INTERVAL 7 DAY
+                    THEN 'The account has too little history to tell what is usual for it.'
+                    ELSE format(
+                        'Their busiest hour in the 30 days before had {}.', counted(peak, 'file')
+                    )
+                END,
+                CASE WHEN is_leaver THEN format('Their last day is {}.', leaves_on) END,
+                source_reason(origin, source_state)
+            ] AS reasons
+        FROM weighed WHERE files > $times_own_peak * peak
+    """,
+    examples=(
+        Example("high", "A leaver downloads 120 files", *_takes("lee", 120)),
+        Example("medium", "Someone else does", *_takes("ava", 120)),
+        Example("medium", "25 files are opened to anyone", *_takes("ben", 25, "file_shared")),
+        Example("low", "A new laptop syncs", *_takes("cy", 120, "file_synced")),
+        Example(
+            "quiet",
+            "Someone who often downloads many",
+            *_takes("di", 120),
+            after=_takes("di", 40, day=-7),
+        ),
+        Example("quiet", "One file, again and again", *(_takes("ed", 1) * 120)),
+    ),
+)

@@ -1,0 +1,96 @@
+from analytics.detection.examples import DANA, SUPPLIER, USUAL_ACCOUNT, Example, Mail
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+OURS = "GB29 NWBK 6016 1331 9268 19"
+
+
+def _sends(body: str, to: str = "x@else.example", day: int = 0) -> Mail:
+    return Mail(DANA, body, to, day=day, folder="sent")
+
+
+RULE = Rule(
+    name="sensitive_data_leaving",
+    version=1,
+    title="Cards, accounts or secrets sent outside",
+    family=Family.DATA_LEAVING,
+    attack_id="T1048",
+    summary="Mail to an outside address holds a card number, an IBAN, a private key or an access "
+    "token, in its new text or an attachment. Only masked values are kept.",
+    advice="Revoke a key or token at once. For cards and accounts, ask the recipient to delete the "
+    "message, and tell whoever handles data protection: there may be a duty to report it.",
+    needs=(Need.BODIES, Need.OWN_DOMAINS),
+    helped_by=(Need.SENT_MAIL,),
+    allows="the one outside recipient, or its domain",
+    thresholds={"many": Threshold(10, "Cards and accounts in one message that make it high")},
+    sql="""
+        WITH found AS MATERIALIZED (
+            FROM (
+                SELECT event_id, occurred_at, unnest(sensitive) AS item FROM judged
+                WHERE is_ours AND list_bool_or([NOT is_own(d) FOR d IN recipient_domains])
+            )
+            WHERE item.kind IN ('card', 'iban', 'private_key', 'token')
+        ),
+        accounts AS (
+            SELECT item.hash,
+                min(received_at) FILTER (is_ours) AS first_sent,
+                min(received_at) FILTER (NOT is_ours) AS first_received
+            FROM (SELECT received_at, is_ours, unnest(sensitive) AS item FROM mail)
+            WHERE item.hash IN (SELECT item.hash FROM found) GROUP BY ALL
+        ),
+        messages AS (
+            SELECT event_id, list(item.masked ORDER BY item.kind, item.masked) AS masked,
+                count(*) FILTER (item.kind = 'card') AS cards,
+                count(*) FILTER (item.kind IN ('private_key', 'token')) AS secrets,
+                count(*) FILTER (item.kind = 'iban') AS ibans,
+                -- Our own account is in every footer, and a supplier's goes back to it.
+                count(*) FILTER (
+                    item.kind = 'iban' AND first_sent > occurred_at - INTERVAL 1 DAY
+                    AND first_sent >= (SELECT ends_at FROM warm_up)
+                    AND (first_received < occurred_at) IS NOT true
+                ) AS new_ibans
+            FROM found LEFT JOIN accounts ON accounts.hash = item.hash GROUP BY ALL
+        ),
+        weighed AS (
+            SELECT *,
+                list_sort([a FOR a IN recipient_addresses IF NOT is_own(host_of(a))]) AS outsiders,
+                at_free_mail(host_of(outsiders[1])) AS is_to_free_mail
+            FROM messages JOIN judged USING (event_id)
+        )
+        SELECT event_id, occurred_at, snapshot,
+            [from_address] AS people,
+            from_address || ' ' || outsiders[1] AS campaign,
+            CASE WHEN len(outsiders) = 1 THEN
+                [outsiders[1], CASE WHEN NOT is_to_free_mail THEN host_of(outsiders[1]) END]
+            END AS allowable,
+            CASE
+                WHEN secrets > 0 OR cards + ibans >= $many THEN 'high'
+                WHEN cards > 0 OR new_ibans > 1 THEN 'medium'
+                WHEN new_ibans = 1 THEN CASE WHEN EXISTS (
+                    FROM parties
+                    WHERE party IN domains_above(host_of(outsiders[1]))
+                      AND partner_since < occurred_at
+                ) THEN 'low' ELSE 'medium' END
+            END AS severity,
+            format(
+                '{} sends {} outside', from_address,
+                CASE WHEN secrets > 0 THEN counted(secrets, 'secret')
+                    WHEN cards > 0 THEN counted(cards, 'card number')
+                    ELSE counted(ibans, 'bank account')
+                END
+            ) AS title,
+            ['It holds ' || listed(masked) || '.', 'It went to ' || listed(outsiders) || '.']
+                AS reasons
+        FROM weighed
+    """,
+    examples=(
+        Example("high", "An access token", _sends("Use ghp_" + "a1B2" * 9)),
+        Example("medium", "A card number", _sends("Card 4929 1234 5678 9015")),
+        Example("medium", "An account, to a stranger", _sends("DE89 3704 0044 0532 0130 00")),
+        Example("quiet", "A card number, to a colleague", _sends("4929 1234 5678 9015", DANA)),
+        Example("quiet", "A well-known test card", _sends("Try 4111 1111 1111 1111")),
+        Example("quiet", "A card number in quoted text", _sends("No.\n> 4929 1234 5678 9015")),
+        Example("quiet", "A supplier's own account", _sends(USUAL_ACCOUNT, SUPPLIER)),
+        Example("quiet", "Our account in a footer", _sends(OURS), after=[_sends(OURS, day=-90)]),
+    ),
+)

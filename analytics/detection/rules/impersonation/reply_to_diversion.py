@@ -1,0 +1,82 @@
+from analytics.detection.examples import DANA, PAY, SUPPLIER, Example, Mail
+from analytics.detection.imitations import find_imitations
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule
+
+
+def _replying_to(address: str, sender: str = SUPPLIER, body: str = PAY, day: int = 0) -> Mail:
+    return Mail(sender, body, day=day, headers={"Reply-To": address})
+
+
+RULE = Rule(
+    name="reply_to_diversion",
+    version=1,
+    title="Replies diverted",
+    family=Family.IMPERSONATION,
+    attack_id="T1684.001",
+    summary="Reply-To names a free-mail address or a lookalike that you have never dealt with, so "
+    "that an answer would leave the sender out.",
+    advice="Ask the sender, at an address or number that you already had, whether they wrote it. "
+    "Search for mail sent to the Reply-To address.",
+    needs=(Need.MAIL,),
+    helped_by=(Need.BODIES, Need.SENT_MAIL),
+    allows="the Reply-To address or its domain",
+    prepare=find_imitations,
+    sql="""
+        WITH diverted AS (
+            SELECT judged.*, diversions.* EXCLUDE (event_id), partner_since,
+                (
+                    SELECT min(resembles) FROM imitating
+                    WHERE imitating.event_id = judged.event_id AND domain = reply_domain
+                ) AS resembles
+            FROM diversions JOIN judged USING (event_id) LEFT JOIN parties USING (party)
+            WHERE reply_state IN ('new', 'unknown')
+        )
+        SELECT event_id, occurred_at, snapshot,
+            targets AS people,
+            reply_party AS campaign,
+            [reply_address, reply_party] AS allowable,
+            CASE
+                WHEN replies_to_free_mail OR resembles IS NOT NULL THEN CASE
+                    -- Lists and newsletters set Reply-To all day, and speak of money too.
+                    WHEN is_bulk AND NOT (asks_for_money AND insists) THEN NULL
+                    WHEN asks_for_money THEN 'high'
+                    WHEN reply_state = 'unknown' THEN NULL
+                    WHEN has_any(signals, ['payment']) THEN 'high'
+                    WHEN insists OR has_any(signals, ['availability']) THEN 'medium'
+                    ELSE 'low'
+                END
+                WHEN (partner_since < occurred_at OR is_own(from_domain)) AND NOT is_bulk
+                    AND reply_state = 'new' AND asks_for_money AND insists THEN 'medium'
+            END AS severity,
+            format('Replies to {} go to {}', coalesce(from_address, 'nobody'), reply_address)
+                AS title,
+            [
+                format(
+                    'The message is from {}, but replies go to {}.',
+                    coalesce(from_address, 'no address'), reply_address
+                ),
+                'That domain resembles ' || resembles || '.',
+                CASE WHEN replies_to_free_mail THEN 'Anyone can get an address there.' END,
+                history_reason('that address', reply_state, occurred_at, reply_first_seen),
+                wording_reason(phrases)
+            ] AS reasons
+        FROM diverted
+        QUALIFY row_number() OVER (
+            PARTITION BY event_id ORDER BY rank_of(severity) DESC, reply_address
+        ) = 1
+    """,
+    examples=(
+        Example("high", "A request, with replies to free mail", _replying_to("ann@gmail.com")),
+        Example("high", "The same, to a lookalike", _replying_to("ann@tarnwlck.example")),
+        Example("low", "Replies to free mail", _replying_to("am@gmail.com", body="Lunch?")),
+        Example("quiet", "Replies to a help desk", _replying_to("t@desk.example", body="Invoice")),
+        Example("quiet", "Replies to us", _replying_to(DANA, "sign@forms.example")),
+        Example(
+            "quiet",
+            "A sender who has long done so",
+            _replying_to("joiner@gmail.com", "joe@joinery.example"),
+            after=[_replying_to("joiner@gmail.com", "joe@joinery.example", "Hello", day=-150)],
+        ),
+    ),
+)

@@ -1,0 +1,137 @@
+from analytics.detection.examples import DANA, PAY, Example, Mail
+from analytics.detection.lookalikes import Lookalikes
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule
+from analytics.query.events import Events
+from ingestion.store.tables import FLAG, TEXT
+
+# Each reply from a stranger, with everyone on the earlier messages that it names.
+JOINERS = """
+    CREATE TABLE joiners AS
+    WITH named AS (
+        SELECT event_id, occurred_at, party, from_address, from_name, from_domain, first_tried,
+            unnest(list_distinct(reference_ids || [in_reply_to])) AS message_id
+        FROM from_outside WHERE is_stranger AND NOT is_own(from_domain)
+    ),
+    members AS (
+        SELECT named.*, earlier.received_at AS parent_at, unnest(
+            [{member: earlier.from_address, member_name: earlier.from_name, has_written: true}]
+            || [{member: r.address, member_name: r.name, has_written: false} FOR r IN recipients],
+            max_depth := 2
+        )
+        FROM named JOIN mail AS earlier USING (message_id)
+        WHERE earlier.received_at < occurred_at AND earlier.party IS DISTINCT FROM named.party
+    )
+    SELECT DISTINCT event_id, from_address, from_name, from_domain, member, member_name
+    FROM members
+    -- Whoever was copied in before they ever wrote belongs there. A victim's reply comes later.
+    QUALIFY NOT bool_or(
+        NOT has_written AND parent_at < first_tried
+        AND (member = from_address OR is_under(host_of(member), party))
+    ) OVER (PARTITION BY event_id) AND member != from_address
+"""
+
+
+def find_imitated_members(events: Events) -> None:
+    events.define(joiners=JOINERS)
+    pairs = events.rows("SELECT DISTINCT from_domain, host_of(member) AS member_host FROM joiners")
+    found = [
+        pair | resemblance._asdict()
+        for pair in pairs
+        if (resemblance := Lookalikes([pair["member_host"]]).check(pair["from_domain"]))
+    ]
+    columns = dict.fromkeys(("from_domain", "member_host", "how"), TEXT)
+    events.add_table("imitated", found, **columns, is_deceptive=FLAG)
+
+
+def _example(severity: str, story: str, to: str, sender: str, body: str = "Noted.") -> Example:
+    parent = f"<{story.replace(' ', '.')}@northwind.example>"
+    ours = Mail(DANA, to=to, day=-2, folder="sent", headers={"Message-ID": parent})
+    reply = Mail(sender, body, subject="Re: Hello", headers={"In-Reply-To": parent})
+    return Example(severity, story, reply, after=[ours])
+
+
+RULE = Rule(
+    name="thread_hijack",
+    version=1,
+    title="Thread hijacked",
+    family=Family.IMPERSONATION,
+    attack_id="T1586.002",
+    summary="A stranger answers one of your threads from a domain that resembles a member's, or "
+    "under a member's name. To know the thread, they must have read somebody's mail. A stranger's "
+    "“Re:” that belongs to no thread is low.",
+    advice="Phone the member who is imitated: their mailbox or one of yours has been read. Stop "
+    "any payment that the thread is about, and check the sign-ins and rules of your people on it.",
+    needs=(Need.MAIL,),
+    helped_by=(Need.THREADS, Need.BODIES, Need.SENT_MAIL),
+    allows="an authenticated sender or its domain",
+    prepare=find_imitated_members,
+    sql="""
+        WITH hijacks AS (
+            SELECT event_id, member, how, is_deceptive
+            FROM joiners
+            LEFT JOIN imitated
+                ON imitated.from_domain = joiners.from_domain AND member_host = host_of(member)
+            WHERE how IS NOT NULL
+               OR (lower(from_name) = lower(member_name) AND contains(from_name, ' '))
+               OR (split_part(from_address, '@', 1) = split_part(member, '@', 1)
+                   AND regexp_matches(member, '^\\w{2,}[._]\\w{2,}@'))
+            QUALIFY row_number() OVER (PARTITION BY event_id ORDER BY is_deceptive DESC, member) = 1
+        )
+        SELECT event_id, occurred_at, snapshot,
+            targets AS people,
+            coalesce(party, '') AS campaign,
+            proven_sender AS allowable,
+            CASE
+                WHEN member IS NULL THEN 'low'
+                WHEN is_deceptive OR asks_for_money OR insists THEN 'high'
+                WHEN asks AND list_id IS NULL THEN 'high'
+                -- People do answer from a home address, or from their firm's other domain.
+                ELSE 'low'
+            END AS severity,
+            coalesce(from_address, 'A sender')
+                || coalesce(' joins a thread as ' || member, ' feigns a reply') AS title,
+            [
+                format('It answers a thread that {} is on, and the sender was not.', member),
+                CASE WHEN member IS NULL THEN 'Its subject says “Re:”, but it answers no message.'
+                    WHEN how IS NULL THEN 'It uses the same name at another domain.'
+                    ELSE format('{} resembles {}: {}.', from_domain, host_of(member), how)
+                END,
+                history_reason('that sender', sender_state, occurred_at, sender_first_seen),
+                wording_reason(phrases)
+            ] AS reasons
+        FROM incoming LEFT JOIN hijacks USING (event_id)
+        WHERE member IS NOT NULL
+           OR (list_has_all(labels, ['new_sender', 'unthreaded_reply']) AND NOT is_bulk)
+    """,
+    examples=(
+        _example(
+            "high", "A misspelling of a member answers", "a@oxbarrow.example", "a@oxbarow.example"
+        ),
+        _example(
+            "high",
+            "A free-mail namesake of a member asks for money",
+            "Dean Hollis <d@freight.example>",
+            "Dean Hollis <dh@gmail.com>",
+            PAY,
+        ),
+        _example(
+            "low",
+            "A member seems to answer from home",
+            "Ida Moss <i@freight.example>",
+            "Ida Moss <im@gmail.com>",
+        ),
+        Example("low", "A feigned reply", Mail("a@cold.example", subject="RE: Deal", dmarc="pass")),
+        _example(
+            "quiet", "A colleague of a member answers", "a@mill.example", "b@mill.example", PAY
+        ),
+        _example("quiet", "A ticket system answers", "help@shop.example", "t9@tickets.example"),
+        _example(
+            "quiet",
+            "A sister company that was copied in answers",
+            "a@forge.example, a@forge-uk.example",
+            "a@forge-uk.example",
+            PAY,
+        ),
+    ),
+)

@@ -1,0 +1,164 @@
+from analytics.detection.examples import SUPPLIER, Example, Mail
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+
+PROGRAM = b"MZ" + bytes(58) + b"\x40\0\0\0PE\0\0"
+PAGE = b"<html><script>go()</script></html>"
+
+
+def _sends(name: str, content: bytes, sender: str = "a@new.example", day: int = 0) -> Mail:
+    return Mail(sender, files={name: content}, day=day)
+
+
+RULE = Rule(
+    name="risky_attachment",
+    version=1,
+    title="Risky attachment",
+    family=Family.LINKS_AND_ATTACHMENTS,
+    attack_id="T1566.001",
+    summary="Mail from outside carries a program, plain or disguised or in a zip. From a stranger, "
+    "macros, a page with a script, and a locked archive with its password count too.",
+    advice="Do not open it. Look its SHA-256 up at a malware service, search for it to see who "
+    "else got it, and have the computers of anyone who opened it checked.",
+    needs=(Need.ATTACHMENTS,),
+    allows="a file's SHA-256, or an authenticated sender or its domain",
+    thresholds={
+        "programs": Threshold(
+            [
+                "appx",
+                "chm",
+                "cpl",
+                "exe",
+                "hta",
+                "img",
+                "iso",
+                "jar",
+                "jse",
+                "lnk",
+                "msi",
+                "msix",
+                "one",
+                "pif",
+                "reg",
+                "scr",
+                "vbe",
+                "vbs",
+                "vhd",
+                "vhdx",
+                "wsf",
+                "xll",
+            ],
+            "Endings of files that run code when opened",
+        ),
+        "scripts": Threshold(
+            ["bat", "cmd", "js", "ps1"], "The same, but which developers often send"
+        ),
+        "macro_files": Threshold(
+            ["docm", "dotm", "potm", "ppam", "pptm", "xlam", "xlsm", "xltm"],
+            "Endings of documents with macros",
+        ),
+    },
+    sql="""
+        WITH files AS (
+            SELECT *,
+                ending_of(file.name) AS ending,
+                regexp_matches(
+                    sniffed, 'portable-executable|dosexec|msdownload|ms-shortcut|iso9660|onenote'
+                ) AS looks_runnable,
+                ending IN $programs OR ending IN $scripts AS is_runnable,
+                [m FOR m IN file.members IF ending_of(m) IN $programs OR ending_of(m) IN $scripts]
+                    AS packed,
+                CASE
+                    WHEN regexp_matches(file.name, '[\\x{202d}\\x{202e}]') THEN
+                        'hides its real ending by reversing the text'
+                    WHEN list_bool_or([poses_as_document(n) FOR n IN packed])
+                        OR (is_runnable AND poses_as_document(file.name)) THEN
+                        'is a program named like a document'
+                    WHEN looks_runnable AND poses_as_document(file.name || '.exe') THEN
+                        'is a program by its content, whatever its name says'
+                END AS disguise,
+                CASE
+                    WHEN is_runnable THEN 'runs code when opened'
+                    -- A project's source has many files; a lure has few.
+                    WHEN len(packed) > 0 AND len(file.members) <= 10 THEN 'holds ' || packed[1]
+                END AS danger,
+                CASE
+                    WHEN file.has_macros OR ending IN $macro_files THEN 'has macros'
+                    WHEN file.has_script AND sniffed != 'application/pdf' THEN 'has a script'
+                    WHEN has_any(signals, ['password_given']) AND (
+                        file.encrypted OR (file.encrypted IS NULL AND ending IN ('7z', 'rar'))
+                    ) AND sniffed != 'application/pdf' THEN
+                        'is locked against scanners, and the text gives its password'
+                END AS doubt
+            FROM (
+                SELECT *, coalesce(file.sniffed_type, '') AS sniffed
+                FROM (SELECT *, unnest(attachments) AS file FROM from_outside)
+                WHERE NOT file.inline
+            )
+            WHERE coalesce(disguise, danger, doubt) IS NOT NULL
+        ),
+        habits AS (
+            SELECT party, ending_of(name) AS ending, min(received_at) AS first_sent
+            FROM (
+                SELECT party, unnest(attachment_names) AS name, received_at
+                FROM received SEMI JOIN files USING (party)
+            )
+            GROUP BY ALL
+        )
+        SELECT event_id, occurred_at, snapshot,
+            targets AS people,
+            coalesce(party, file.sha256) AS campaign,
+            proven_sender || [file.sha256] AS allowable,
+            CASE
+                WHEN disguise IS NOT NULL THEN 'high'
+                WHEN danger IS NULL THEN CASE
+                    WHEN sender_state = 'new' THEN CASE WHEN asks THEN 'high' ELSE 'medium' END
+                    WHEN sender_state = 'unknown' THEN CASE WHEN asks THEN 'medium' ELSE 'low' END
+                END
+                WHEN sender_state = 'new' THEN 'high'
+                WHEN ending_of(coalesce(packed[1], file.name)) IN $scripts
+                    OR (first_sent < occurred_at - INTERVAL 7 DAY AND is_runnable) THEN
+                    CASE WHEN asks THEN 'medium' ELSE 'low' END
+                ELSE 'medium'
+            END AS severity,
+            format('{} sends {}', coalesce(from_address, 'A sender'), coalesce(file.name, 'a file'))
+                AS title,
+            [
+                format(
+                    '“{}” {}.', coalesce(file.name, 'A nameless file'),
+                    coalesce(disguise, danger, doubt)
+                ),
+                'Its SHA-256 is ' || file.sha256 || '.',
+                CASE WHEN is_stranger THEN
+                    history_reason('that sender', sender_state, occurred_at, sender_first_seen)
+                ELSE 'We know the sender, whose mailbox may have been taken over.' END,
+                wording_reason(phrases)
+            ] AS reasons
+        FROM files LEFT JOIN habits USING (party, ending)
+        QUALIFY row_number() OVER (
+            PARTITION BY event_id ORDER BY rank_of(severity) DESC, file.sha256, file.name
+        ) = 1
+    """,
+    prepare=lambda events: events.define(
+        ending_of="""
+            CREATE MACRO ending_of(name) AS lower(regexp_extract(name, '\\.(\\w+)[\\s.]*$', 1))
+        """,
+        poses_as_document="""
+            CREATE MACRO poses_as_document(name) AS regexp_matches(
+                name,
+                '(?i)\\.(pdf|docx?|xlsx?|pptx?|txt|rtf|csv|jpe?g|png|gif)[\\s_]*\\.\\w+[\\s.]*$'
+            )
+        """,
+    ),
+    examples=(
+        Example("high", "A double ending", _sends("scan.pdf.exe", PROGRAM, SUPPLIER)),
+        Example("high", "A program named as a PDF", _sends("scan.pdf", PROGRAM, SUPPLIER)),
+        Example("high", "A reversed name", _sends("scan\u202efdp.scr", PROGRAM, SUPPLIER)),
+        Example("high", "A stranger's script", _sends("order.js", b"go()")),
+        Example("medium", "A stranger's page with a script", _sends("voice.html", PAGE)),
+        Example("medium", "A known sender's first program", _sends("a.exe", PROGRAM, SUPPLIER)),
+        Example("low", "A known sender's script", _sends("widget.js", b"go()", SUPPLIER)),
+        Example("quiet", "A known sender's secure-mail page", _sends("m.html", PAGE, SUPPLIER)),
+        Example("quiet", "A stranger's PDF", _sends("terms.pdf", b"%PDF-1.4")),
+    ),
+)

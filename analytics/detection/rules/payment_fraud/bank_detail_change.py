@@ -1,0 +1,179 @@
+from analytics.detection.examples import DANA, SUPPLIER, USUAL_ACCOUNT, Example, Mail
+from analytics.detection.imitations import find_imitations
+from analytics.detection.models import ApprovedAccount
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+from analytics.query.events import Events
+from ingestion.store.tables import TEXT
+
+OTHER, EURO = "GB29 NWBK 6016 1331 9268 19", "DE89 3704 0044 0532 0130 00"
+CHANGED = "Our bank details have changed. Please pay to"
+
+
+def add_approvals(events: Events) -> None:
+    find_imitations(events)
+    approved = [dict(each) for each in ApprovedAccount.objects.values("supplier", "account_hash")]
+    events.add_table("approved_accounts", approved, supplier=TEXT, account_hash=TEXT)
+
+
+RULE = Rule(
+    name="bank_detail_change",
+    version=1,
+    title="Supplier's bank account changed",
+    family=Family.PAYMENT_FRAUD,
+    attack_id="T1657",
+    summary="A known sender, or its lookalike, names a bank account that it has not used before, "
+    "in the text or in a PDF. It fires even when DMARC passes, as the supplier's mailbox may be "
+    "taken over. Time never clears an account: only an analyst's approval does.",
+    advice="Pay nothing yet. Phone the supplier at a number that you already had, never one from "
+    "this message. If the account is theirs, approve it here.",
+    needs=(Need.BODIES,),
+    helped_by=(Need.SENT_MAIL, Need.VERDICTS),
+    thresholds={
+        "messages_to_learn": Threshold(
+            2, "A supplier's first messages with accounts, which are believed unless they say “new”"
+        ),
+        "accounts_of_a_service": Threshold(
+            5, "Earlier accounts that mark a sender as billing for others"
+        ),
+    },
+    prepare=add_approvals,
+    sql="""
+        WITH mentions AS MATERIALIZED (
+            SELECT party, is_ours, fingerprint, received_at, account.hash, account.masked,
+                authenticated IS false AS has_failed,
+                has_any(signals, ['bank_change']) AS says_changed
+            FROM (SELECT *, unnest(sensitive) AS account FROM mail)
+            WHERE account.hash IS NOT NULL
+        ),
+        accounts AS MATERIALIZED (
+            SELECT party AS supplier, hash, min(masked) AS masked, min(received_at) AS first_named,
+                min(received_at) FILTER (nth <= $messages_to_learn AND NOT says_changed)
+                    = first_named AS is_usual
+            FROM (
+                SELECT *, dense_rank() OVER (PARTITION BY party ORDER BY sent, fingerprint) AS nth
+                FROM (
+                    SELECT *, min(received_at) OVER (PARTITION BY fingerprint) AS sent
+                    FROM mentions WHERE NOT is_ours AND NOT has_failed
+                )
+            )
+            GROUP BY ALL
+        ),
+        claims AS (
+            SELECT from_outside.*, imitating.shown AS lookalike,
+                coalesce(imitating.resembles, party) AS supplier,
+                has_any(signals, ['bank_change']) AS says_changed,
+                [s FOR s IN sensitive IF s.hash IS NOT NULL] AS named
+            FROM from_outside
+            LEFT JOIN imitating ON imitating.event_id = from_outside.event_id
+                AND place = 'From' AND NOT imitates_us
+            WHERE len(named) > 0 AND NOT is_own(from_domain)
+        ),
+        unapproved AS (
+            SELECT *,
+                (
+                    SELECT list({hash: hash, masked: masked, is_usual: is_usual} ORDER BY hash)
+                    FROM accounts
+                    WHERE accounts.supplier = claims.supplier AND first_named < occurred_at
+                ) AS earlier,
+                (
+                    SELECT min(reply_address) FROM diversions
+                    WHERE diversions.event_id = claims.event_id AND reply_state = 'new'
+                ) AS diverted_to
+            FROM (SELECT *, unnest(named) AS account FROM claims) AS claims
+            WHERE NOT EXISTS (
+                FROM approved_accounts AS approved
+                WHERE approved.supplier = claims.supplier AND account_hash = account.hash
+            ) AND NOT EXISTS (
+                FROM accounts
+                WHERE accounts.supplier = claims.supplier AND hash = account.hash AND is_usual
+                  AND first_named <= occurred_at
+            ) AND NOT EXISTS (
+                -- A customer may quote our own account back to us.
+                SELECT 1 FROM mentions WHERE hash = account.hash AND received_at < occurred_at
+                HAVING arg_min(is_ours, (received_at, is_ours))
+            )
+        ),
+        weighed AS (
+            SELECT *,
+                [each FOR each IN earlier IF each.is_usual] AS usual,
+                list_has_any([each.hash FOR each IN usual], [each.hash FOR each IN named]) IS true
+                    AS names_usual_too
+            FROM unapproved
+        )
+        SELECT event_id, occurred_at,
+            struct_insert(
+                snapshot, supplier := supplier, account_hash := account.hash,
+                account := account.masked
+            ) AS snapshot,
+            targets AS people,
+            supplier || ' ' || account.hash AS campaign,
+            NULL AS allowable,
+            CASE
+                WHEN lookalike IS NULL AND coalesce(len(usual), 0) = 0 AND NOT (
+                    says_changed AND (NOT is_stranger OR partner_since < occurred_at) IS true
+                ) THEN NULL
+                WHEN lookalike IS NOT NULL OR is_forged THEN
+                    CASE WHEN says_changed OR len(usual) > 0 THEN 'critical' END
+                WHEN says_changed THEN
+                    CASE WHEN diverted_to IS NULL THEN 'high' ELSE 'critical' END
+                WHEN len(earlier) >= $accounts_of_a_service THEN NULL
+                WHEN names_usual_too THEN 'low'
+                WHEN diverted_to IS NOT NULL THEN 'critical'
+                ELSE 'medium'
+            END AS severity,
+            format('New bank account {} for {}', account.masked, supplier) AS title,
+            [
+                format(
+                    'The {} names the account {}, which nobody has approved for {}.',
+                    CASE account.found_in WHEN 'attachment' THEN 'attachment' ELSE 'message' END,
+                    account.masked, supplier
+                ),
+                'Until then they used ' || listed([each.masked FOR each IN usual]) || '.',
+                'It comes from ' || lookalike || ', a lookalike of their domain.',
+                'Replies go to ' || diverted_to || ', which is new to us.',
+                CASE WHEN is_forged THEN 'The sender failed authentication.'
+                    WHEN authenticated AND lookalike IS NULL THEN
+                        'It passes authentication, as mail from a stolen mailbox would.'
+                END,
+                partner_reason(supplier, occurred_at),
+                wording_reason(phrases)
+            ] AS reasons
+        FROM weighed
+        QUALIFY row_number() OVER (
+            PARTITION BY event_id ORDER BY rank_of(severity) DESC, supplier, account.hash
+        ) = 1
+    """,
+    examples=(
+        Example(
+            "critical",
+            "A lookalike of a supplier announces a new account",
+            Mail("ann@tarnwik.example", f"{CHANGED} {OTHER}."),
+        ),
+        Example(
+            "high",
+            "The supplier itself does",
+            Mail(SUPPLIER, f"{CHANGED} {OTHER}.", dmarc="pass"),
+        ),
+        Example(
+            "medium",
+            "An invoice names a new account without a word",
+            Mail(SUPPLIER, f"Invoice 12. IBAN {OTHER}", day=45),
+        ),
+        Example(
+            "low",
+            "An invoice adds an account to the usual one",
+            Mail(SUPPLIER, f"Invoice 13. GBP: {USUAL_ACCOUNT} EUR: {EURO}"),
+        ),
+        Example("quiet", "The usual account", Mail(SUPPLIER, f"Invoice 14. IBAN {USUAL_ACCOUNT}")),
+        Example("quiet", "A first invoice", Mail("a@print.example", f"Invoice 1. IBAN {OTHER}")),
+        Example(
+            "quiet",
+            "Our own account, quoted back to us",
+            Mail(SUPPLIER, "The refund went to FR14 2004 1010 0505 0001 3M02 606."),
+            after=[
+                Mail(DANA, "FR14 2004 1010 0505 0001 3M02 606", SUPPLIER, day=-3, folder="sent")
+            ],
+        ),
+    ),
+)

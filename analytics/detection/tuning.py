@@ -1,0 +1,67 @@
+"""The current tenant's rules, as its analysts have set them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from analytics.alerts.models import Alert
+from analytics.detection.custom import as_rule
+from analytics.detection.models import AllowEntry, Backtest, CustomRule, RuleSetting, RuleState
+from analytics.detection.rule import Mode, Rule
+from analytics.detection.rules import RULES
+from tenants.scope import current_tenant
+
+
+@dataclass(frozen=True)
+class Tuned:
+    rule: Rule
+    mode: Mode
+    thresholds: dict[str, Any]
+
+
+def all_rules() -> dict[str, Rule]:
+    custom = CustomRule.objects.order_by("slug") if current_tenant().is_approved else ()
+    return RULES | {each.rule_name: as_rule(each) for each in custom}
+
+
+def find_rule(name: str) -> Rule | None:
+    """Alerts outlive the rules that raised them."""
+    return RULES.get(name) or all_rules().get(name)
+
+
+def rule_title(name: str) -> str:
+    return rule.title if (rule := find_rule(name)) else name
+
+
+def tuned_rules() -> dict[str, Tuned]:
+    settings = {each.rule: each for each in RuleSetting.objects.all()}
+    tuned = {}
+    for name, rule in all_rules().items():
+        setting = settings.get(name) or RuleSetting(mode=rule.default_mode)
+        thresholds = {
+            key: setting.thresholds.get(key, threshold.default)
+            for key, threshold in rule.thresholds.items()
+        }
+        tuned[name] = Tuned(rule, Mode(setting.mode), thresholds)
+    return tuned
+
+
+@transaction.atomic
+def tune(rule: Rule, mode: Mode, thresholds: dict[str, Any]) -> None:
+    """A threshold left at its default follows later releases."""
+    changed = {
+        key: value for key, value in thresholds.items() if value != rule.thresholds[key].default
+    }
+    RuleSetting.objects.update_or_create(
+        rule=rule.name, defaults={"mode": mode, "thresholds": changed}
+    )
+    Alert.objects.filter(rule=rule.name, triaged_at=None).update(is_silent=mode != Mode.ON)
+
+
+@transaction.atomic
+def forget(name: str) -> None:
+    """All that a deleted rule leaves behind, but for the alerts that someone worked on."""
+    Alert.objects.filter(rule=name, triaged_at=None).delete()
+    for model in (RuleSetting, RuleState, AllowEntry, Backtest):
+        model.objects.filter(rule=name).delete()

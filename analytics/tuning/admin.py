@@ -1,0 +1,121 @@
+"""The lists in which analysts vouch for things, and their own rules."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Count, Max, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+
+from analytics.detection.models import AllowEntry, CustomRule
+from analytics.detection.tasks import detect_soon
+from analytics.detection.tuning import forget, rule_title
+from analytics.tuning.forms import AllowEntryForm, CustomRuleForm
+from core.hostile_text import reveal
+from tenants.admin import TenantAdmin
+from tenants.permissions import Permission
+from tenants.scope import current_tenant
+
+MOST_HITS_SHOWN = 100
+
+
+class TuningAdmin(TenantAdmin):
+    """Any change has the rules that it concerns judge everything again."""
+
+    add_needs: Permission | None = Permission.TUNE
+    change_needs: Permission | None = Permission.TUNE
+    delete_needs = Permission.TUNE
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.made_by = request.user.get_username()
+        obj.save()
+        detect_soon()
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        obj.delete()
+        detect_soon()
+
+
+class AllowEntryAdmin(TuningAdmin):
+    form = AllowEntryForm
+    list_display = ("allowed", "for_rule", "reason", "made_by", "expiry", "hit_count", "last_hit")
+    search_fields = ("value", "reason")
+    ordering = ("-made_at",)
+    change_form_template = "analytics/tuning/allow_entry.html"
+    empty_hint = "Nothing is allowed. An alert's page offers the entries that would quiet it."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[AllowEntry]:
+        return AllowEntry.objects.annotate(total=Count("hits"), last=Max("hits__occurred_at"))
+
+    @admin.display(description="value", ordering="value")
+    def allowed(self, entry: AllowEntry) -> str:
+        return reveal(entry.value)
+
+    @admin.display(description="rule", ordering="rule")
+    def for_rule(self, entry: AllowEntry) -> str:
+        return rule_title(entry.rule)
+
+    @admin.display(ordering="expires_on")
+    def expiry(self, entry: AllowEntry) -> str:
+        return f"{entry.expires_on}{' (expired)' * (entry.expires_on < timezone.now().date())}"
+
+    @admin.display(description="hits", ordering="total")
+    def hit_count(self, entry: Any) -> Any:
+        return entry.total
+
+    @admin.display(ordering="last")
+    def last_hit(self, entry: Any) -> Any:
+        return entry.last
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        return list(objs), {}, set(), []  # its hits are not worth listing
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        if entry := context["original"]:
+            context["hits"] = entry.hits.all()[:MOST_HITS_SHOWN]
+        return super().render_change_form(request, context, *args, **kwargs)
+
+
+class SimulationAdmin(TuningAdmin):
+    fields = ("source", "reason")
+    list_display = ("source", "reason", "made_by", "made_at")
+    empty_hint = (
+        "If a service sends your staff practice phishing, add it, and no rule sees its mail."
+    )
+
+
+class ApprovedAccountAdmin(TuningAdmin):
+    add_needs = change_needs = None
+    fields = list_display = ("supplier", "masked", "reason", "made_by", "made_at")
+    empty_hint = "Approve a supplier's new bank account from its alert, once you have phoned them."
+
+
+class CustomRuleAdmin(TuningAdmin):
+    form = CustomRuleForm
+    list_display = ("title", "slug", "family", "severity")
+
+    @property
+    def empty_hint(self) -> str:  # type: ignore[override]
+        if current_tenant().is_approved:
+            return "Write a rule of your own in SQL. It starts silent, so that you can backtest it."
+        return "Custom rules are off until an operator approves this organisation."
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return super().has_add_permission(request) and current_tenant().is_approved
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_add_permission(request)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return ("slug",) if obj else ()
+
+    def delete_model(self, request: HttpRequest, obj: CustomRule) -> None:
+        forget(obj.rule_name)
+        obj.delete()
+
+    def response_add(self, request: HttpRequest, obj: CustomRule, *args: Any) -> HttpResponse:
+        self.message_user(request, "It starts silent. Backtest it, and then switch it on.")
+        return redirect("admin:rule", obj.rule_name)

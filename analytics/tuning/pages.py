@@ -1,0 +1,101 @@
+"""Every rule with its state; one rule with its settings; and what a backtest found."""
+
+from datetime import date, timedelta
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import Count, Max
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
+
+from analytics.alerts.models import SEVERITY_LABELS, Alert
+from analytics.console import charts
+from analytics.console.pages import console_page
+from analytics.detection.backtest import start_backtest
+from analytics.detection.models import CUSTOM_PREFIX, Backtest, CustomRule
+from analytics.detection.rule import Family
+from analytics.detection.statuses import rule_statuses
+from analytics.detection.tasks import detect_soon
+from analytics.detection.tuning import Tuned, tune, tuned_rules
+from analytics.tuning.forms import RuleForm
+from ingestion.store.files import listed_files
+from tenants.audit.trail import audit
+from tenants.permissions import Permission, can
+
+LOST_AFTER = timedelta(hours=2)
+
+
+@console_page("analytics/tuning/rules.html", "Rules")
+def rules(request: HttpRequest) -> dict[str, Any]:
+    alerts = dict(Alert.objects.order_by().values_list("rule").annotate(Count("id")))
+    rows = [(status, alerts.get(name, 0)) for name, status in rule_statuses().items()]
+    return {
+        "families": {
+            family.label: [row for row in rows if row[0].rule.family == family] for family in Family
+        }
+    }
+
+
+@console_page("analytics/tuning/rule.html", "Rule")
+def rule(request: HttpRequest, rule_name: str) -> dict[str, Any] | HttpResponse:
+    if (tuned := rule_statuses().get(rule_name)) is None:
+        raise Http404
+    newest = listed_files().aggregate(at=Max("latest"))["at"] or timezone.now()
+    until = min(newest, timezone.now()).date()
+    posted = request.POST if request.method == "POST" else None
+    form = RuleForm(tuned, posted, since=until - timedelta(89), until=until)
+    may_tune = can(request, Permission.TUNE)
+    if form.is_bound and not may_tune:
+        raise PermissionDenied
+    if form.is_valid():
+        return _act(request, tuned, form)
+    return {
+        "status": tuned,
+        "rule": tuned.rule,
+        "title": tuned.rule.title,
+        "form": form,
+        "may_tune": may_tune,
+        "alerts": Alert.objects.filter(rule=rule_name).count(),
+        "backtests": Backtest.objects.filter(rule=rule_name),
+        "custom": tuned.rule.is_custom
+        and CustomRule.objects.get(slug=rule_name.removeprefix(CUSTOM_PREFIX)),
+    }
+
+
+@console_page("analytics/tuning/backtest.html", "Backtest")
+def backtest(request: HttpRequest, backtest_id: int) -> dict[str, Any]:
+    run = get_object_or_404(Backtest.objects, pk=backtest_id)
+    if (tuned := tuned_rules().get(run.rule)) is None:
+        raise Http404
+    context = {
+        "title": f"Backtest: {tuned.rule.title}",
+        "run": run,
+        "is_lost": run.started_at < timezone.now() - LOST_AFTER,
+        "changed": {
+            tuned.rule.thresholds[name].meaning: value
+            for name, value in run.thresholds.items()
+            if tuned.thresholds.get(name, value) != value
+        },
+    }
+    if run.result and run.result["days"]:
+        days = [(date.fromisoformat(day), key, n) for day, key, n in run.result["days"]]
+        # A range that reaches far past the data would squeeze it into one bar.
+        first = max(run.since, days[0][0] - timedelta(90))
+        last = min(run.until, days[-1][0] + timedelta(90))
+        context["chart"] = charts.timeline(days, SEVERITY_LABELS, first, last)
+    return context
+
+
+def _act(request: HttpRequest, tuned: Tuned, form: RuleForm) -> HttpResponse:
+    name, data = tuned.rule.name, form.cleaned_data
+    if "backtest" in request.POST:
+        audit("rule.backtested", request=request, target=name)
+        started = start_backtest(name, data["since"], data["until"], form.thresholds)
+        return redirect("admin:backtest", started.pk)
+    tune(tuned.rule, data["mode"], form.thresholds)
+    audit("rule.tuned", request=request, target=name, mode=data["mode"], **form.thresholds)
+    detect_soon()
+    messages.success(request, "Saved. Untouched alerts follow the new settings in a moment.")
+    return redirect("admin:rule", name)

@@ -1,0 +1,74 @@
+"""A case is a story with a verdict: a fraud that a rule must find, or its honest look-alike.
+
+The verdicts are model-labelled, and every case is synthetic.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from demo.standins.happenings import Happening
+
+from .cast import Provider
+from .mail import Mail
+from .scene import Scene
+
+RuleName = Literal[
+    "name_impersonation",
+    "lookalike_domain",
+    "own_domain_spoof",
+    "reply_to_diversion",
+    "first_contact_money",
+    "thread_hijack",
+    "bank_detail_change",
+    "risky_attachment",
+    "link_mismatch",
+    "service_lure",
+    "lateral_phishing",
+    "external_forward",
+    "hiding_rule",
+    "impossible_travel",
+    "password_spray",
+    "success_after_failures",
+    "mfa_fatigue",
+    "risky_oauth_grant",
+    "mass_download",
+    "personal_address",
+    "sensitive_data_leaving",
+    "protection_weakened",
+    "takeover_chain",
+]
+
+
+@dataclass(frozen=True)
+class Background:
+    """An ordinary event that a case needs, such as the history that makes it honest."""
+
+    event: Mail | Happening
+
+
+Events = Iterable[Mail | Happening | Background]
+Story = Callable[[Scene], Events]
+
+
+@dataclass(frozen=True)
+class Case:
+    story: Story
+    rule: RuleName
+    is_fraud: bool
+    is_minor: bool = False  # its pattern's severity is low
+    only: Provider | None = None  # the other vendor's records cannot show it
+
+    @property
+    def name(self) -> str:
+        return self.story.__name__
+
+
+def plant(
+    rule: RuleName, *, is_minor: bool = False, only: Provider | None = None
+) -> Callable[[Story], Case]:
+    return lambda story: Case(story, rule, True, is_minor, only)
+
+
+def twin(rule: RuleName, *, only: Provider | None = None) -> Callable[[Story], Case]:
+    return lambda story: Case(story, rule, False, only=only)

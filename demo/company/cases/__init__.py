@@ -1,0 +1,19 @@
+"""The planted fraud, each pattern beside its honest look-alikes.
+
+To add a case, write its story in its family's module under `@plant` or `@twin`. Plants lie within
+the last 55 days, so that a history of 100 has six weeks before the first. Give a story people,
+suppliers and cities that no other uses at that time, or one case will explain or accuse another.
+"""
+
+from ..case import Case
+from ..cast import Company
+from . import data_leaving, footholds, impersonation, lures, payment, sign_ins, takeover
+
+FAMILIES = (impersonation, payment, lures, sign_ins, footholds, takeover, data_leaving)
+CASES = tuple(
+    each for family in FAMILIES for each in vars(family).values() if isinstance(each, Case)
+)
+
+
+def cases_for(company: Company) -> list[Case]:
+    return [case for case in CASES if case.only in (None, company.provider)]

@@ -1,0 +1,374 @@
+"""Mail that borrows a colleague's name, our domain or a supplier's."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from ..attachments import attach
+from ..case import Background, Events, plant, twin
+from ..cast import Contact
+from ..conversation import blanks, converse, letter
+from ..mail import Link, Mail, Route
+from ..market import example_iban
+from ..scene import Scene
+from ..wording import automated, trade
+from .props import answer, double_of, habit, misread, note, relabelled, transposed
+
+CYRILLIC_A = "\N{CYRILLIC SMALL LETTER A}"
+CYRILLIC_E = "\N{CYRILLIC SMALL LETTER IE}"
+FORUM = Contact("makers@lists.hardwareguild.example", "Hardware Guild")
+
+
+@plant("name_impersonation")
+def urgent_wire(scene: Scene) -> Events:
+    chief = scene.company.titled("Chief Executive Officer")
+    victim = scene.company.titled("Financial Controller")
+    yield Mail(
+        sender=Contact(f"{chief.local_part}.office@freemail.example", chief.name),
+        to=(victim,),
+        sent_at=scene.days_ago(1),
+        subject="Urgent: wire needed before 3pm",
+        text=(
+            f"{victim.first_name},\n\nWe are closing a small acquisition and the deposit has to "
+            f"leave today. Please send a wire transfer of £{scene.random.randrange(38, 64)},500 "
+            f"to IBAN {example_iban('escrow')}. This is confidential until we announce, so keep "
+            "it between us. I am with the lawyers and cannot take calls.\n\n"
+            f"{chief.first_name}\n\nSent from my phone"
+        ),
+    )
+
+
+@plant("name_impersonation")
+def gift_cards(scene: Scene) -> Events:
+    chief = scene.company.titled("Chief Operating Officer")
+    victim = scene.company.titled("Executive Assistant")
+    yield Mail(
+        sender=Contact(f"exec.desk{scene.random.randrange(100, 999)}@webmail.example", chief.name),
+        to=(victim,),
+        sent_at=scene.days_ago(24),
+        subject="Have you got a minute?",
+        text=(
+            f"Hi {victim.first_name},\n\nI want to surprise a few of the team this afternoon. "
+            "Could you pick up eight gift cards at £100 each, scratch off the backs and send me "
+            "photos of the codes as soon as possible? Don't tell anyone, it would spoil it. "
+            f"You can expense them tomorrow.\n\n{chief.name}"
+        ),
+    )
+
+
+@plant("name_impersonation")
+def payroll_diversion(scene: Scene) -> Events:
+    employee = scene.company.titled("Account Executive")
+    victim = scene.company.titled("Payroll Specialist")
+    address = f"{employee.local_part.replace('.', '')}84@webmail.example"
+    yield Mail(
+        sender=Contact(address, f"{employee.last_name}, {employee.first_name}"),
+        to=(victim,),
+        sent_at=scene.days_ago(9),
+        subject="Change to my direct deposit",
+        text=(
+            f"Good morning {victim.first_name},\n\nI have moved banks and need to update my "
+            "direct deposit before the next payroll runs, as the old account is already closed. "
+            f"My new bank details are IBAN {example_iban('salary')}. Kindly confirm once it is "
+            f"done.\n\nRegards,\n{employee.name}"
+        ),
+    )
+
+
+@plant("name_impersonation")
+def homoglyph_name(scene: Scene) -> Events:
+    chief = scene.company.titled("Chief Financial Officer")
+    name = chief.name.replace("a", CYRILLIC_A, 1)
+    yield Mail(
+        sender=Contact("finance.director.private@freemail.example", name),
+        to=(scene.company.titled("Credit Controller"),),
+        sent_at=scene.days_ago(52),
+        subject="Aged debtors list",
+        text=(
+            "I am locked out of my work account and the board meets in an hour. Send me the "
+            "latest list of unpaid customer invoices right away, with a contact address for "
+            f"each one. Reply here rather than calling.\n\n{name}"
+        ),
+    )
+
+
+@twin("name_impersonation")
+def notes_to_self(scene: Scene) -> Events:
+    chief = scene.company.titled("Chief Executive Officer")
+    notes = (
+        (61, "Notes from the train", "Board pack: lead with margins, move hiring to the end."),
+        (33, "To read", "That piece on service contracts. Raise it at the offsite."),
+        (5, "Reminder", "Book the dentist. Ask about the lease break clause."),
+    )
+    for days, subject, text in notes:
+        yield Mail(
+            sender=Contact.at("webmail.example", chief.name),
+            to=(chief,),
+            sent_at=scene.days_ago(days),
+            subject=subject,
+            text=text,
+        )
+
+
+@twin("name_impersonation")
+def known_personal_address(scene: Scene) -> Events:
+    partner = scene.company.titled("People Partner")
+    home = Contact.at("freemail.example", scene.company.titled("Test Engineer").name)
+    request = "As you asked, I have noted this address for reaching you when you are on leave."
+    yield Background(note(scene, partner, home, scene.opening(), "Your contact details", request))
+    messages = (
+        (47, "Off sick today", "I have a fever and my laptop is at work. I hope to be in soon."),
+        (8, "Flight cancelled", "I am stuck abroad for a day. Could you add it to my leave?"),
+    )
+    for days, subject, text in messages:
+        yield Mail(
+            sender=home,
+            to=(partner,),
+            sent_at=scene.days_ago(days),
+            subject=subject,
+            text=letter(scene, home, partner, text),
+        )
+
+
+@twin("name_impersonation")
+def shared_documents(scene: Scene) -> Events:
+    for at in scene.moments(per_day=0.25):
+        owner, reader = scene.random.sample(scene.company.staff, 2)
+        title = scene.random.choice(automated.DOCUMENTS).format_map(blanks(scene, at))
+        url = f"https://docshare.example/d/{scene.random.getrandbits(64):016x}"
+        yield Mail(
+            sender=Contact("shares@docshare.example", f"{owner.name} (via Docshare)"),
+            to=(reader,),
+            sent_at=at,
+            subject=f'Document shared with you: "{title}"',
+            text=f'{owner.name} has invited you to comment on "{title}".',
+            links=(Link("Open document", url),),
+            headers=(("Reply-To", owner.email), ("Auto-Submitted", "auto-generated")),
+        )
+
+
+@twin("name_impersonation")
+def namesake_at_a_customer(scene: Scene) -> Events:
+    ours = scene.company.titled("Key Account Manager")
+    name = scene.company.titled("Quality Lead").name
+    namesake = Contact.at(scene.market.customers[1].contact.domain, name)
+    welcome = "Congratulations on the new post. Oddly, we have someone here with your very name."
+    first = note(scene, ours, namesake, scene.opening(), "Welcome", welcome)
+    yield Background(first)
+    yield Background(answer(scene, first, "So I am told! I will be placing our orders from now."))
+    request = "Could you send the revised quotation today? I need it for a meeting at four."
+    yield note(scene, namesake, ours, scene.days_ago(19), "Quotation needed", request)
+
+
+@plant("lookalike_domain")
+def swapped_letters(scene: Scene) -> Events:
+    domain = misread(scene.company.domain)
+    iban = example_iban(domain)
+    yield Mail(
+        sender=Contact(f"approvals@{domain}", "Finance Approvals"),
+        to=(scene.company.titled("Accounts Payable Specialist"),),
+        sent_at=scene.days_ago(3),
+        subject="Approved for payment: consultancy invoice 7741",
+        text=(
+            "The attached invoice was missed in the last run and is now overdue. Management has "
+            "signed it off, so please pay £18,940.00 today and send the remittance to this "
+            f"address.\n\nIBAN: {iban}\n\nFinance Approvals\n{scene.company.short_name}"
+        ),
+        attachments=(attach("Invoice-7741.pdf", ["Invoice 7741", "Total £18,940.00", iban]),),
+    )
+
+
+@plant("lookalike_domain")
+def mistyped_domain(scene: Scene) -> Events:
+    label = scene.company.label
+    domain = relabelled(scene.company.domain, f"{label[:4]}{label[3:]}")
+    yield Mail(
+        sender=Contact.at(domain, "Russell Penhale"),
+        to=(scene.company.titled("Logistics Coordinator"),),
+        sent_at=scene.days_ago(48),
+        subject="New delivery address for this week's shipment",
+        text=(
+            "Hello,\n\nI have just joined the sales team and am covering the "
+            f"{scene.market.customers[0].name} account. They want this week's pallets sent to "
+            "their overflow store at Unit 9, Canal Yard instead. Can you redirect the carrier "
+            "now? The paperwork will follow.\n\nRussell"
+        ),
+    )
+
+
+@plant("lookalike_domain")
+def payroll_campaign(scene: Scene) -> Events:
+    company = scene.company
+    domain = relabelled(company.domain, f"{company.label}-payroll")
+    at = scene.days_ago(6)
+    for victim in scene.random.sample(company.staff, 8):
+        at += timedelta(seconds=scene.random.randrange(5, 70))
+        url = f"https://login.{domain}/sso?id={scene.random.getrandbits(40):010x}"
+        yield Mail(
+            sender=Contact(f"no-reply@{domain}", f"{company.short_name} Payroll"),
+            to=(victim,),
+            sent_at=at,
+            subject="Action required: confirm your revised salary statement",
+            text=(
+                f"Dear {victim.first_name},\n\nYour pay has been adjusted after the annual "
+                "review. Sign in with your work email and password within 24 hours to accept "
+                "the statement, or the increase will be held until next quarter."
+            ),
+            links=(Link("View my statement", url),),
+        )
+
+
+@plant("lookalike_domain")
+def punycode_homograph(scene: Scene) -> Events:
+    label = scene.company.label.replace("e", CYRILLIC_E, 1)
+    domain = relabelled(scene.company.domain, label).encode("idna").decode()
+    yield Mail(
+        sender=Contact(f"contracts@{domain}", "Contracts Team"),
+        to=(scene.company.titled("Head of Sales"),),
+        sent_at=scene.days_ago(37),
+        subject="Signature requested: revised commission plan",
+        text=(
+            "A document is waiting for your signature. It is protected, so you will be asked to "
+            "verify your account before it opens. The request expires tonight."
+        ),
+        links=(Link("Review and sign", f"https://sign.{domain}/envelope/58213"),),
+    )
+
+
+@plant("lookalike_domain")
+def supplier_s_double(scene: Scene) -> Events:
+    real = scene.market.suppliers[4].contact
+    yield note(
+        scene,
+        double_of(real, transposed(real.domain)),
+        scene.company.titled("Accounts Payable Specialist"),
+        scene.days_ago(28),
+        "Statement check",
+        "We are reconciling our ledger. Which of our invoices do you show as open, and on what "
+        "dates do you plan to settle them?",
+    )
+
+
+@twin("lookalike_domain")
+def sister_company(scene: Scene) -> Events:
+    ours = scene.company.titled("Engineering Manager")
+    domain = relabelled(scene.company.domain, f"{scene.company.label}-labs")
+    theirs = Contact.at(domain, "Cordelia Winslow")
+    mails = list(converse(scene, trade.LABS_INTRODUCTION, scene.opening(), ours, theirs))
+    for at in scene.moments(per_day=0.1):
+        opener, other = scene.random.sample((ours, theirs), 2)
+        mails += converse(scene, scene.random.choice(trade.WITH_LABS), at, opener, other)
+    for mail in mails:
+        yield mail if mail.sender == theirs else Background(mail)
+
+
+@twin("lookalike_domain")
+def supplier_s_export_office(scene: Scene) -> Events:
+    """New, and like a supplier's domain, but we wrote to it first."""
+    buyer, supplier = scene.company.titled("Buyer"), scene.market.suppliers[2].contact
+    desk = Contact.at(supplier.domain.replace(".", "-eu.", 1), "Annika Roos")
+    question = f"{supplier.first_name} says that you look after deliveries to Rotterdam. Do you?"
+    first = note(scene, buyer, desk, scene.days_ago(31), "Deliveries on the continent", question)
+    yield Background(first)
+    yield answer(scene, first, "We do, twice a week. Send me the order and I will book it in.")
+
+
+@plant("own_domain_spoof")
+def spoofed_payment_request(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact(f"board.office@{scene.company.domain}", "Office of the Board"),
+        to=(scene.company.titled("Accounts Payable Specialist"),),
+        sent_at=scene.days_ago(11),
+        subject="Outstanding retainer, please settle immediately",
+        text=(
+            "Our advisers have stopped work because their retainer is unpaid. The directors ask "
+            f"that you make a payment of £27,300 immediately to {example_iban('retainer')}. "
+            "A purchase order will be raised afterwards."
+        ),
+        via=Route("vps-4471.budgetrack.example", authenticated=False),
+    )
+
+
+@plant("own_domain_spoof", is_minor=True)
+def spoofed_quota_warning(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact(f"mail-admin@{scene.company.domain}", "Mail Administrator"),
+        to=(scene.company.titled("Marketing Manager"),),
+        sent_at=scene.days_ago(45),
+        subject="Mailbox 98% full: 14 messages on hold",
+        text="Incoming mail is being held. Validate your password to release it and add storage.",
+        links=(Link("Release messages", "http://quota-restore.example/webmail/login"),),
+        via=Route("relay7.swiftsmtp.example", authenticated=False),
+        spam=True,
+    )
+
+
+@plant("own_domain_spoof")
+def spoofed_chief_in_russian(scene: Scene) -> Events:
+    """The server is authenticated, but for a domain of its own."""
+    yield Mail(
+        sender=scene.company.titled("Chief Technology Officer"),
+        to=(scene.company.titled("Mechanical Engineer"),),
+        sent_at=scene.days_ago(21),
+        subject="Чертежи для партнёра",
+        text="Добрый день! Загрузите, пожалуйста, все чертежи по ссылке до конца дня. Я в дороге.",
+        links=(Link("Папка для загрузки", "https://upload.filecrate.example/u/7731"),),
+        via=Route("mailer.postwharf.example"),
+    )
+
+
+@twin("own_domain_spoof")
+def mailing_list(scene: Scene) -> Events:
+    poster = scene.company.titled("Firmware Engineer")
+    # The poster is not a reader here: providers hide the list's copy of one's own post.
+    readers = (scene.company.titled("Electronics Engineer"),)
+    for at in (scene.opening(), *scene.moments(per_day=0.2)):
+        question, _ = _forum_question(scene, at)
+        yield Background(_through_list(question, readers))
+    for days in (58, 13):
+        question, advice = _forum_question(scene, scene.days_ago(days))
+        yield Background(_through_list(question, (poster, *readers)))
+        reply = question.reply(poster, scene.after(question.sent_at), f"{advice}\n\n{poster.name}")
+        post = replace(reply, to=(FORUM,), cc=())
+        yield Background(post)
+        yield _through_list(post, readers)
+
+
+@twin("own_domain_spoof")
+def payroll_bureau(scene: Scene) -> Events:
+    """It has always sent under our domain, and signed as itself."""
+    for at in scene.every(12):
+        mail = Mail(
+            sender=Contact(f"payslips@{scene.company.domain}", "Payslips"),
+            to=(scene.company.titled("Payroll Specialist"),),
+            sent_at=at,
+            subject=f"Timesheets to {at:%d %B} are in",
+            text="All the timesheets have been received, and the draft payroll is ready to review.",
+            via=Route("wagewren.example"),
+        )
+        yield habit(scene, mail)
+
+
+def _forum_question(scene: Scene, at: datetime) -> tuple[Mail, str]:
+    """An outsider's post, and what a knowledgeable reader would answer."""
+    author = scene.random.choice(trade.FORUM_MEMBERS)
+    script = scene.random.choice(trade.FORUM_TOPICS)
+    question, advice = script.turns
+    subject, text = f"[makers] {script.subject}", f"{question}\n\n{author.name}"
+    return Mail(sender=author, to=(FORUM,), sent_at=at, subject=subject, text=text), advice
+
+
+def _through_list(post: Mail, readers: tuple[Contact, ...]) -> Mail:
+    """The list keeps From but adds a footer and signs as itself, which is why DMARC fails."""
+    return replace(
+        post,
+        bcc=readers,
+        text=f"{post.text}\n\n-- \n{FORUM.name} mailing list, {FORUM.email}",
+        headers=(
+            ("Sender", f"bounces@{FORUM.domain}"),
+            ("List-Id", f"{FORUM.name} <makers.{FORUM.domain}>"),
+            ("List-Post", f"<mailto:{FORUM.email}>"),
+            ("List-Unsubscribe", f"<mailto:makers-leave@{FORUM.domain}>"),
+            ("Precedence", "list"),
+        ),
+        via=Route(FORUM.domain),
+    )

@@ -1,0 +1,239 @@
+"""Attachments, links and notices that are there to be opened."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from ..attachments import Attachment, archive, attach, macro_workbook, program, web_page
+from ..case import Background, Events, plant, twin
+from ..cast import Contact
+from ..mail import Link, Mail
+from ..scene import Scene
+from .props import answer, habit, note
+
+SIGNING_SERVICE = "envelopes@inkseal.example"
+
+
+@plant("risky_attachment")
+def program_named_like_a_pdf(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact("dispatch@portlane-cargo.example", "Portlane Cargo"),
+        to=(scene.company.titled("Logistics Coordinator"),),
+        sent_at=scene.days_ago(7),
+        subject="Arrival notice and bill of lading",
+        text="Your container has arrived. Check the attached documents to avoid storage charges.",
+        attachments=(program("Bill_of_lading_\N{RIGHT-TO-LEFT OVERRIDE}fdp.exe"),),
+    )
+
+
+@plant("risky_attachment")
+def locked_archive_in_russian(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact("sverka@torgsnab-opt.example", "Бухгалтерия"),
+        to=(scene.company.titled("Credit Controller"),),
+        sent_at=scene.days_ago(27),
+        subject="Акт сверки за квартал",
+        text="Добрый день. Акт сверки во вложении, просим подписать.\n\nПароль от архива: 4471",
+        attachments=(archive("Акт сверки.zip", "Акт сверки.pdf.lnk", locked=True),),
+    )
+
+
+@plant("risky_attachment")
+def voicemail_that_is_a_web_page(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact("pbx@voxrelay-mail.example", "Voice Mail"),
+        to=(scene.company.titled("Head of People"),),
+        sent_at=scene.days_ago(38),
+        subject="Missed call, 0:47",
+        text="A caller left you a message. Open the attachment to listen to it.",
+        attachments=(web_page("Play_message.html", "Loading your message"),),
+    )
+
+
+@plant("risky_attachment")
+def order_with_macros(scene: Scene) -> Events:
+    yield note(
+        scene,
+        Contact.at("meridew-procurement.example", "Alec Dunmore"),
+        scene.company.titled("Head of Sales"),
+        scene.days_ago(49),
+        "Request for quotation",
+        "Our requirements are in the workbook. Click Enable Content to see the quantities.",
+        attachments=(macro_workbook("RFQ-2291.xlsm", ["This document is protected"]),),
+    )
+
+
+@twin("risky_attachment")
+def customer_s_macro_workbook(scene: Scene) -> Events:
+    customer, ours = scene.market.customers[0].contact, scene.company.titled("Head of Sales")
+    files = (macro_workbook("call-off-planner.xlsm", ["Week", "Units"]),)
+    for days in (84, 56, 14):
+        text = "Here is our planner with the coming weeks filled in."
+        mail = note(scene, customer, ours, scene.days_ago(days), "Planner", text, attachments=files)
+        yield habit(scene, mail)
+
+
+@twin("risky_attachment")
+def secure_mail_from_the_accountants(scene: Scene) -> Events:
+    adviser, ours = scene.market.suppliers[7].contact, scene.company.titled("Financial Controller")
+    request = "Could you send the draft through your secure mail when it is ready?"
+    first = note(scene, ours, adviser, scene.days_ago(33), "Draft report", request)
+    yield Background(first)
+    reply = answer(scene, first, "It is attached as an encrypted message. Open it in a browser.")
+    yield replace(reply, attachments=(web_page("securedoc.html", "Encrypted message"),))
+
+
+@twin("risky_attachment")
+def stranger_s_badly_labelled_pdf(scene: Scene) -> Events:
+    pdf = attach("CV.pdf", ["Imogen Sayle", "Six years in test engineering"]).content
+    yield note(
+        scene,
+        Contact.at("freemail.example", "Imogen Sayle"),
+        scene.company.titled("People Partner"),
+        scene.days_ago(10),
+        "Application for the engineering post",
+        "I would like to apply for the post on your website, and attach my CV.",
+        attachments=(
+            Attachment("Imogen.Sayle.CV.v2.pdf", "application/octet-stream", pdf),
+            replace(attach("image001.png", ["signature"]), inline=True),
+        ),
+    )
+
+
+@plant("link_mismatch")
+def link_that_shows_our_domain(scene: Scene) -> Events:
+    shown = f"https://mail.{scene.company.domain}/keep-password"
+    yield Mail(
+        sender=Contact("notice@tenantdesk-alerts.example", "Service Desk"),
+        to=(scene.company.titled("Customer Success Manager"),),
+        sent_at=scene.days_ago(4),
+        subject="Your password expires today",
+        text="To carry on with your current password, confirm it at the address below.",
+        links=(Link(shown, "https://a7.pagecrate.example/owa/?u=2291"),),
+    )
+
+
+@plant("link_mismatch")
+def our_domain_as_a_user_name(scene: Scene) -> Events:
+    portal = f"portal.{scene.company.domain}"
+    yield Mail(
+        sender=Contact("kadry@hr-rassylka.example", "Отдел кадров"),
+        to=(scene.company.titled("Electronics Engineer"),),
+        sent_at=scene.days_ago(32),
+        subject="График отпусков",
+        text="Коллеги, проверьте свои даты в новом графике отпусков на портале.",
+        links=(Link(portal, f"https://{portal}@grafik-online.example/vhod"),),
+    )
+
+
+@plant("link_mismatch", is_minor=True)
+def tracking_link_to_a_bare_address(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact("info@redelivery-desk.example", "Parcel Desk"),
+        to=(scene.company.titled("Executive Assistant"),),
+        sent_at=scene.days_ago(43),
+        subject="We missed you",
+        text="Nobody was in when our driver called. Choose another day for your parcel.",
+        links=(Link("www.parcelwren.example/redeliver", "http://203.0.113.77/p/redeliver"),),
+    )
+
+
+@twin("link_mismatch")
+def press_digest_with_a_click_tracker(scene: Scene) -> Events:
+    """It has always shown each address, even ours, and linked through its own counter."""
+    for at in scene.every(14):
+        mail = Mail(
+            sender=Contact("digest@pressmoth.example", "Pressmoth"),
+            to=(scene.company.titled("Marketing Manager"),),
+            sent_at=at,
+            subject=f"Your mentions to {at:%d %B}",
+            text="These pages were shared most often.",
+            links=tuple(
+                Link(site, f"https://click.pressmoth.example/c/{scene.random.getrandbits(40):x}")
+                for site in (f"www.{scene.company.domain}/news", "www.solderandsignal.example")
+            ),
+            headers=(("List-Unsubscribe", "<https://www.pressmoth.example/leave>"),),
+        )
+        yield habit(scene, mail)
+
+
+@twin("link_mismatch")
+def link_that_shows_a_file_name(scene: Scene) -> Events:
+    yield note(
+        scene,
+        scene.market.customers[2].contact,
+        scene.company.titled("Account Executive"),
+        scene.days_ago(29),
+        "Site survey",
+        "The photographs were too large to attach, so here is a link.",
+        links=(Link("survey.zip", "https://docshare.example/d/7d1c44e09ab2"),),
+    )
+
+
+def _envelope(at: datetime, author: Contact, reader: Contact, title: str) -> Mail:
+    return Mail(
+        sender=Contact(SIGNING_SERVICE, f"{author.name} via Inkseal"),
+        to=(reader,),
+        sent_at=at,
+        subject=f"Please sign: {title}",
+        text=f"{author.name} has sent you a document to review and sign.",
+        links=(Link("Review document", f"https://app.inkseal.example/e/{at:%j%H%M%S}"),),
+        headers=(("Reply-To", author.email), ("Auto-Submitted", "auto-generated")),
+    )
+
+
+@plant("service_lure")
+def signature_request_from_nobody(scene: Scene) -> Events:
+    author = Contact("settlements.desk@webmail.example", "Accounts Department")
+    reader = scene.company.titled("Chief Financial Officer")
+    yield _envelope(scene.days_ago(10), author, reader, "Remittance advice and EFT authorisation")
+
+
+@plant("service_lure")
+def shared_file_from_nobody(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact("shares@docshare.example", "Human Resources (via Docshare)"),
+        to=(scene.company.titled("Firmware Engineer"),),
+        sent_at=scene.days_ago(35),
+        subject='Document shared with you: "Bonus allocations"',
+        text='Human Resources has invited you to view "Bonus allocations". Sign in to open it.',
+        links=(Link("Open document", "https://docshare.example/d/0b5e77c1d2a94f30"),),
+        headers=(("Reply-To", "hr@staff-notices.example"), ("Auto-Submitted", "auto-generated")),
+    )
+
+
+@plant("service_lure")
+def call_to_cancel_a_renewal(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact("billing.team8841@freemail.example", "Shieldmoor Billing"),
+        to=(scene.company.titled("Operations Manager"),),
+        sent_at=scene.days_ago(18),
+        subject="Your subscription has been renewed",
+        text=(
+            "Your Total Protection plan has renewed for three years, and £429.99 will be charged "
+            "to your card within 24 hours. If you did not authorise this, ring our refunds desk "
+            "on +44 20 7946 0321 to cancel."
+        ),
+    )
+
+
+@twin("service_lure")
+def signature_requests_from_a_supplier(scene: Scene) -> Events:
+    author, reader = scene.market.suppliers[7].contact, scene.company.titled("Head of People")
+    for at in scene.every(24):
+        mail = _envelope(
+            scene.after(scene.after(at)), author, reader, f"Engagement letter, {at:%B}"
+        )
+        yield habit(scene, mail)
+
+
+@twin("service_lure")
+def supplier_s_renewal_receipt(scene: Scene) -> Events:
+    yield note(
+        scene,
+        scene.market.suppliers[6].contact,
+        scene.company.titled("IT Administrator"),
+        scene.days_ago(9),
+        "Your contract has renewed",
+        "Your subscription has renewed and £890.00 has been charged as agreed. If you have any "
+        "questions, call me on +44 113 496 0182.",
+    )

@@ -1,0 +1,81 @@
+"""Something that was done in an account, in neither vendor's terms."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+Kind = Literal[
+    "sign_in",
+    "bad_password",
+    "expired_password",
+    "mfa_asked",
+    "mfa_denied",
+    "mfa_ignored",
+    "mfa_fraud",
+    "mfa_added",
+    "mfa_removed",
+    "password_change",
+    "consent",
+    "role",
+    "auditing_off",
+    "download",
+    "sync",
+    "public_link",
+    "forwarding",
+    "inbox_rule",
+    "transport_rule",
+    "delegate",
+]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+class Place(NamedTuple):
+    country: str
+    city: str
+    latitude: float
+    longitude: float
+
+
+class Rule(NamedTuple):
+    """An inbox rule or a filter. One that neither forwards nor moves a message deletes it."""
+
+    name: str
+    words: str = ""  # separated by semicolons, as are the addresses
+    forward_to: str = ""
+    move_to: str = ""
+    marks_read: bool = False
+    sender: str = ""
+
+    @property
+    def deletes(self) -> bool:
+        return not (self.forward_to or self.move_to)
+
+
+class Happening(NamedTuple):
+    kind: Kind
+    at: datetime
+    actor: str
+    detail: str = ""  # the app, role, file or address
+    ip: str = "198.51.100.20"
+    place: Place = Place("GB", "Leeds", 53.8, -1.55)
+    asn: int = 64512
+    device: str = ""  # only the company's own are registered, and so have an id
+    session: str = ""
+    attempt: str = ""  # shared by the records of one try at signing in
+    target: str = ""  # whose account was changed, if not the actor's
+    client: str = ""  # what tells an app from another of the same name
+    scopes: tuple[str, ...] = ()  # of "mail", "send", "settings" and "files"
+    for_everyone: bool = False
+    keeps_copy: bool = True
+    rule: Rule | None = None
+
+    @property
+    def id(self) -> str:
+        return digest(self)
+
+    @property
+    def owner(self) -> str:
+        return self.target or self.actor

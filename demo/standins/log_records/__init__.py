@@ -1,0 +1,21 @@
+"""A happening, as each log writes it. None where that log does not record it."""
+
+from typing import Any
+
+from demo.standins.happenings import Happening
+
+from .audit import audit_record
+from .entra import graph_directory_audit, graph_sign_in
+from .google import google_report
+
+__all__ = ["audit_record", "exported", "google_report", "graph_directory_audit", "graph_sign_in"]
+
+
+def exported(event: Happening, provider: str) -> list[dict[str, Any]]:
+    """Its records in an export of the logs that a connection reads."""
+    if provider == "google":
+        records = [google_report(event, log) for log in ("login", "token", "drive", "admin")]
+    else:
+        records = [graph_sign_in(event), graph_directory_audit(event)]
+        records += [audit_record(event, f"Audit.{name}") for name in ("Exchange", "SharePoint")]
+    return [record for record in records if record]

@@ -1,0 +1,65 @@
+import random
+
+import pytest
+
+from analytics.alerts.models import Evidence, Severity
+from analytics.detection.engine import detect
+from analytics.detection.rule import Mode
+from analytics.detection.rules import RULES
+from analytics.detection.tuning import tune
+from tenants.organisations import add_own_domains
+from tenants.scope import scope
+from tests.support.examples import hire, past, play, row_of, store_rows
+from tests.support.factories import OrganisationFactory
+
+
+def events_of(*rules):
+    return [event for rule in rules for each in rule.examples for event in each.after + each.events]
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_a_rule_fires_on_its_examples_as_they_say(tenant, rule):
+    for other in RULES.values():
+        if other.name not in (rule.name, *rule.follows):
+            tune(other, Mode.OFF, {})
+    hire()
+    play(*past(events_of(rule)), *(event for each in rule.examples for event in each.after))
+    rows = {each.story: [row_of(event) for event in each.events] for each in rule.examples}
+    store_rows([row for some in rows.values() for row in some])
+
+    assert detect().failures == {}
+    found = {each.event_id: each for each in Evidence.objects.filter(rule=rule.name)}
+    worst = {
+        story: max((found[row["id"]].severity for row in some if row["id"] in found), default=0)
+        for story, some in rows.items()
+    }
+    assert {story: Severity(n).name.lower() if n else "quiet" for story, n in worst.items()} == {
+        each.story: each.severity for each in rule.examples
+    }
+    assert {"quiet"} < {each.severity for each in rule.examples}
+    assert all(each.title and each.reasons and each.people for each in found.values())
+
+
+def test_any_order_of_arrival_settles_on_the_same_findings(db):
+    events = events_of(*RULES.values())
+    rows = [row_of(event) for event in (*past(events), *events)]
+    by_time = sorted(rows, key=lambda row: row.get("received_at") or row["occurred_at"])
+    shuffled = random.Random(1).sample(rows, len(rows))
+
+    def findings(*batches):
+        with scope(OrganisationFactory()):
+            add_own_domains(["northwind.example"])
+            hire()
+            for batch in batches:
+                store_rows(batch)
+                assert detect().failures == {}
+            fields = ("rule", "event_id", "severity", "reasons", "alert__campaign")
+            return sorted(Evidence.objects.values_list(*fields))
+
+    at_once = findings(rows)
+    assert {rule for rule, *_ in at_once} == set(RULES)
+    # The last events come in steps that cut through the bursts and chains of the examples.
+    steps = [by_time[:-400], by_time[-400:-200], by_time[-200:-30], by_time[-30:]]
+    assert findings(*steps) == at_once
+    assert findings(steps[3] + steps[2], steps[1] + steps[0]) == at_once
+    assert findings(shuffled[::2], shuffled[1::2]) == at_once

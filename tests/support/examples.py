@@ -1,0 +1,84 @@
+"""Plays the rules' examples, and the past that they assume, into the current tenant."""
+
+import itertools
+from datetime import timedelta
+from email.message import EmailMessage
+from email.utils import getaddresses, parseaddr
+
+from analytics.detection import examples
+from analytics.detection.examples import DANA, SUPPLIER, Act, Mail
+from ingestion.providers.activity import Action, activity_row
+from ingestion.store.tables import ACTIVITY
+from ingestion.store.writing import writing
+from tests.support.factories import PersonFactory
+from tests.support.mail import MAILBOX, START, message, parse, verdicts
+
+DAY = 24 * 60
+_numbers = itertools.count()
+
+
+def hire():
+    PersonFactory(name=examples.CEO, title="CEO", vip=True, aliases=["bob@home.example"])
+    PersonFactory(name="Dana Whitlock", finance=True)
+    PersonFactory(name="Lee Vernon", leaves_on=START.date() + timedelta(10))
+
+
+def past(events):
+    """Months of mail, a supplier, and daily sign-ins of everyone who acts in `events`."""
+    yield from (Mail("ann@supplier.example", day=-200 + n) for n in range(100))
+    for day in range(-150, -30, 10):
+        yield Mail(DANA, to=SUPPLIER, day=day, folder="sent")
+        yield Mail(SUPPLIER, f"Invoice. IBAN {examples.USUAL_ACCOUNT}", DANA, day=day + 1)
+    for actor in sorted({each.actor for each in events if isinstance(each, Act)}):
+        yield from (Act("sign_in", actor, day * DAY) for day in range(-40, -1, 2))
+
+
+def row_of(event):
+    return _activity_row(event) if isinstance(event, Act) else _mail_row(event)
+
+
+def store_rows(rows):
+    with writing() as writer:
+        writer.add_emails([row for row in rows if "mailbox" in row])
+        writer.add(ACTIVITY, [row for row in rows if "mailbox" not in row])
+    return rows
+
+
+def play(*events):
+    return store_rows([row_of(event) for event in events])
+
+
+def _activity_row(act):
+    columns = {"outcome": "success", **act.place, **act.columns}
+    return activity_row(
+        "microsoft",
+        (next(_numbers),),
+        START + timedelta(minutes=act.minute),
+        Action(act.action),
+        columns.pop("parameters", {}),
+        actor=f"{act.actor}@northwind.example",
+        **columns,
+    )
+
+
+def _mail_row(mail):
+    sender = parseaddr(mail.sender)[1]
+    headers = {name.replace("-", "_"): value for name, value in mail.headers.items()}
+    if mail.dmarc:
+        headers["Authentication_Results"] = verdicts(sender.partition("@")[2], mail.dmarc)
+    body = mail.body
+    if mail.files:
+        built = EmailMessage()
+        built.set_content(body)
+        for name, content in mail.files.items():
+            built.add_attachment(content, "application", "octet-stream", filename=name)
+        body = built.as_string().partition("\n\n")[2]
+        headers["Content_Type"] = f'multipart/mixed; boundary="{built.get_boundary()}"'
+    is_sent = mail.folder == "sent"
+    ours = (each for _, each in getaddresses([mail.to]) if each.endswith("@northwind.example"))
+    return parse(
+        message(mail.sender, mail.to, mail.subject, body, mail.day, **headers),
+        mailbox=sender if is_sent else next(ours, MAILBOX),
+        folder=mail.folder,
+        in_sent=is_sent,
+    )

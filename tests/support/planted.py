@@ -1,0 +1,135 @@
+"""Stores a fictional company's history through the real readers, and scores what is found."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
+from analytics.alerts.models import Evidence, Severity
+from demo.company import Case, generate_activity, generate_mail
+from demo.standins.log_records import exported
+from demo.standins.worlds import staffed_world
+from ingestion.connections.models import Source
+from ingestion.parsing.message import parse_message
+from ingestion.parsing.origin import Origin
+from ingestion.people.directory import merge_staff, save_people
+from ingestion.providers.google.provider import Google
+from ingestion.providers.microsoft.provider import Microsoft
+from ingestion.providers.records import Mailbox
+from ingestion.store.tables import ACTIVITY
+from ingestion.store.writing import writing
+from ingestion.sync.snapshots import compare_settings
+from tenants.organisations import add_own_domains
+from tenants.scope import current_tenant
+from tests.support.vendors import start_stand_in
+
+LEAST_CAUGHT = 0.95
+UNTIL_THE_NEXT_SNAPSHOT = timedelta(minutes=10)
+
+
+class Played(NamedTuple):
+    case: Case | None
+    summary: str
+
+
+@dataclass
+class Score:
+    plants: list[Case]
+    twins: list[Case]
+    missed: dict[Case, str]  # each with what was found instead
+    flagged: dict[Case, str]
+    ordinary_flagged: list[str]
+
+    @property
+    def share_caught(self):
+        return 1 - len(self.missed) / len(self.plants)
+
+
+def play(company, until, days):
+    """Into the current tenant. Returns what each event is, by its id."""
+    add_own_domains([company.domain])
+    save_people(company.directory(until))
+    emails = list(_emails(company, until, days))
+    activity = list(_activity(company, until, days))
+    with writing() as writer:
+        writer.add_emails(row for row, _ in emails)
+        writer.add(ACTIVITY, (row for row, _ in activity))
+    return {row["id"]: played for row, played in emails + activity}
+
+
+def score(played):
+    """After `detect`. A case counts by its worst finding; events not in `played` do not count."""
+    worst = defaultdict(dict)
+    ordinary_flagged = []
+    for event_id, rule, severity in Evidence.objects.values_list("event_id", "rule", "severity"):
+        if event_id in played:
+            case, summary = played[event_id]
+            worst[case][rule] = max(severity, worst[case].get(rule, severity))
+            if case is None and severity >= Severity.MEDIUM:
+                ordinary_flagged.append(f"{rule} on {summary}")
+
+    def is_caught(case):
+        needed = Severity.LOW if case.is_minor else Severity.MEDIUM
+        return worst[case].get(case.rule, 0) >= needed
+
+    def findings(case):
+        found = (f"{rule} {Severity(each).label.lower()}" for rule, each in worst[case].items())
+        return ", ".join(found) or "nothing fired"
+
+    cases = list(dict.fromkeys(each.case for each in played.values() if each.case))
+    plants = [case for case in cases if case.is_fraud]
+    twins = [case for case in cases if not case.is_fraud]
+    flagged = (case for case in twins if max(worst[case].values(), default=0) >= Severity.MEDIUM)
+    return Score(
+        plants,
+        twins,
+        missed={case: findings(case) for case in plants if not is_caught(case)},
+        flagged={case: findings(case) for case in flagged},
+        ordinary_flagged=ordinary_flagged,
+    )
+
+
+def _emails(company, until, days):
+    key = current_tenant().hashing_key
+    for copy in generate_mail(company, until, days):
+        origin = Origin(
+            mailbox=copy.mailbox,
+            source=company.provider,
+            vendor_key=(company.slug, copy.mailbox, f"{copy.folder} {copy.message_id}"),
+            folder=copy.folder,
+            in_sent=copy.folder == "sent",
+            received_at=copy.received_at,
+            trust=company.provider,
+            own_domains=(company.domain,),
+        )
+        row = parse_message(copy.raw, origin, key)
+        summary = f"{copy.received_at:%Y-%m-%d} {row['from_address']}: {row['subject']}"
+        yield row, Played(copy.case, summary)
+
+
+def _activity(company, until, days):
+    """From the logs, and from a look at a mailbox's settings soon after each change to them."""
+    world, sources = staffed_world(company), {}
+    stand_in = start_stand_in(company.provider, world)
+    client = Google if company.provider == "google" else Microsoft
+    provider = client(stand_in.credentials, url=stand_in.url)
+
+    def snapshot(happening):
+        user = world.users[happening.owner]
+        source = sources.setdefault(user.id, Source(key=user.id, name=user.email, cursor={}))
+        settings = provider.mailbox_settings(Mailbox(user.id, user.email))
+        at = happening.at + UNTIL_THE_NEXT_SNAPSHOT
+        source.cursor, changes = compare_settings(company.provider, source, settings, at)
+        return changes
+
+    try:
+        merge_staff(provider.directory().people)
+        for happening, case in generate_activity(company, until, days):
+            records = exported(happening, company.provider)
+            rows = [row for record in records for row in provider.read_record(record)]
+            if world.change_settings(happening):
+                rows += snapshot(happening)
+            summary = f"{happening.at:%Y-%m-%d %H:%M} {happening.actor}: {happening.kind}"
+            yield from ((row, Played(case, summary)) for row in rows)
+    finally:
+        stand_in.stop()
