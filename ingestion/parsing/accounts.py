@@ -18,6 +18,7 @@ _IBAN_LENGTHS = {
 # It starts at the first digit, which is far quicker to look for than a letter.
 _IBAN = re.compile(r"[0-9](?<=\b[A-Za-z]{2}[0-9])(?=([0-9](?:[ \t\n-]{0,3}[A-Za-z0-9]){11,30}))")
 
+_SIX_DIGITS = re.compile(r"[0-9](?:[ .-]{0,2}[0-9]){5}")
 _CONTEXT_CHARACTERS = 250
 _TABLE_CHARACTERS = 200
 _BANKING = re.compile(
@@ -26,14 +27,14 @@ _BANKING = re.compile(
     r"|direct deposit|банк|бик\b|[рк]/сч?\b|расч[её]тн|реквизит|получател)|\Bbank\b",
     re.IGNORECASE,
 )
+# "Account", "acct" or "a/c", from its second character for the same reason.
 _LABEL = re.compile(
-    r"\b(?:account|acct|acc|a/c)(?![a-z])\.?"
-    r"(?P<number> {0,2}(?:(?:number|num|nbr|no|nr)\b\.?|[#№]))?",
-    re.IGNORECASE,
+    r"[cC/](?i:(?<=\bac)c(?:ount|t)?|(?<=\ba/)c)(?![A-Za-z])\.?"
+    r"(?P<number>[ _]{0,2}(?i:(?:number|num|nbr|no|nr)\b\.?|[#№]))?"
 )
 _NOT_AT_A_BANK = re.compile(
     r"\b(?:customer|your|member|membership|billing|user|utility|loyalty|rewards|ledger|gl|aws"
-    r"|fedex|ups|dhl) \Z",
+    r"|fedex|ups|dhl) a\Z",
     re.IGNORECASE,
 )
 _LEADS_TO_VALUE = re.compile(r"(?: is)?[\s:#№=|*_.,\"'-]*")
@@ -56,12 +57,12 @@ _RUSSIAN = re.compile(r"[40](?<![0-9][40])(?:(?<=4)[02]|(?<=0)3)(?:[ .-]?[0-9]){
 
 def find_accounts(text: str) -> Iterator[Finding]:
     yield from _ibans(text)
+    if not _SIX_DIGITS.search(text):
+        return
     for found in _RUSSIAN.finditer(text):
         if _is_about_banking(text, *found.span()) or compact(found[0])[5:8] == "810":
             yield Finding(*found.span(), "account_number", compact(found[0]))
-    lower = text.lower()
-    if "acc" in lower or "a/c" in lower:
-        yield from _labelled(text)
+    yield from _labelled(text)
 
 
 def _ibans(text: str) -> Iterator[Finding]:
@@ -86,7 +87,7 @@ def _labelled(text: str) -> Iterator[Finding]:
             end, digits = start + len(written), compact(written)
             if not 6 <= len(digits) <= 20 or _NOT_AN_ACCOUNT.fullmatch(written):
                 continue
-            is_ours = _NOT_AT_A_BANK.search(text, max(0, label.start() - 12), label.start())
+            is_ours = _NOT_AT_A_BANK.search(text, max(0, label.start() - 13), label.start())
             if not is_ours and _is_about_banking(text, label.start(), end):
                 if not (len(digits) == 20 and digits.startswith("301")):
                     yield Finding(start, end, "account_number", digits)

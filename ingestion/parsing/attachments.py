@@ -86,6 +86,8 @@ def _inspect(part: Part) -> _Findings:
             encrypted="EncryptedPackage".encode("utf-16-le") in content or None,
             has_macros="_VBA_PROJECT".encode("utf-16-le") in content,
         )
+    if _is_windows_program(content):
+        return _Findings("application/vnd.microsoft.portable-executable")
     for offset, signature, sniffed_type in _SIGNATURES:
         if content.startswith(signature, offset):
             return _Findings(sniffed_type)
@@ -107,6 +109,11 @@ def _inspect(part: Part) -> _Findings:
     with suppress(puremagic.PureError, ValueError):
         return _Findings(puremagic.from_string(start, mime=True) or None)
     return _Findings(None)
+
+
+def _is_windows_program(content: bytes) -> bool:
+    header_at = int.from_bytes(content[0x3C:0x40], "little")
+    return content.startswith(b"MZ") and content.startswith(b"PE\0\0", header_at)
 
 
 def _inspect_zip(content: bytes) -> _Findings:

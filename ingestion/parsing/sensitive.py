@@ -27,12 +27,19 @@ _SECRETS = {
 }
 _SECRET_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _SECRETS.items()}
 # Every match holds one of these, and looking for them first is many times quicker.
-_CUES = {
-    "private_key": "-----BEGIN",
-    "token": "AKIA ASIA ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox k_live_ sk- AIza SG. eyJ",
-    "password": "assword asscode assphrase PASSWORD ароль Pwd pwd ecret SECRET API api",
+_TOKEN_CUES = (
+    "AKIA ASIA ghp_ gho_ ghu_ ghs_ ghr_ b_pat_ glpat- xox k_live_ k-proj- k-ant- AIza SG. eyJ"
+)
+_PASSWORD_CUES = "assword asscode assphrase PASSWORD ароль wd ecret SECRET key Key KEY"
+_KIND_OF_CUE = {
+    "-----BEGIN": "private_key",
+    **dict.fromkeys(_TOKEN_CUES.split(), "token"),
+    **{
+        word + ending: "password"
+        for word in _PASSWORD_CUES.split()
+        for ending in (":", "=", " :", " =", " is", '"')
+    },
 }
-_KIND_OF_CUE = {cue: kind for kind, cues in _CUES.items() for cue in cues.split()}
 _ANY_CUE = AhoCorasick(list(_KIND_OF_CUE))
 # What vendors print in their documentation. The last is the signature of jwt.io's sample.
 _EXAMPLE = re.compile(r"EXAMPLE|[xX]{12}|SflKxwRJSMeKKF2QT4fwpMeJf36POk6yJV_adQssw5c")

@@ -6,13 +6,15 @@ A sentence's end and a pause are the words "." and ",", and every currency sign 
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from ingestion.parsing.confusables import fold
 
 Folding = Callable[[str], str]
 
-# Python's Cf category and the marks and fillers that draw nothing, as a regex class's inside.
+SEAM = ", ,"  # where two sentences were joined
+
+# Format characters, marks and fillers that draw nothing, as the inside of a regex class.
 INVISIBLE = (
     "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
     "\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb\U0001d173-\U0001d17a\U000e0000-\U000e01ef"
@@ -35,10 +37,10 @@ class _Table(dict[int, str]):
     def __missing__(self, code: int) -> str:
         character = chr(code)
         category = unicodedata.category(character)
-        if category[0] in "LMN" or category == "Cf" or fold(character).isalpha():
-            self[code] = self.fold_letter(character)
-        elif category == "Sc":
+        if category == "Sc":
             self[code] = "$"
+        elif category[0] in "LMN" or category == "Cf" or fold(character).isalpha():
+            self[code] = self.fold_letter(character)
         else:
             self[code] = {"–": "-", "—": "-", "…": "."}.get(character, " ")
         return self[code]
@@ -80,16 +82,21 @@ def words(text: str, folding: Folding) -> bytes:
 
 
 class Punctuator:
-    """Adds the full stops that line ends stand for, and takes away those of abbreviations."""
+    """Adds the full stops that line ends stand for, and takes away those that end no thought."""
 
-    def __init__(self, openers: Iterable[str], abbreviations: Iterable[str]) -> None:
+    def __init__(self, openers: list[str], continuers: list[str], abbreviations: list[str]) -> None:
         # A line of middling length was probably wrapped, and its sentence goes on.
         self._line_end = re.compile(
             rf"\n(?:\n|(?=(?:{'|'.join(openers)})\b)"
             r"|(?![a-zа-яё])(?:(?<![^\n]{45}\n)|(?<=[^\n]{100}\n)))"
         )
+        self._continuers = continuers
+        self._continued = re.compile(rf"[.?!\n]\s{{0,3}}(?=(?:{'|'.join(continuers)})\b)")
         endings = "|".join(rf"(?<=\b{re.escape(each)}\.)" for each in abbreviations)
         self._abbreviation = re.compile(rf"\.(?=\s)(?<!\w{{5}}\.)(?i:{endings})")
 
     def punctuate(self, text: str) -> str:
-        return self._line_end.sub(" . ", self._abbreviation.sub("", _URL.sub(" ", text)))
+        text = self._abbreviation.sub("", _URL.sub(" ", text))
+        if any(word in text for word in self._continuers):
+            text = self._continued.sub(f" {SEAM} ", text)
+        return self._line_end.sub(" . ", text)

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from ingestion.parsing.sentences import Folding, Punctuator, words
+from ingestion.parsing.sentences import SEAM, Folding, Punctuator, words
 
 BOILERPLATE, TURN = "boilerplate", "turns"
 
+_MOST_JOINED = 150
 _STEP = re.compile(r"~(\d+)|\(([^()]+)\)|(\{\w+\}|[^~({*]+\*?)")
 
 
@@ -44,7 +45,7 @@ class Vocabulary:
         self.by_rarest_step: dict[int, list[Pattern]] = defaultdict(list)
         self.silencers: dict[int, list[Pattern]] = defaultdict(list)
         for language in _languages():
-            silencers = {name: language[name] for name in (BOILERPLATE, TURN)}
+            silencers = {BOILERPLATE: language[BOILERPLATE], TURN: [*language[TURN], SEAM]}
             for signal, sources in (language["signals"] | silencers).items():
                 index = self.silencers if signal in silencers else self.by_rarest_step
                 for source in sources:
@@ -65,23 +66,16 @@ class Vocabulary:
 
     def _pattern(self, signal: str, source: str, language: dict[str, Any]) -> Pattern:
         wanted, _, unwanted = source.partition(" unless ")
-        steps = tuple(self._steps(wanted, language["words"]))
-        unless = next(self._steps(unwanted, language["words"])).choice if unwanted else None
+        steps = tuple(Step(self._number(terms), gap) for terms, gap in _steps(wanted, language))
+        unless = self._number(_steps(unwanted, language)[0][0]) if unwanted else None
         needs = frozenset(step.choice for step in steps)
         return Pattern(signal, steps, needs, unless, language["any_order"])
 
-    def _steps(self, source: str, lists: dict[str, list[str]]) -> Iterator[Step]:
-        gap = 0
-        for distance, alternatives, single in _STEP.findall(source):
-            if distance:
-                gap = int(distance)
-            elif written := (alternatives or single).strip():
-                choice = frozenset(_expand(written.split("|"), lists))
-                number = self._choices.setdefault(choice, len(self._choices))
-                # A guess that bears only on speed: the shorter a word, the commoner.
-                self._commonness[number] = sum(0.5 ** len(term) for term in sorted(choice - {"$"}))
-                yield Step(number, gap)
-                gap = 0
+    def _number(self, terms: list[str]) -> int:
+        number = self._choices.setdefault(frozenset(terms), len(self._choices))
+        if number not in self._commonness:
+            self._commonness[number] = sum(map(_commonness, terms))
+        return number
 
 
 @cache
@@ -91,10 +85,38 @@ def vocabulary(folding: Folding) -> Vocabulary:
 
 @cache
 def punctuator() -> Punctuator:
-    return Punctuator(
-        [word for language in _languages() for word in language["openers"]],
-        [word for language in _languages() for word in language["abbreviations"]],
-    )
+    keys = ("openers", "continuers", "abbreviations")
+    return Punctuator(*([word for each in _languages() for word in each[key]] for key in keys))
+
+
+def _steps(source: str, language: dict[str, Any]) -> list[tuple[list[str], int]]:
+    """Each step's terms, and the gap before it."""
+    steps: list[tuple[list[str], int]] = []
+    gap = 0
+    for distance, alternatives, single in _STEP.findall(source):
+        if distance:
+            gap = int(distance)
+        elif written := (alternatives or single).strip():
+            terms = list(_expand(written.split("|"), language["words"]))
+            if steps and not gap and _can_join(steps[-1][0], terms):
+                before, gap = steps.pop()
+                terms = [f"{first} {second}" for first in before for second in terms]
+            steps.append((terms, gap))
+            gap = 0
+    return steps
+
+
+def _can_join(before: list[str], after: list[str]) -> bool:
+    """Neighbours are spelt out as longer terms, which are rarer and so quicker to match."""
+    return len(before) * len(after) <= _MOST_JOINED and "*" not in "".join(before)
+
+
+def _commonness(term: str) -> float:
+    """A guess that bears only on speed."""
+    for language in _languages():
+        if term in language["common"]:
+            return 1 / (1 + int(language["common"].index(term)))
+    return 1 / max(len(term), 4) ** 2 / 100
 
 
 def _expand(terms: list[str], lists: dict[str, list[str]]) -> Iterator[str]:

@@ -14,7 +14,7 @@ PHRASES_PER_SIGNAL = 6
 # In words, so that leaving out full stops cannot stretch a disclaimer over a whole message.
 BOILERPLATE_REACH = 35
 
-_LONGEST_TERM = 6
+_LONGEST_TERM = 9
 _HYPHENATED_THROUGHOUT = 20
 
 

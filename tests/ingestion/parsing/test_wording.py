@@ -59,6 +59,7 @@ SAYS = {
     "charge": ["$399 will be debited", "Your plan has been renewed", "С карты списано 900 ₽"],
     "call_back": [
         "To cancel, call 1-888-555-0199",
+        "Not you? Call 1-888-555-0199",
         "Reach our billing team on 0800 555 0199",
         "Для отмены позвоните: 8 800 555-01-99",
     ],
@@ -145,6 +146,10 @@ def test_a_warning_does_not_run_on_for_ever(joint):
     assert "payment_request" in signals(f"beware of fraud{joint}please pay the invoice")
 
 
+def test_a_sentence_read_with_a_warning_is_not_silenced_by_it():
+    assert signals("Beware of fraud. Call 1-888-555-0199 to cancel") == ["call_back"]
+
+
 def test_phrases_are_the_lists_words_and_not_the_sender_s():
     assert find_phrases("COULD YOU quietly move Zed's funds") == [
         Phrase("payment", "could you … move … funds"),
@@ -154,5 +159,5 @@ def test_phrases_are_the_lists_words_and_not_the_sender_s():
 
 def test_no_listed_term_is_empty_or_holds_notation():
     for term in vocabulary(unmasked).terms:
-        assert 1 <= term.length <= 6, term
+        assert 1 <= term.length <= 9, term
         assert set(term.listed.removesuffix("*")).isdisjoint("(){}|~*"), term
