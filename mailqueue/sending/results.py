@@ -23,6 +23,7 @@ MOST_CHANNEL_FAULTS = 2  # a mail that keeps stopping a healthy channel is itsel
 # The first hold and the longest, in seconds. Each one in a row is twice as long.
 HOLDS = {
     Fault.OUTAGE: (2, 30),
+    Fault.UNSURE: (2, 30),
     Fault.NOT_ALLOWED: (5, 300),
     Fault.LOGIN: (300, 300),
     Fault.QUOTA: (60, 900),
@@ -102,6 +103,9 @@ def record_failure(routes: Routes, claim: Claim, failure: DeliveryFailed) -> Non
         if fault in FINAL or _is_hopeless(mail, fault):
             changes["status"] = Mail.Status.FAILED
         _slow_down(routes, channel, claim, failure)
+        if fault is Fault.UNSURE:
+            # A provider that hangs would otherwise use up every mail's few doubtful attempts.
+            record_no_answer(routes, claim.channel, failure, claim.granted_at)
 
     if Mail.objects.filter(pk=mail.pk, lease=mail.lease).update(
         lease=None, leased_until=None, **changes
@@ -114,25 +118,25 @@ def record_failure(routes: Routes, claim: Claim, failure: DeliveryFailed) -> Non
         )
 
 
-def record_no_connection(
+def record_no_answer(
     routes: Routes, channel: Channel, failure: DeliveryFailed, tried_at: float
 ) -> None:
     current = routes.channels.get(channel.pk)
     if current is None or current.changed_at != channel.changed_at:
         return
     gate = routes.gate(current)
-    # While other connections deliver, the server only wants no more of them.
+    # While other connections deliver, the trouble is with this one alone.
     if gate.pace.succeeded_at < clock.seconds() - CROWDED_SECONDS:
         _strike(gate, failure, tried_at)
 
 
 def _is_hopeless(mail: Mail, fault: Fault) -> bool:
     doubtful = (Fault.UNSURE, Fault.ERROR)
-    if (
-        fault in doubtful
-        and mail.history.filter(fault__in=doubtful).count() + 1 >= MOST_DOUBTFUL_ATTEMPTS
-    ):
-        return True
+    if fault in doubtful:
+        # An operator's retry starts the count of attempts afresh, and the history stays.
+        earlier = min(mail.attempts, mail.history.filter(fault__in=doubtful).count())
+        if earlier + 1 >= MOST_DOUBTFUL_ATTEMPTS:
+            return True
     return mail.attempts + 1 >= MOST_ATTEMPTS
 
 

@@ -23,7 +23,7 @@ from mailqueue.sending.results import (
     Sent,
     credit_gates,
     record_failure,
-    record_no_connection,
+    record_no_answer,
     record_sent,
 )
 from mailqueue.sending.routes import Routes, Setup, locked_routes
@@ -106,7 +106,7 @@ class Sender:
     def _blame(self, routes: Routes, report: Report) -> None:
         line, failure = report.line, report.failure
         if failure and report.is_closed:
-            record_no_connection(routes, line.channel, failure, line.opened_at)
+            record_no_answer(routes, line.channel, failure, line.opened_at)
         elif failure and line.claim:
             record_failure(routes, line.claim, failure)
 

@@ -1,6 +1,7 @@
 """SMTP step by step, because `sendmail` hides the stage that failed and the server's last word."""
 
 import base64
+import re
 import smtplib
 import ssl
 from contextlib import suppress
@@ -49,7 +50,7 @@ class SmtpTransport:
 
     def send(self, envelope: Envelope) -> str:
         assert self.smtp
-        smtp, stage = self.smtp, Stage.SENDER
+        smtp, stage, has_left = self.smtp, Stage.SENDER, False
         options = [f"SIZE={len(envelope.content)}"] if smtp.has_extn("size") else []
         if smtp.has_extn("8bitmime") and not envelope.content.isascii():
             options.append("BODY=8BITMIME")
@@ -60,15 +61,18 @@ class SmtpTransport:
                 code, text = smtp.rcpt(envelope.recipient)
                 if code in (250, 251):
                     stage = Stage.DATA
-                    code, text = self._data(smtp, envelope.content)
+                    code, text = smtp.docmd("DATA")
+                    if has_left := code == 354:
+                        smtp.send(_as_data(envelope.content))
+                        code, text = smtp.getreply()
         except OSError as error:
             smtp.close()
-            raise DeliveryFailed(self._fault_of_drop(stage), _text(error)) from None
+            raise DeliveryFailed(self._fault_of_drop(has_left), _text(error)) from None
         finally:
             was_reused, self.is_reused = self.is_reused, True
 
         reply = text.decode(errors="replace")
-        if stage is Stage.DATA and code == 250:
+        if has_left and code == 250:
             return f"{code} {reply}"
         self._recover(smtp, code)
         failure = classify(stage, code, reply, own_sender=envelope.has_own_sender)
@@ -116,14 +120,8 @@ class SmtpTransport:
         if code != 235:
             raise smtplib.SMTPAuthenticationError(code, text)
 
-    def _data(self, smtp: smtplib.SMTP, content: bytes) -> tuple[int, bytes]:
-        try:
-            return smtp.data(content)
-        except smtplib.SMTPDataError as error:  # DATA itself was refused
-            return error.smtp_code, _text(error).partition(" ")[2].encode()
-
-    def _fault_of_drop(self, stage: Stage) -> Fault:
-        if stage is Stage.DATA:
+    def _fault_of_drop(self, has_left: bool) -> Fault:
+        if has_left:
             return Fault.UNSURE
         return Fault.STALE if self.is_reused else Fault.OUTAGE
 
@@ -137,6 +135,10 @@ class SmtpTransport:
 @cache
 def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
+
+
+def _as_data(content: bytes) -> bytes:
+    return re.sub(rb"(?m)^\.", b"..", content).removesuffix(b"\r\n") + b"\r\n.\r\n"
 
 
 def _base64(text: str) -> str:

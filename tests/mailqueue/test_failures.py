@@ -168,7 +168,25 @@ def test_doubtful_attempts_are_few_and_a_retry_starts_afresh(fake_time, fail_nex
         fake_time.now += 300
     assert mail.status == "failed"
     assert controls.retry(Mail.objects.all()) == 1
-    assert fail_next(Fault.MAILBOX_BUSY).attempts == 1
+    mail = fail_next(fault)
+    assert (mail.status, mail.attempts) == ("pending", 1)
+
+
+def test_a_provider_that_stops_answering_is_held_and_another_takes_over(
+    fake_time, channel, fail_next
+):
+    spare = make_channel(order=2, overflow_after=None)
+    queue(3)
+    fail_next(Fault.UNSURE)
+    assert fake_time.claim(channel) == []
+    assert len(fake_time.claim(spare)) == 2
+
+
+def test_one_lost_answer_does_not_hold_a_channel_that_delivers(fake_time, channel, fail_next):
+    queue(3)
+    fake_time.succeed(fake_time.claim(channel, most=1))
+    fail_next(Fault.UNSURE)
+    assert len(fake_time.claim(channel)) == 1
 
 
 def test_deferrals_end_at_last(fail_next):

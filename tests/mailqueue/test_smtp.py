@@ -22,7 +22,15 @@ from mailqueue.sending import smtp as smtp_module
 from mailqueue.sending.faults import Fault
 from mailqueue.sending.sender import Sender
 from mailqueue.sending.smtp_replies import Stage, classify
-from tests.support.outbox import HANG_UP, Server, make_channel, parse, queue, send_due
+from tests.support.outbox import (
+    HANG_UP,
+    CountedSession,
+    Server,
+    make_channel,
+    parse,
+    queue,
+    send_due,
+)
 
 pytestmark = pytest.mark.django_db
 
@@ -123,6 +131,16 @@ def test_a_drop_after_the_dot_is_repeated_with_the_same_message_id(smtp, outbox)
     first, second = outbox()
     assert parse(first)["Message-ID"] == parse(second)["Message-ID"]
     assert [each.fault for each in Attempt.objects.all()] == [Fault.UNSURE, ""]
+
+
+def test_a_drop_before_the_text_is_an_outage(smtp, monkeypatch):
+    async def hang_up(session, argument):
+        session.transport.abort()
+
+    monkeypatch.setattr(CountedSession, "smtp_DATA", hang_up)
+    queue()
+    hold_of(smtp.channel())
+    assert Attempt.objects.get().fault == Fault.OUTAGE
 
 
 def test_a_refusal_spoils_neither_the_connection_nor_the_next_mail(smtp):
