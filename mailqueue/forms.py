@@ -116,9 +116,18 @@ class ChannelForm(forms.ModelForm):
 
 
 def _value(name: str, text: str) -> Any:
-    if text.lower() in ("true", "false") or (name.endswith("timeout") and text.isdecimal()):
+    if text.lower() in ("true", "false"):
         return json.loads(text.lower())
-    return text.strip("\"'")
+    text = text.strip("\"'")
+    if name.endswith("timeout"):
+        if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)?", text) or not float(text):
+            raise forms.ValidationError(f"Give {name} as a number of seconds above 0.")
+        return float(text)
+    if name.endswith("_url") and not re.match(r"https?://\S+$", text):
+        raise forms.ValidationError(f"Give {name} in full, starting with https://.")
+    if re.search("key|token|secret", name) and not (text.isascii() and text.isprintable()):
+        raise forms.ValidationError(f"{name} has a hidden or foreign character. Copy it again.")
+    return text
 
 
 class ReceiverForm(forms.ModelForm):

@@ -35,6 +35,7 @@ SET_BY_PROVIDER = re.compile(r"(?i)from|to|cc|reply-to|subject|date|mime-version
 ACCOUNT_TROUBLE = re.compile(
     r"(?i)account|api.?key|token|sender signature|not verified|not confirmed|credit|suspended"
 )
+BAD_SENDER = re.compile(r"(?i)invalid \W{0,2}from\b|\bfrom\W{1,3}(?:field|parameter|address)")
 LONGEST_RETRY_AFTER = 24 * 3600
 
 
@@ -77,9 +78,11 @@ class ApiTransport:
         except exceptions.AnymailRecipientsRefused as error:
             raise DeliveryFailed(Fault.REFUSED, str(error)) from None
         except exceptions.AnymailAPIError as error:
-            raise _classify(error) from None
-        except (exceptions.AnymailError, ValueError) as error:
+            raise _classify(error, envelope.has_own_sender) from None
+        except exceptions.AnymailError as error:
             raise DeliveryFailed(Fault.REFUSED, str(error)) from None
+        except ValueError as error:  # no request can be made from the channel's options
+            raise DeliveryFailed(Fault.NOT_ALLOWED, f"Check its options: {error}") from None
         # A status of "failed" raises nothing.
         status = message.anymail_status
         if "failed" in (status.status or ()):
@@ -93,7 +96,7 @@ class ApiTransport:
                 self.backend.close()
 
 
-def _classify(error: Any) -> DeliveryFailed:
+def _classify(error: Any, own_sender: bool) -> DeliveryFailed:
     reason, cause = str(error), error.__cause__
     if isinstance(error.response, dict):  # Amazon SES, through boto3
         metadata = error.response.get("ResponseMetadata", {})
@@ -103,17 +106,20 @@ def _classify(error: Any) -> DeliveryFailed:
     else:
         return DeliveryFailed(Fault.OUTAGE if _never_left(cause) else Fault.UNSURE, reason)
 
+    words = re.sub(r"\S+@\S+", "", reason)  # an address may hold any of them
     if status < 300:
         fault = Fault.UNSURE
-    elif status == 402 or QUOTA.search(reason):
+    elif status == 402 or QUOTA.search(words):
         fault = Fault.QUOTA
-    elif status == 429 or "throttl" in reason.lower():
+    elif status == 429 or "throttl" in words.lower():
         fault = Fault.CHANNEL_BUSY
     elif status >= 500 or status == 408:
         fault = Fault.OUTAGE
     elif status == 401:
         fault = Fault.LOGIN
-    elif status in (403, 404) or ACCOUNT_TROUBLE.search(re.sub(r"\S+@\S+", "", reason)):
+    elif BAD_SENDER.search(words):
+        fault = Fault.REFUSED if own_sender else Fault.NOT_ALLOWED
+    elif status in (403, 404, 405) or ACCOUNT_TROUBLE.search(words):
         fault = Fault.NOT_ALLOWED
     else:
         fault = Fault.REFUSED
@@ -122,6 +128,8 @@ def _classify(error: Any) -> DeliveryFailed:
 
 
 def _never_left(error: Any) -> bool:
+    if isinstance(error, ValueError):  # a bad URL or header
+        return True
     if isinstance(error, requests.RequestException):
         return any(isinstance(each, MaxRetryError) for each in error.args)
     return not type(error).__name__.startswith(("ReadTimeout", "ConnectionClosed"))

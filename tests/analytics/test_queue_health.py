@@ -114,6 +114,9 @@ def test_a_channel_is_added_live_and_its_password_is_kept_but_never_shown(client
             "Give a line for server_token",
         ),
         ({"kind": "resend", "options": "hunter2"}, "Line 1 is not"),
+        ({"kind": "resend", "options": "api_key = hunter2\u200b"}, "Copy it again"),
+        ({"kind": "resend", "options": "api_url = api.example"}, "starting with https://"),
+        ({"kind": "resend", "options": "timeout = 30s"}, "a number of seconds"),
         (
             {"kind": "resend", "options": "api_key=hunter2\ndebug_api_requests=true"},
             "does not allow",

@@ -107,6 +107,9 @@ INACTIVE = "Found inactive addresses: n0@people.example. Inactive recipients are
         ("resend", (403, {"message": "The domain is not verified"}, {}), "not_allowed", 0),
         ("resend", (503, {}, {}), "outage", 0),
         ("resend", (422, {"message": "Invalid `to` field"}, {}), "refused", 1),
+        ("resend", (422, {"message": "Invalid `to`: throttle@people.example"}, {}), "refused", 1),
+        ("resend", (422, {"message": "Invalid `from` field"}, {}), "not_allowed", 0),
+        ("resend", (405, {}, {}), "not_allowed", 0),
         ("resend", (200, "not what we expect", {}), "unsure", 1),
         ("resend", None, "unsure", 1),
         ("postmark", (422, {"ErrorCode": 406, "Message": INACTIVE}, {}), "refused", 1),
@@ -140,6 +143,15 @@ def test_a_provider_that_cannot_be_reached_costs_no_attempt(api):
     api.server_close()
     attempt = first_attempt()
     assert (attempt.fault, attempt.mail.attempts) == ("outage", 0)
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"api_key": f"{KEY}\u200b"}, {"api_url": "no-scheme"}, {"timeout": "soon"}]
+)
+def test_a_mistake_in_the_options_costs_no_mail(api, mistake):
+    make_channel(kind="resend", secrets={"api_key": KEY, "api_url": api.url} | mistake)
+    mail = first_attempt().mail
+    assert (mail.status, mail.attempts) == ("pending", 0)
 
 
 @pytest.mark.parametrize("as_date", [False, True])
