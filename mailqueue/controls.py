@@ -49,7 +49,7 @@ def resume(pace_key: str) -> None:
         for limits in routes.everything_limited():
             if limits.pace_key == pace_key:
                 type(limits)._default_manager.filter(pk=limits.pk).update(is_paused=False)
-        Pace.objects.filter(pk=pace_key).update(held_until=0, strikes=0, slowed_to=None)
+        Pace.lift(pace_key)
 
 
 def prune() -> None:

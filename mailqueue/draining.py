@@ -36,10 +36,11 @@ def _can_move(routes: Routes, stream: str) -> bool:
     soon = clock.seconds() + LONGEST_WAIT
 
     def is_usable(channel: Channel) -> bool:
-        gate = routes.gate(channel)
         is_ours = environment.is_usable_here(channel) and channel.carries(stream)
-        is_open = gate.closed_until(routes.share(channel, stream)) < soon
-        return is_ours and is_open and gate.pace.strikes < MOST_STRIKES
+        return is_ours and all(
+            gate.closed_until(share) < soon and gate.pace.strikes < MOST_STRIKES
+            for gate, share in routes.channel_gates(channel, stream)
+        )
 
     closed = [
         name

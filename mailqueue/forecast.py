@@ -110,7 +110,7 @@ def _seconds_to_clear(routes: Routes, backlog: Backlog, receivers: list[str]) ->
     channels = [
         (channel, max(0, waited - backlog.oldest_wait))
         for channel, waited in routes.channels_for(stream, now)
-        if not routes.gate(channel).is_failing(now)
+        if not any(gate.is_failing(now) for gate, _ in routes.channel_gates(channel, stream))
     ]
 
     def let_through(receiver: str, seconds: float) -> float:

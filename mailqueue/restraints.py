@@ -67,6 +67,8 @@ def _gates(routes: Routes) -> Iterator[tuple[str, Gate, float]]:
     for channel in routes.channels.values():
         share = routes.share(channel, marketing) if channel.carries_marketing else 1
         yield f"Channel {channel}", routes.gate(channel), share
+        for own, _ in routes.channel_gates(channel, marketing)[1:]:
+            yield f"Marketing on {channel}", own, 1
     for stream in routes.streams.values():
         yield str(stream), routes.gate(stream), 1
     for name in sorted(routes.named_receivers()):

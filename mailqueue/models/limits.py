@@ -137,7 +137,7 @@ class Channel(Limits):
             self.secrets = {}
         super().save(*args, **kwargs)
         # An edit may be the cure, so it is tried at once.
-        Pace.objects.filter(pk=self.pace_key).update(held_until=0, strikes=0, slowed_to=None)
+        Pace.lift(self.pace_key)
 
     @property
     def secrets(self) -> dict[str, Any]:
@@ -174,3 +174,9 @@ class Pace(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+    @classmethod
+    def lift(cls, key: str) -> None:
+        """End a hold and a lowered rate, also those on its marketing alone."""
+        paces = cls.objects.filter(pk__in=[key, f"{key}:{Stream.Name.MARKETING}"])
+        paces.update(held_until=0, strikes=0, slowed_to=None)

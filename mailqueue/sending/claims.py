@@ -159,7 +159,7 @@ def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane
     for stream, receiver, mail_id, due_at in sorted(heads, key=lambda head: (head[3], head[2])):
         if (stream, receiver) not in lanes:
             gates = [
-                (routes.gate(channel), routes.share(channel, stream)),
+                *routes.channel_gates(channel, stream),
                 (routes.gate(routes.streams[stream]), 1),
                 *(routes.receiver_gates(receiver, stream) if receiver else ()),
             ]

@@ -73,7 +73,8 @@ def record_sent(results: list[Sent]) -> None:
 def credit_gates(routes: Routes, sent: Sent) -> None:
     claim, times = sent.claim, (sent.started, sent.finished)
     if channel := routes.channels.get(claim.channel.pk):
-        routes.gate(channel).note_success(claim.slot, claim.slot_number, *times)
+        for gate, _ in routes.channel_gates(channel, claim.mail.stream):
+            gate.note_success(claim.slot, claim.slot_number, *times)
     for gate in routes.receiver_gates_in_trouble(claim.mail.receiver, claim.mail.stream):
         gate.note_success(claim.slot, 0, *times)
 
@@ -83,11 +84,14 @@ def record_failure(routes: Routes, claim: Claim, failure: DeliveryFailed) -> Non
     channel = routes.channels.get(claim.channel.pk, claim.channel)
     changes: dict[str, Any] = {"status": Mail.Status.PENDING, "last_error": failure.reason}
 
+    gate = routes.gate(channel)
+    if fault is Fault.NOT_ALLOWED:  # marketing has its own sender, and must stop no confirmation
+        gate, _ = routes.channel_gates(channel, mail.stream)[-1]
+
     if fault in CHANNEL_FAULTS:
-        pace = routes.gate(channel).pace
-        if pace.strikes:
+        if gate.pace.strikes:
             # Another mail makes the next try, in case this one is the cause.
-            if claim.granted_at >= pace.held_until:
+            if claim.granted_at >= gate.pace.held_until:
                 changes["next_attempt_at"] = clock.at(now)
         elif mail.channel_faults < MOST_CHANNEL_FAULTS:
             changes["channel_faults"] = mail.channel_faults + 1
@@ -96,7 +100,7 @@ def record_failure(routes: Routes, claim: Claim, failure: DeliveryFailed) -> Non
 
     if fault in CHANNEL_FAULTS:
         if channel.changed_at == claim.channel.changed_at:
-            _strike(routes.gate(channel), failure, claim.granted_at)
+            _strike(gate, failure, claim.granted_at)
     elif fault is not Fault.STALE:
         changes["attempts"] = attempts = mail.attempts + (fault is not Fault.DROPPED)
         changes["next_attempt_at"] = clock.at(now + (failure.retry_after or backoff(attempts)))

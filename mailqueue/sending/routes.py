@@ -56,6 +56,13 @@ class Routes:
     def everything_limited(self) -> list[Limits]:
         return [*self.channels.values(), *self.streams.values(), *self.receivers.values()]
 
+    def channel_gates(self, channel: Channel, stream: str) -> list[tuple[Gate, float]]:
+        """Each with its share. The last is the one that a refusal of this stream's sender holds."""
+        gates = [(self.gate(channel), self.share(channel, stream))]
+        if stream == MARKETING and channel.carries_transactional:
+            gates.append((self.gate(Channel(pk=channel.pk, name=channel.name), f":{MARKETING}"), 1))
+        return gates
+
     def named_receivers(self) -> set[str]:
         """Those that are paced apart: the operators, and domains with a limit or a refusal."""
         paced = {key.split(":")[1] for key in self.paces if key.startswith("receiver:")}
@@ -98,11 +105,10 @@ class Routes:
                 )
                 if (waited := min(takeover_after, overflow_after)) < math.inf:
                     yield channel, waited
-                gate = self.gate(channel)
-                if gate.closed_until(self.share(channel, stream)) <= now:
-                    takeover_after = max(
-                        takeover_after, HEAD_START if gate.pace.strikes else math.inf
-                    )
+                gates = self.channel_gates(channel, stream)
+                if all(gate.closed_until(share) <= now for gate, share in gates):
+                    is_on_trial = any(gate.pace.strikes for gate, _ in gates)
+                    takeover_after = max(takeover_after, HEAD_START if is_on_trial else math.inf)
 
     def usual_rate(self, channel: Channel) -> float:
         return channel.per_second or max(5, self.gate(channel).pace.recent_rate)

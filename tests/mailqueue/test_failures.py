@@ -4,6 +4,7 @@ import pytest
 
 from mailqueue import controls
 from mailqueue.models import Mail, Pace, Suppression
+from mailqueue.restraints import restraints
 from mailqueue.sending import leases
 from mailqueue.sending.claims import LEASE_SECONDS
 from mailqueue.sending.faults import CHANNEL_FAULTS, DeliveryFailed, Fault
@@ -101,6 +102,23 @@ def test_what_marketing_provokes_delays_no_confirmation(fake_time, channel, fail
     fail_next(Fault.RECEIVER, is_about_rate=True)
     queue(1, "gmail.com")
     assert [each.mail.stream for each in fake_time.run(1, channel)] == ["transactional"]
+
+
+def test_marketing_that_the_channel_may_not_send_delays_no_confirmation(
+    fake_time, channel, fail_next
+):
+    queue(3, stream="marketing")
+    for _ in range(8):
+        fake_time.now += 301
+        assert fail_next(Fault.NOT_ALLOWED).attempts == 0
+    queue(1)
+    assert [each.mail.stream for each in fake_time.run(1, channel)] == ["transactional"]
+    assert f"Marketing on {channel}" in [each.subject for each in restraints(Routes())]
+
+    spare = make_channel(order=2, overflow_after=None, carries_marketing=True)
+    assert len(fake_time.succeed(fake_time.claim(spare, most=1))) == 1
+    controls.resume(channel.pace_key)
+    assert len(fake_time.run(1, channel)) == 2
 
 
 def test_when_everybody_defers_it_is_the_channel(fake_time, channel, fail_next):
