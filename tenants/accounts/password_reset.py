@@ -14,15 +14,16 @@ from tenants.letters import count_request_from, letter, queue_letter
 
 @transaction.atomic
 def request_reset(email: str, network: str) -> None:
+    """Every address gets a row, or the next visitor's wait would tell which have accounts."""
     count_request_from(network)
-    if User.objects.filter(email=email, is_active=True).exclude(confirmed_at=None).exists():
-        queue_letter("password_reset", email)
+    queue_letter("password_reset", email)
 
 
 @composes("password_reset")
 def compose(mail: Mail) -> EmailMessage:
-    if (user := User.objects.filter(email=mail.recipient, is_active=True).first()) is None:
-        raise NoLongerNeeded("The account is switched off or gone.")
+    accounts = User.objects.filter(is_active=True).exclude(confirmed_at=None)
+    if (user := accounts.filter(email=mail.recipient).first()) is None:
+        raise NoLongerNeeded("No active, confirmed account has this address.")
     arguments = [
         urlsafe_base64_encode(str(user.pk).encode()),
         default_token_generator.make_token(user),

@@ -265,3 +265,22 @@ def test_a_password_reset_goes_through_the_queue_and_works_once(client, outbox):
     assert client.post(form, new).url == "/admin/"
     assert client.login(username=ANN, password="a long new phrase")
     assert client.get(path_in(mail)).status_code == 404
+
+
+def test_asking_for_a_reset_twice_does_not_tell_who_has_an_account(client, fake_time):
+    make_channel(per_second=0.1)
+    heartbeats.beat(HEARTBEAT)
+    UserFactory(email=ANN)
+
+    def wait(email):
+        fake_time.now += 1
+        return client.post("/password-reset/", {"email": email}).context["wait"]["seconds"]
+
+    known, unknown = (-wait(email) + wait(email) for email in (ANN, "bob@acme.example"))
+    assert known == pytest.approx(unknown, abs=1)
+
+
+def test_an_unconfirmed_account_gets_no_reset(client, outbox):
+    UserFactory(email=ANN, confirmed_at=None)
+    client.post("/password-reset/", {"email": ANN})
+    assert outbox() == []
