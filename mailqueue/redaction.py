@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterable
 
 LONGEST_TEXT = 1000
-_LINK_WITH_TOKEN = re.compile(r"(?i)(https?://[^\s/]+/)\S*?[\w%:=-]{20,}\S*")
+_LINK_WITH_TOKEN = re.compile(r"(?i)(https?://[^\s/]+/|\.[a-z0-9-]+(?::\d+)?/)\S*?[\w%:=-]{20,}\S*")
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:

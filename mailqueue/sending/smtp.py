@@ -27,7 +27,8 @@ class SmtpTransport:
             if channel.from_environment
             else channel.secrets.get("password", "")
         )
-        self.secrets = [self.password]
+        self.plain_login = _base64(f"\0{channel.username}\0{self.password}")
+        self.secrets = [self.plain_login, _base64(self.password), self.password]
         self.smtp: smtplib.SMTP | None = None
         self.is_reused = False
 
@@ -107,7 +108,7 @@ class SmtpTransport:
         user, password = self.channel.username, self.password
         offered = smtp.esmtp_features.get("auth", "").upper().split()
         if "PLAIN" in offered:
-            code, text = smtp.docmd("AUTH PLAIN", _base64(f"\0{user}\0{password}"))
+            code, text = smtp.docmd("AUTH PLAIN", self.plain_login)
         elif "LOGIN" in offered:
             code, text = smtp.docmd("AUTH LOGIN")
             for answer in (user, password):

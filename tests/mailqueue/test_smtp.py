@@ -18,6 +18,7 @@ from mailqueue import environment
 from mailqueue.composers import COMPOSERS
 from mailqueue.enqueue import enqueue_composed
 from mailqueue.models import Attempt, Channel, Mail, Pace, Suppression
+from mailqueue.redaction import redact
 from mailqueue.sending import smtp as smtp_module
 from mailqueue.sending.faults import Fault
 from mailqueue.sending.sender import Sender
@@ -243,6 +244,21 @@ def test_a_wrong_password_is_tried_once_and_an_edit_resumes(secure, trusted, cap
     channel.save()
     send_due()
     assert len(secure.delivered) == 5
+
+
+def test_a_server_that_quotes_the_login_command_shows_no_password(secure, trusted, monkeypatch):
+    async def quote(session, argument):
+        await session.push(f"500 Command unrecognized: AUTH {argument}")
+
+    monkeypatch.setattr(CountedSession, "smtp_AUTH", quote)
+    channel = secure.channel(security="starttls", username="u", secrets={"password": "hunter2"})
+    queue()
+    assert hold_of(channel).endswith("AUTH PLAIN [secret]")
+
+
+def test_a_link_that_is_quoted_without_its_scheme_shows_no_token():
+    reply = f"550 mailward.example/signup/confirm/1.a.{'t' * 43}/ is listed"
+    assert redact(reply) == "550 mailward.example/… is listed"
 
 
 def test_no_password_goes_to_a_server_that_is_not_proven(secure, smtp):
