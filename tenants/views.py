@@ -6,6 +6,8 @@ from django.core.paginator import Paginator
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
 
 from core.sites import main_site
 from tenants import invitations
@@ -30,6 +32,8 @@ def organisations(request: HttpRequest) -> HttpResponse:
     return render(request, "tenants/organisations.html", context)
 
 
+@never_cache
+@sensitive_post_parameters()
 @transaction.atomic
 def accept_invitation(request: HttpRequest, token: str) -> HttpResponse:
     """Only the POST spends the link, so a mail scanner that opens it does no harm."""

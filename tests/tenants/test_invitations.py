@@ -26,6 +26,7 @@ def test_an_owner_invites_an_analyst_who_must_accept(client, cast, invite, outbo
     assert "a member already" in invite(cast.viewer.email).text
     client.post("/signup/", {"email": GUEST})
     page = invite(show_link="only an operator may")
+    assert f"An invitation to {GUEST} is queued" in page.text
     assert "Its mail has not left yet" in page.text
     assert Invitation.across_tenants.get().nonce not in page.text
     assert "a moment ago" in invite().text
@@ -34,6 +35,7 @@ def test_an_owner_invites_an_analyst_who_must_accept(client, cast, invite, outbo
     assert Invitation.across_tenants.get().expires_at > timezone.now() + timedelta(days=6.9)
     assert not Membership.across_tenants.filter(user__email=GUEST).exists()
     client.logout()
+    assert "no-store" in client.get(path_in(mail)).headers["Cache-Control"]
     assert client.post(path_in(mail), NEW_PASSWORD).url == "/t/northwind/admin/"
     assert Membership.across_tenants.get(user__email=GUEST).role == "analyst"
 
