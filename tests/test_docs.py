@@ -11,6 +11,9 @@ from django.core.management import get_commands, load_command_class
 from django.utils.module_loading import import_string
 
 from analytics.console.search_form import SearchForm
+from analytics.detection.catalogue import catalogue
+from analytics.detection.custom import try_sql
+from analytics.detection.history.labels import LABELS
 from analytics.detection.rules import RULES
 from analytics.query.events import open_events
 from ingestion.connections.models import Connection
@@ -87,8 +90,17 @@ def test_the_example_provider_syncs(tenant, settings, monkeypatch):
     assert rows("SELECT source, action FROM activity") == [("chat", "sign_in")]
 
 
-def test_every_rule_and_search_filter():
-    assert set(re.findall(r"^## `(\w+)`", page("rules"), re.MULTILINE)) == set(RULES)
+def test_the_catalogue_is_up_to_date():
+    assert page("catalogue") == catalogue(list(RULES.values()))
+
+
+def test_the_custom_rule_runs_and_every_weak_signal_is_listed(tenant):
+    text = section("rules", "Custom rules")
+    try_sql(re.search(r"```sql\n(.*?)```", text, re.DOTALL)[1], seconds=60)
+    assert re.findall(r"`(\w+)`", text.partition("The weak signals")[2]) == list(LABELS)
+
+
+def test_every_search_filter():
     assert {*first_cells(section("console", "Search")), "before"} == set(SearchForm.base_fields)
 
 

@@ -81,7 +81,7 @@ def _days(name: str, measure: Measure) -> str:
         FROM {table}
         WHERE ({condition}) AND {time} >= $baseline_from AND {time} < $last + 1
           AND {measure.subject} IS NOT NULL
-        GROUP BY subject, day
+        GROUP BY {measure.subject}, day
     """
 
 

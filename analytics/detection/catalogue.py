@@ -1,17 +1,14 @@
-"""The rule catalogue of the docs: `python -m analytics.detection.catalogue > docs/catalogue.md`."""
+"""The rule catalogue of the docs."""
 
-import os
 import textwrap
 from collections.abc import Iterator
-
-import django
 
 from analytics.detection.rule import Family, Rule
 
 HEADING = """\
 # Rule catalogue
 
-Generated from the rules by `python -m analytics.detection.catalogue > docs/catalogue.md`.
+Generated from the rules by `mailward rule_catalogue > docs/catalogue.md`.
 The test suite runs every example. [Detection](rules.md) explains the terms.
 """
 
@@ -52,11 +49,3 @@ def _wrapped(text: str, indent: str = "") -> str:
 def _table(headings: list[str], rows: list[list[str]]) -> str:
     first, *rest = (f"| {' | '.join(cells)} |" for cells in (headings, *rows))
     return "\n".join([first, "|---" * len(headings) + "|", *rest])
-
-
-if __name__ == "__main__":
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-    django.setup()
-    from analytics.detection.rules import RULES
-
-    print(catalogue(list(RULES.values())), end="")

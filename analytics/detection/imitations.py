@@ -45,7 +45,8 @@ def find_imitations(events: Events) -> None:
     hosts = "SELECT DISTINCT host FROM hosts_named WHERE host != '' AND NOT is_own(host)"
     for host in events.column(hosts):
         of_us = ours.check(host)
-        for resemblance in [of_us] if of_us else partners.all_for(host):
+        of_partners = (each for each in partners.all_for(host) if not each.is_faint)
+        for resemblance in [of_us] if of_us else of_partners:
             domain = registrable_domain(host)
             shown = host if resemblance.resembles in host else domain
             if to_unicode(shown) != shown:
@@ -58,6 +59,6 @@ def find_imitations(events: Events) -> None:
         "lookalikes",
         found,
         **dict.fromkeys(("host", "domain", "shown", "resembles", "how"), TEXT),
-        **dict.fromkeys(("is_deceptive", "is_hosted", "imitates_us"), FLAG),
+        **dict.fromkeys(("is_deceptive", "is_faint", "is_hosted", "imitates_us"), FLAG),
     )
     events.define(imitating=IMITATING)

@@ -28,7 +28,7 @@ def judge(events: Events, rule: Rule, thresholds: dict[str, Any], span: Span) ->
         WHERE severity IS NOT NULL AND occurred_at >= $span_since AND occurred_at < $span_until
         ORDER BY occurred_at, event_id
         """,
-        **thresholds,
+        **{name: _comparable(value) for name, value in thresholds.items()},
         span_since=span.since,
         span_until=span.until,
     )
@@ -39,6 +39,13 @@ def judge(events: Events, rule: Rule, thresholds: dict[str, Any], span: Span) ->
         for name in ("people", "allowable"):
             hit[name] = sorted(set(filter(None, hit[name] or ())))
     return hits
+
+
+def _comparable(threshold: int | list[str]) -> int | list[str]:
+    """People write “.EXE” and “@Acme.example”."""
+    if isinstance(threshold, int):
+        return threshold
+    return [word.lower().lstrip("*.@") or word for word in threshold]
 
 
 def labels_of(events: Events, email: Row) -> list[str]:
@@ -52,5 +59,5 @@ def labels_of(events: Events, email: Row) -> list[str]:
         among=f"""coalesce(from_registered_domain, '?') = {domain}
             OR list_bool_or([ends_with(host, {domain}) FOR host IN recipient_domains])""",
     )
-    found = events.column("SELECT labels FROM incoming WHERE id = $id", id=email["id"])
+    found = events.column("SELECT weak_signals FROM incoming WHERE id = $id", id=email["id"])
     return [LABELS[name].text for names in found for name in names]

@@ -13,10 +13,12 @@ from rapidfuzz.distance import OSA
 from core.domains import is_free_mail, is_ip_address, registrable_domain, to_unicode
 from ingestion.parsing.confusables import fold_shapes
 
+SHORTEST_COMPARED = 3
 SHORTEST_FOR_TYPOS = 5  # below this, one letter away is just another word
 SHORTEST_FOR_ANY_ENDING = 7
 SHORTEST_FOR_TWO_TYPOS = 10
 LONGEST_SEARCHED = 100
+MOST_NEIGHBOURS = 10
 
 _LATIN_LETTER = re.compile(r"LATIN .*?LETTER (?:[A-Z]{2,} )*?([A-Z])\b")
 
@@ -26,6 +28,7 @@ class Resemblance(NamedTuple):
     how: str
     # Sister companies and services are named after us too, but nobody honest misspells us.
     is_deceptive: bool
+    is_faint: bool = False  # a short name is one letter from many honest ones
 
 
 class _Name(NamedTuple):
@@ -65,7 +68,7 @@ class Lookalikes:
     def _near(self, host: str, name: _Name) -> list[_Name]:
         """A few candidates, so that thousands of suppliers cost little more than one."""
         close = process.extract(
-            name.shape, self._shapes, scorer=OSA.distance, score_cutoff=3, limit=None
+            name.shape, self._shapes, scorer=OSA.distance, score_cutoff=3, limit=MOST_NEIGHBOURS
         )
         whole = _shape(to_unicode(host)[-LONGEST_SEARCHED:]).replace(".", "")
         pieces = {whole[start:end] for start, end in combinations(range(len(whole) + 1), 2)}
@@ -92,7 +95,18 @@ def _compare(host: str, name: _Name, genuine: _Name) -> Resemblance | None:
         return Resemblance(genuine.domain, how, is_deceptive=True)
     if how := _borrowing(host, name, genuine):
         return Resemblance(genuine.domain, how, is_deceptive=False)
+    if len(genuine.label) >= SHORTEST_COMPARED and _is_one_slip(host, name, genuine):
+        how = "it is one slip from that short name"
+        return Resemblance(genuine.domain, how, is_deceptive=False, is_faint=True)
     return None
+
+
+def _is_one_slip(host: str, name: _Name, genuine: _Name) -> bool:
+    edits = min(OSA.distance(name.label, genuine.label), OSA.distance(name.shape, genuine.shape))
+    return (edits == 1 and name.suffix == genuine.suffix) or (
+        OSA.distance(host.removesuffix(f".{name.suffix}"), genuine.domain) <= 1
+        or host.replace(".", "") == genuine.domain.replace(".", "")
+    )
 
 
 def _misspelling(host: str, name: _Name, genuine: _Name) -> str | None:

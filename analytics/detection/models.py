@@ -162,7 +162,7 @@ class CustomRule(TenantModel):
         "SQL",
         help_text="One SELECT that gives the id of each message or event, and if you like a "
         "reason and a campaign: SELECT id, subject AS reason FROM incoming WHERE "
-        "'new_sender' IN labels AND 'bank_account' IN labels",
+        "list_has_all(weak_signals, ['new_sender', 'bank_account'])",
     )
     advice = models.TextField("what to do next", blank=True)
 

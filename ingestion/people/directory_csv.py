@@ -3,9 +3,12 @@
 import csv
 import io
 import re
+import time
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +34,7 @@ HEADINGS = {
     "department": "department dept отдел",
     "title": "title jobtitle employeetitle position должность",
     "vip": "vip isvip",
+    "leaves_on": "leaveson leavingdate lastday employeeleavedatetime датаувольнения",
     "aliases": "aliases proxyaddresses emailaliases",
 }
 YES = {"true", "yes", "y", "t", "1", "1.0", "x", "vip", "✓", "да", "истина", "ja", "wahr", "oui"}
@@ -177,9 +181,21 @@ def _person(values: dict[str, str]) -> dict[str, Any]:
         if values["vip"].casefold() not in YES | NO:
             raise ValueError(f"vip is {values['vip'][:80]!r}; write yes or no")
         person["vip"] = values["vip"].casefold() in YES
+    if "leaves_on" in values:
+        person["leaves_on"] = _day(values["leaves_on"])
     if "aliases" in values:
         person["aliases"] = sorted(_aliases(values["aliases"]) - {person["email"]})
     return person
+
+
+def _day(cell: str) -> date | None:
+    """Not 03/04/2025, which is March in one spreadsheet and April in another."""
+    for form in ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y"):
+        with suppress(ValueError):
+            return date(*time.strptime(re.split("[ T]", cell)[0], form)[:3])
+    if cell.strip("-"):
+        raise ValueError(f"the leaving date is {cell[:80]!r}; write it as 2025-12-31")
+    return None
 
 
 def _address(cell: str) -> str:

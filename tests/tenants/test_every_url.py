@@ -15,7 +15,9 @@ from django.utils import timezone
 from django_q.models import Task
 from django_q.tasks import async_task
 
+from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
+from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
 from core.csp import POLICY
 from core.sites import console_site, main_site
 from ingestion.connections.models import Connection, Source, SyncJob, WantedMessage
@@ -26,13 +28,14 @@ from tenants.audit.trail import audit
 from tenants.invitations import invite
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
+from tests.support.detection import only_rules
 from tests.support.factories import (
     MembershipFactory,
     OrganisationFactory,
     PersonFactory,
     UserFactory,
 )
-from tests.support.mail import message, store
+from tests.support.mail import START, message, store
 from tests.support.outbox import make_channel, queue
 
 pytestmark = pytest.mark.django_db
@@ -55,7 +58,15 @@ def fill(marker):
             f"a@{marker}s.example", f"dana@{marker}.example", marker, f"https://{marker}.example"
         )
         [row] = store(raw, mailbox=f"dana@{marker}.example")
+        only_rules("lookalike_domain")
         detect()
+        decision = {"reason": marker, "made_by": owner.email}
+        AllowEntry.objects.create(rule="link_mismatch", value=marker, expires_on=START, **decision)
+        Simulation.objects.create(source=f"{marker}-drills.example", **decision)
+        ApprovedAccount.objects.create(supplier=marker, account_hash="1", masked="1", **decision)
+        CustomRule.objects.create(slug=marker, title=marker, family="impersonation", sql=marker)
+        backtest = start_backtest("lookalike_domain", START.date(), START.date(), {})
+        finish_backtest(backtest.pk)
         job = Job.objects.create(source=marker, mailboxes={marker: marker})
         SkippedFile.objects.create(job=job, path=marker, reason=marker, is_failure=True)
         connection = Connection(provider="microsoft", state="active", problem=marker)
@@ -69,9 +80,13 @@ def fill(marker):
         invite(f"guest@{marker}.example", "viewer")
         audit("something.done", target=marker)
         ids = {model: model.objects.latest("pk").pk for model in registered(console_site)}
-    return SimpleNamespace(
-        organisation=organisation, owner=owner, ids=ids, arguments={"email_id": row["id"]}
-    )
+    arguments = {
+        "email_id": row["id"],
+        "family": "impersonation",
+        "rule_name": f"custom_{marker}",
+        "backtest_id": backtest.pk,
+    }
+    return SimpleNamespace(organisation=organisation, owner=owner, ids=ids, arguments=arguments)
 
 
 def registered(site):
@@ -150,7 +165,7 @@ def test_the_owner_gets_every_console_page_and_nothing_of_another_tenant(client,
     walked = list(pages(console_site, ROOT, ours.ids, ours.arguments))
     assert {"index", "search", "message", "alerts_alert_change"} <= {name for name, *_ in walked}
     for name, path, model_admin in walked:
-        response = client.get(path)
+        response = client.get(path, follow=name == "alerts_alert_approve")
         assert response.status_code == (200 if is_offered(name, model_admin) else 403), path
         assert_clean(response)
         assert name == "jsi18n" or OURS in response.text.lower() or response.status_code == 403

@@ -4,6 +4,7 @@ from analytics.alerts.models import Alert
 from analytics.detection.engine import detect
 from tenants.audit.models import AuditEvent
 from tenants.models import Membership, own_domains
+from tests.support.detection import only_rules
 from tests.support.mail import message, store
 
 pytestmark = pytest.mark.usefixtures("tenant")
@@ -15,6 +16,7 @@ EVERYONE = ["viewer", "analyst", "owner", "operator"]
 @pytest.mark.parametrize("role", EVERYONE)
 def test_what_each_role_may_do(client, cast, role):
     [row] = store(message("a@northvvind.example", body="Private words"))
+    only_rules("lookalike_domain")
     detect()
     client.force_login(getattr(cast, role))
     is_analyst, is_owner = role != "viewer", role in ("owner", "operator")

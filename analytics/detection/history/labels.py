@@ -52,6 +52,7 @@ _EACH = ", ".join(f"CASE WHEN {label.test} THEN '{name}' END" for name, label in
 DEFINITIONS = {
     "incoming": f"""
         CREATE VIEW incoming AS
-        SELECT *, [label FOR label IN [{_EACH}] IF label IS NOT NULL] AS labels FROM from_outside
+        SELECT *, [name FOR name IN [{_EACH}] IF name IS NOT NULL] AS weak_signals
+        FROM from_outside
     """
 }

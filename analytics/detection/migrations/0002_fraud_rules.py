@@ -201,7 +201,7 @@ class Migration(migrations.Migration):
                 (
                     "sql",
                     models.TextField(
-                        help_text="One SELECT that gives the id of each message or event, and if you like a reason and a campaign: SELECT id, subject AS reason FROM incoming WHERE 'new_sender' IN labels AND 'bank_account' IN labels",
+                        help_text="One SELECT that gives the id of each message or event, and if you like a reason and a campaign: SELECT id, subject AS reason FROM incoming WHERE list_has_all(weak_signals, ['new_sender', 'bank_account'])",
                         verbose_name="SQL",
                     ),
                 ),

@@ -26,7 +26,7 @@ class Command(TenantCommand):
         if found["lacks"]:
             self.stdout.write(f"The rule lacks its data: {', '.join(found['lacks'])}.")
         self.stdout.write(
-            "{events:,} events in {alerts:,} alerts, {allowed:,} allowed.".format(**found)
+            "Events: {events:,}, in alerts: {alerts:,}, allowed: {allowed:,}.".format(**found)
         )
         if found["samples"]:
             self.stdout.ending = ""

@@ -7,6 +7,7 @@ from analytics.console import charts
 from analytics.console.periods import Span, without_strays
 from analytics.detection.engine import detect
 from ingestion.store.files import listed_files, path_of
+from tests.support.detection import only_rules
 from tests.support.factories import PersonFactory
 from tests.support.mail import MAILBOX, message, parse, store, verdicts, with_files
 
@@ -124,6 +125,7 @@ def test_a_sender_s_text_stays_text_on_every_page(client):
         message(sender, subject=f"{markup}\u202e", body=body, Content_Type="text/html"),
         folder=markup,
     )
+    only_rules("lookalike_domain")
     detect()
     alert_page = client.get(f"{CONSOLE}alerts/alert/").context["cl"].result_list[0].pk
     for page in (

@@ -2,6 +2,7 @@ import pytest
 
 from analytics.alerts.models import Evidence, Severity
 from analytics.detection.engine import detect
+from tests.support.detection import only_rules
 from tests.support.factories import PersonFactory
 from tests.support.mail import message, store
 
@@ -12,13 +13,15 @@ def company(tenant):
     PersonFactory(name="Robert Ashdown", title="CEO", vip=True, aliases=["bob@home.example"])
     PersonFactory(name="Dana Whitlock")
     store(*(message(day=-200 + n) for n in range(100)))
+    only_rules("lookalike_domain", "name_impersonation")
 
 
 @pytest.fixture
 def severities():
-    """Runs the rules, and gives one rule's severity for each row, or None."""
+    """Runs a rule, and gives its severity for each row, or None."""
 
     def judge(rule, rows):
+        only_rules(rule)
         assert detect().failures == {}
         found = dict(Evidence.objects.filter(rule=rule).values_list("event_id", "severity"))
         return [

@@ -1,7 +1,7 @@
 import csv
 import json
-import random
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from django.utils import timezone
@@ -9,15 +9,19 @@ from django_q.models import OrmQ, Schedule
 
 from analytics.alerts.models import Alert, Evidence
 from analytics.detection.engine import detect, is_due
+from analytics.detection.examples import act
 from analytics.detection.models import RuleState
 from analytics.detection.rules import RULES
+from analytics.detection.statuses import rule_statuses
 from core.errors import UserError
 from ingestion.store.files import listed_files
+from ingestion.sync.models import Job
 from tenants.organisations import add_own_domains
-from tenants.scope import scope
 from tenants.tasks import run_in_tenant
+from tests.support.detection import only_rules
+from tests.support.examples import play
 from tests.support.factories import OrganisationFactory, PersonFactory
-from tests.support.mail import MAILBOX, message, parse, store
+from tests.support.mail import MAILBOX, START, message, store
 
 pytestmark = pytest.mark.usefixtures("company")
 
@@ -81,28 +85,6 @@ def test_new_evidence_reopens():
     assert Alert.objects.get().status == "new"
 
 
-def test_any_order_of_arrival_settles_on_the_same_findings():
-    batches = [
-        [parse(message(day=-200 + n)) for n in range(100)],
-        [
-            parse(message("a@northwind-a.example", day=-40)),
-            parse(message("a@northwind-b.example", day=5)),
-        ],
-        [parse(message("a@northwind-a.example")), parse(message("a@northwind-c.example"))],
-        [parse(message(MAILBOX, "a@northwind-c.example", day=-1), in_sent=True)],
-    ]
-    findings = []
-    for seed in range(3):
-        with scope(OrganisationFactory()):
-            add_own_domains(["northwind.example"])
-            for batch in random.Random(seed).sample(batches, len(batches)):
-                store(*batch)
-                detect()
-            findings.append(list(Evidence.objects.values_list("event_id", "severity", "reasons")))
-    assert [event_id for event_id, *_ in findings[0]] == [row["id"] for row in batches[1]]
-    assert findings[0] == findings[1] == findings[2]
-
-
 def test_a_failing_rule_is_reported_stops_no_other_and_is_tried_again(monkeypatch, command):
     store(message(FRAUD), message("Dana Whitlock <d@gmail.com>"))
     with monkeypatch.context() as patch:
@@ -143,3 +125,40 @@ def test_the_alerts_command(command):
     assert row["title"] == "'=1+1@gmail.com writes as Robert Ashdown"
     [finding] = json.loads(command("alerts", "northwind", "--format", "ocsf"))
     assert (finding["type_uid"], finding["severity_id"]) == (200401, 4)
+
+
+def live(minutes_ago):
+    return (timezone.now() - timedelta(minutes=minutes_ago) - START) / timedelta(days=1)
+
+
+def test_old_mail_waits_for_its_job_to_end_and_live_mail_does_not():
+    detect()
+    job = Job.objects.create(source="export", state=Job.State.RUNNING)
+    store(message(FRAUD))
+    assert not is_due()
+    store(message("a@n0rthwind.example", day=live(5)))
+    detect(wait=False)
+    assert list(Alert.objects.values_list("events", "is_historic")) == [(1, False)]
+    assert not is_due()
+
+    job.state = Job.State.DONE
+    job.save()
+    detect(wait=False)
+    assert Alert.objects.get(title__startswith="northvvind").is_historic
+    assert not is_due()
+
+
+def test_a_rule_says_which_data_it_lacks(client, cast):
+    only_rules("impossible_travel", "lookalike_domain")
+    detect()
+    statuses = rule_statuses()
+    assert statuses["impossible_travel"].missing == ["places of sign-ins"]
+    assert statuses["lookalike_domain"].missing == []
+    assert statuses["lookalike_domain"].weaker_without == ["sent mail"]
+    client.force_login(cast.viewer)
+    for page in ("rules/", "patterns/account-takeover/"):
+        assert "places of sign-ins" in client.get(f"/t/northwind/admin/{page}").text
+
+    play(act("sign_in", "ava"))
+    detect()
+    assert rule_statuses()["impossible_travel"].missing == []

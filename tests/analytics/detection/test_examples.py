@@ -4,11 +4,10 @@ import pytest
 
 from analytics.alerts.models import Evidence, Severity
 from analytics.detection.engine import detect
-from analytics.detection.rule import Mode
 from analytics.detection.rules import RULES
-from analytics.detection.tuning import tune
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
+from tests.support.detection import only_rules
 from tests.support.examples import hire, past, play, row_of, store_rows
 from tests.support.factories import OrganisationFactory
 
@@ -19,9 +18,7 @@ def events_of(*rules):
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_a_rule_fires_on_its_examples_as_they_say(tenant, rule):
-    for other in RULES.values():
-        if other.name not in (rule.name, *rule.follows):
-            tune(other, Mode.OFF, {})
+    only_rules(rule.name, *rule.follows)
     hire()
     play(*past(events_of(rule)), *(event for each in rule.examples for event in each.after))
     rows = {each.story: [row_of(event) for event in each.events] for each in rule.examples}

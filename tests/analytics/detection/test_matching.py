@@ -1,3 +1,4 @@
+import dnstwist
 import pytest
 
 from analytics.detection.lookalikes import Lookalikes
@@ -84,6 +85,7 @@ OURS = Lookalikes(["northwind.com", "acme.co.uk", "mail.brightwater.org"])
                 "northwind-pay.com",
                 "mynorthwind.com",
                 "acme-hr.com",
+                "acne.co.uk",
                 "northwind.com.evil.example",
             ]
         ),
@@ -94,7 +96,7 @@ OURS = Lookalikes(["northwind.com", "acme.co.uk", "mail.brightwater.org"])
                 "eu.northwind.com",
                 "brightwater.org",
                 "southwind.com",
-                "acne.co.uk",
+                "acne.com",
             ]
         ),
         *(
@@ -106,3 +108,16 @@ OURS = Lookalikes(["northwind.com", "acme.co.uk", "mail.brightwater.org"])
 def test_domains(host, is_deceptive):
     found = OURS.check(to_ascii(host))
     assert (found and found.is_deceptive) is is_deceptive
+
+
+@pytest.mark.parametrize(
+    "domain", ["northwind.example", "enron.com", "ettus.com", "lfdr.de", "bright-water.co.uk"]
+)
+def test_dnstwist_s_permutations_are_recognised(domain):
+    fuzzer = dnstwist.Fuzzer(domain)
+    fuzzer.generate()
+    hosts = {each["domain"] for each in fuzzer.permutations()} - {domain}
+    ours = Lookalikes([domain])
+    missed = {host for host in hosts if not ours.check(host)}
+    assert len(hosts) > 100
+    assert len(missed) <= 0.05 * len(hosts), sorted(missed)[:20]

@@ -1,4 +1,5 @@
 from analytics.alerts.models import Alert
+from tenants.organisations import add_own_domains
 from tests.support.factories import PersonFactory
 from tests.support.mail import MAILBOX, message, parse, store, verdicts
 
@@ -140,3 +141,14 @@ def test_spoofs(company, severities):
         "quiet: someone else's domain": through("evil.example", "a@else.example"),
     }
     check(severities, "own_domain_spoof", cases)
+
+
+def test_one_letter_from_a_short_name_takes_a_request(company, severities):
+    add_own_domains(["acme.example"])
+    cases = {
+        "high: a request": message("a@acne.example", body=PAY),
+        "high: look-alike letters": message("a@acrne.example"),
+        "low: a greeting": message("a@acre.example"),
+        "quiet: a link": message(body="https://ache.example/"),
+    }
+    check(severities, "lookalike_domain", cases)

@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 
 from core.errors import UserError
@@ -142,3 +144,14 @@ def test_a_bad_file_imports_nobody(tenant, command, saved):
 def test_a_staff_number_is_not_a_comment(tmp_path):
     (tmp_path / "a.csv").write_text("id,email\n#1001,ann@own.example\n# end of list\n")
     assert read_directory(tmp_path / "a.csv").people == [{"email": "ann@own.example"}]
+
+
+@pytest.mark.parametrize("typed", ["2025-03-04", "2025/3/4", "04.03.2025", "2025-03-04T17:00:00Z"])
+def test_a_leaving_date(saved, typed):
+    people = read_directory(saved(f"email,Last day\na@own.example,{typed}\nb@own.example,")).people
+    assert [person["leaves_on"] for person in people] == [date(2025, 3, 4), None]
+
+
+def test_a_leaving_date_that_reads_two_ways_is_refused(saved):
+    with pytest.raises(UserError, match="line 2: the leaving date is '03/04/2025'; write it as"):
+        read_directory(saved("email,leaves_on\na@own.example,03/04/2025"))

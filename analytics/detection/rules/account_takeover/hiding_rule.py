@@ -44,7 +44,7 @@ RULE = Rule(
             SELECT *,
                 [
                     word FOR word IN $words
-                    IF regexp_matches(lower(condition), '(^|\\PL)' || regexp_escape(lower(word)))
+                    IF regexp_matches(lower(condition), '(^|\\PL)' || regexp_escape(word))
                 ] AS hidden_words,
                 condition = '' AS hides_all,
                 regexp_full_match(trim(rule_name), '\\pL?|[^\\pL]*|a+|x+|z+|asd.?|qwe.?') IS true

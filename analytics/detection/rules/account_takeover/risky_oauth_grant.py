@@ -60,7 +60,7 @@ RULE = Rule(
                         nullif(scopes, []),
                         regexp_split_to_array(parameters ->> 'API_SCOPES', '[ ,"]+')
                     )
-                    IF lower(split_part(rtrim(scope, '/'), '/', -1)) IN [lower(s) FOR s IN $scopes]
+                    IF lower(split_part(rtrim(scope, '/'), '/', -1)) IN $scopes
                 ] AS risky,
                 regexp_matches(
                     concat(raw_action, parameters),

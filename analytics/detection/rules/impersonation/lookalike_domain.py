@@ -11,7 +11,7 @@ RULE = Rule(
     attack_id="T1583.001",
     summary="From, Reply-To or a link names a new domain that resembles yours or a partner's. No "
     "honest sender misspells a name. Another ending or an added word may be a sister company, so "
-    "that takes a request too. A name under five letters matches only through look-alike letters.",
+    "that takes a request too. So does one wrong letter in a name of under five letters.",
     advice="If the domain is yours, add it under Own domains and the alert goes away. Otherwise "
     "block it, check whether anyone replied or followed a link, and report it to its registrar.",
     needs=(Need.MAIL,),
@@ -23,6 +23,8 @@ RULE = Rule(
             SELECT *, CASE
                 WHEN imitates_us THEN CASE
                     WHEN is_deceptive THEN 'high'
+                    WHEN is_faint AND NOT (asks_for_money OR insists) THEN
+                        CASE WHEN place != 'link' THEN 'low' END
                     WHEN place = 'link' THEN CASE
                         WHEN NOT has_any(signals, ['credentials']) THEN 'low'
                         -- A hosting service writes about logging in to our own site there.

@@ -102,7 +102,7 @@ RULE = Rule(
             ] AS reasons
         FROM incoming LEFT JOIN hijacks USING (event_id)
         WHERE member IS NOT NULL
-           OR (list_has_all(labels, ['new_sender', 'unthreaded_reply']) AND NOT is_bulk)
+           OR (list_has_all(weak_signals, ['new_sender', 'unthreaded_reply']) AND NOT is_bulk)
     """,
     examples=(
         _example(

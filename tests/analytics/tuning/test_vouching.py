@@ -1,0 +1,115 @@
+"""Allow entries, phishing simulations and approved accounts."""
+
+from datetime import date
+
+import pytest
+
+from analytics.alerts.models import Alert, Evidence
+from analytics.detection.engine import detect
+from analytics.detection.examples import CEO, PAY, SUPPLIER, Mail
+from analytics.detection.models import AllowEntry, ApprovedAccount, Simulation
+from tests.support.detection import only_rules
+from tests.support.examples import play
+
+CONSOLE = "/t/northwind/admin/"
+FRAUD = "a@northvvind.example"
+
+
+def flagged():
+    assert detect().failures == {}
+    return set(Evidence.objects.values_list("event_id", flat=True))
+
+
+def allow(client, rule, value, expires_on="2024-01-10"):
+    fields = {"rule": rule, "value": value, "reason": "Checked", "expires_on": expires_on}
+    return client.post(f"{CONSOLE}detection/allowentry/add/", fields)
+
+
+def test_an_entry_covers_one_value_until_it_expires_and_never_a_forgery(client):
+    only_rules("name_impersonation")
+    home = f"{CEO} <rob@ashdown.example>"
+    genuine, *others = play(
+        Mail(home, PAY, dmarc="pass"),
+        Mail(home, PAY, dmarc="fail"),
+        Mail(home, PAY),
+        Mail(home, PAY, dmarc="pass", day=10),
+        Mail(f"{CEO} <other@ashdown.example>", PAY, dmarc="pass"),
+    )
+    assert len(flagged()) == 5
+    allow(client, "name_impersonation", " Rob@Ashdown.example ")
+    assert flagged() == {row["id"] for row in others}
+
+    entry = AllowEntry.objects.get()
+    assert [hit.event_id for hit in entry.hits.all()] == [genuine["id"]]
+    assert client.get(f"{CONSOLE}detection/allowentry/").context["cl"].result_list[0].total == 1
+    page = f"{CONSOLE}detection/allowentry/{entry.pk}"
+    assert genuine["id"] in client.get(f"{page}/change/").text
+
+    client.post(f"{page}/delete/", {"post": "yes"})
+    assert len(flagged()) == 5
+
+
+def test_an_entry_quiets_no_other_rule(client):
+    only_rules("name_impersonation", "lookalike_domain")
+    play(Mail(f"{CEO} <{FRAUD}>", dmarc="pass"))
+    allow(client, "lookalike_domain", "northvvind.example")
+    flagged()
+    assert Alert.objects.get().rule == "name_impersonation"
+
+
+def test_an_alert_offers_the_entry_that_would_quiet_it(client):
+    play(Mail(FRAUD, dmarc="pass"))
+    flagged()
+    page = client.get(f"{CONSOLE}alerts/alert/{Alert.objects.get().pk}/change/")
+    assert "allowentry/add/?rule=lookalike_domain&amp;value=northvvind.example" in page.text
+
+
+def test_entries_that_are_refused(client):
+    assert "Allow one address" in allow(client, "name_impersonation", "@Gmail.com").text
+    assert "at most a year" in allow(client, "name_impersonation", "a.example", date.max).text
+    allow(client, "name_impersonation", "a.example")
+    assert "already allowed" in allow(client, "name_impersonation", "A.example").text
+    assert AllowEntry.objects.count() == 1
+
+
+@pytest.mark.parametrize("source", ["Drills.example", "192.0.2.7", "192.0.2.1/28"])
+def test_a_simulation_is_known_by_its_signature_or_its_server(client, source):
+    def arrives(dkim, ip):
+        headers = {
+            "Received": f"from drills.example (x.example [{ip}]) by mx.google.com with ESMTPS",
+            "Authentication-Results": f"mx.google.com; dkim={dkim} header.i=@mail.drills.example",
+        }
+        return Mail(FRAUD, headers=headers)
+
+    _, forged = play(arrives("pass", "192.0.2.7"), arrives("fail", "192.0.2.70"))
+    client.post(f"{CONSOLE}detection/simulation/add/", {"source": source, "reason": "Training"})
+    assert flagged() == {forged["id"]}
+
+
+@pytest.mark.parametrize("source", ["gmail.com", "co.uk", "0.0.0.0/0", "not a domain", ""])
+def test_a_simulation_cannot_stand_for_everyone(client, source):
+    page = client.post(f"{CONSOLE}detection/simulation/add/", {"source": source, "reason": "x"})
+    assert list(page.context["adminform"].form.errors) == ["source"]
+    assert not Simulation.objects.exists()
+
+
+def test_only_approval_clears_a_new_account(client, cast):
+    def invoice(day, sender=SUPPLIER):
+        return Mail(sender, "Invoice. IBAN GB29 NWBK 6016 1331 9268 19", day=day)
+
+    only_rules("bank_detail_change")
+    before = {row["id"] for row in play(invoice(0), invoice(100))}
+    assert flagged() == before
+    approve = f"{CONSOLE}alerts/alert/{Alert.objects.get().pk}/approve/"
+    assert "Say how you checked" in client.post(approve, follow=True).text
+    client.force_login(cast.viewer)
+    assert client.post(approve, {"reason": "Phoned"}).status_code == 403
+
+    client.force_login(cast.analyst)
+    client.post(approve, {"reason": "Phoned Ann"})
+    play(invoice(101))
+    assert flagged() == before
+    assert Alert.objects.get().status == "resolved"
+    account = ApprovedAccount.objects.get()
+    assert (account.supplier, account.made_by) == ("tarnwick.example", cast.analyst.email)
+    assert "6016" not in account.masked
