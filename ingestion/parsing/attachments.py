@@ -21,6 +21,7 @@ _SIGNATURES = (
     (0, b"L\0\0\0\x01\x14\x02\0", "application/x-ms-shortcut"),
     (0, b"\xe4\x52\x5c\x7b\x8c\xd8\xa7\x4d", "application/onenote"),
     (0, b"Rar!\x1a\x07", "application/vnd.rar"),
+    (0, b"7z\xbc\xaf\x27\x1c", "application/x-7z-compressed"),
     (0, b"\x78\x9f\x3e\x22", "application/vnd.ms-tnef"),
     (0, b"{\\rt", "application/rtf"),
     (0x8001, b"CD001", "application/x-iso9660-image"),
@@ -33,7 +34,7 @@ _OFFICE_FOLDERS = {
 }
 _MARKUP = re.compile(rb"<(svg|!doctype html|html|head|body|script|iframe|form|meta)\b", re.I)
 _SCRIPT = re.compile(rb"<script\b|javascript:|\son(?:load|error|click|focus)\s*=", re.I)
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _LARGEST_ZIP_LIST = 20_000
 
 
@@ -92,7 +93,7 @@ def _inspect(part: Part) -> _Findings:
         if content.startswith(signature, offset):
             return _Findings(sniffed_type)
     start = content[:4096]
-    is_text = not _BINARY.search(start)
+    is_text = not BINARY.search(start)
     if part.content_type in ATTACHED_MESSAGE_TYPES and is_text:
         return _Findings("message/rfc822")
     if start.lstrip().startswith(b"%PDF-"):

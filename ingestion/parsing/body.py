@@ -9,10 +9,14 @@ from ingestion.parsing.content import content_columns
 from ingestion.parsing.defects import Defect
 from ingestion.parsing.documents import is_document, read_documents
 from ingestion.parsing.html import Anchor, read_html
+from ingestion.parsing.inferences import LINK, LOCKED_FILE
 from ingestion.parsing.links import anchors_in_text, describe_links
 from ingestion.parsing.mime import Part
 from ingestion.parsing.new_text import new_text
 from ingestion.parsing.pdf import read_pdfs
+
+# Archives whose lock we cannot see.
+_MAY_BE_LOCKED = ("application/vnd.rar", "application/x-7z-compressed")
 
 
 def body_columns(
@@ -42,8 +46,15 @@ def body_columns(
         "links": links,
         "link_domains": sorted({link["domain"] for link in links if link["domain"]}),
         "has_calendar": any(part.content_type == "text/calendar" for part in parts),
-        **content_columns(subject, text, pdfs, documents, hashing_key),
+        **content_columns(subject, text, pdfs, documents, _facts(links, attachments), hashing_key),
     }
+
+
+def _facts(links: list[dict[str, Any]], attachments: list[dict[str, Any]]) -> set[str]:
+    facts = {LINK} if any(link["found_in"] == "text" for link in links) else set()
+    if any(each["encrypted"] or each["sniffed_type"] in _MAY_BE_LOCKED for each in attachments):
+        facts.add(LOCKED_FILE)
+    return facts
 
 
 def _read_text(parts: list[Part], defects: set[Defect]) -> tuple[str, list[Anchor]]:

@@ -14,7 +14,8 @@ _NAMED = re.compile(
     r"\b(?:cards?|visa|mastercard|amex|cc|pan|карт[аыуе])(?![a-z])[^\d/]{0,30}\Z", re.IGNORECASE
 )
 _ID_BEFORE = re.compile(r"(?:(?://|www\.)\S*|\w[-./=+]|[?&=/])\Z")
-_ID_AFTER = re.compile(r"\w|[-.@+]\w|/[A-Za-z]")
+# Exports that take the column for numbers add ".0".
+_ID_AFTER = re.compile(r"(?!\.00?(?![\w.]))(?:\w|[-.@+]\w|/[A-Za-z])")
 _BESIDE_A_CARD = 10  # digits: a row number, an expiry date and a security code
 # From the payment processors' documentation.
 _TEST_CARDS = frozenset(

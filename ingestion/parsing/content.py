@@ -5,6 +5,7 @@ from typing import Any
 
 from ingestion.parsing import sensitive
 from ingestion.parsing.findings import OTHER_NUMBER, Finding
+from ingestion.parsing.inferences import PHONE
 from ingestion.parsing.wording import Phrase, find_phrases
 
 EXCERPT_CHARACTERS = 1_000
@@ -14,7 +15,12 @@ PDF_SIGNALS = ("bank_change", "charge", "call_back")
 
 
 def content_columns(
-    subject: str, text: str, pdfs: list[str], documents: list[str], hashing_key: bytes
+    subject: str,
+    text: str,
+    pdfs: list[str],
+    documents: list[str],
+    facts: set[str],
+    hashing_key: bytes,
 ) -> dict[str, Any]:
     findings = sensitive.find_sensitive(text)
     attached = [
@@ -24,7 +30,7 @@ def content_columns(
     ]
     attached += chain.from_iterable(map(sensitive.find_sensitive, documents))
     has_phone_number = any(map(sensitive.has_phone_number, (text, subject, *pdfs)))
-    phrases = _phrases(f"{subject}\n\n{text}", pdfs, has_phone_number)
+    phrases = _phrases(f"{subject}\n\n{text}", pdfs, facts | {PHONE} if has_phone_number else facts)
     signals = {phrase.signal for phrase in phrases}
     if any(finding.kind == "password" for finding in findings):
         signals.add("password_given")
@@ -38,11 +44,11 @@ def content_columns(
     }
 
 
-def _phrases(text: str, pdfs: list[str], has_phone_number: bool) -> list[Phrase]:
-    phrases = set(find_phrases(text))
+def _phrases(text: str, pdfs: list[str], facts: set[str]) -> list[Phrase]:
+    phrases = set(find_phrases(text, facts))
     for pdf in pdfs:
-        phrases.update(each for each in find_phrases(pdf) if each.signal in PDF_SIGNALS)
-    return sorted(each for each in phrases if has_phone_number or each.signal != "call_back")
+        phrases.update(each for each in find_phrases(pdf, facts) if each.signal in PDF_SIGNALS)
+    return sorted(each for each in phrases if PHONE in facts or each.signal != "call_back")
 
 
 def _records(places: dict[str, list[Finding]], hashing_key: bytes) -> list[dict[str, str | None]]:

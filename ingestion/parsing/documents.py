@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 
 from ingestion.parsing import charsets, limits
+from ingestion.parsing.attachments import BINARY
 from ingestion.parsing.defects import Defect
 from ingestion.parsing.mime import Part
 
@@ -32,7 +33,12 @@ _ZIP_FAULTS = (
 def is_document(part: Part, sniffed_type: str | None) -> bool:
     if sniffed_type and sniffed_type.startswith(_OFFICE):
         return True
-    is_text = sniffed_type == "text/plain" or part.content.startswith((b"\xff\xfe", b"\xfe\xff"))
+    is_text = (
+        sniffed_type == "text/plain"
+        or part.content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        # Exports leave NULs as padding, and UTF-16 may lack its byte order mark.
+        or not BINARY.search(part.content[:4096].replace(b"\0", b""))
+    )
     return is_text and _TEXT_NAMES.search(part.filename or "") is not None
 
 

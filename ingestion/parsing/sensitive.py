@@ -23,7 +23,7 @@ _SECRETS = {
     r"|SG\.[\w-]{20,}\.[\w-]{20,}|eyJ[\w-]{10,2000}+\.eyJ[\w-]{10,}+\.[\w-]{10,}",
     "password": r"(?:[Pp]ass(?:word|code|phrase)|PASSWORD|[Пп]ароль|[Pp]wd|[Ss]ecret"
     r"|SECRET(?:_ACCESS)?(?:_KEY)?|(?:API|api)[ _-]?(?:[Kk]ey|KEY))"
-    r"(?:(?: is|\")? ?[:=]\s{0,4}(\S{3,})| is (?=[^\s\d]{0,40}\d)(\S{4,}))",
+    r"(?:(?: is|\")? ?[:=]\s{0,4}(?!https?://)(\S{3,})| is (?=[^\s\d]{0,40}\d)(\S{4,}))",
 }
 _SECRET_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _SECRETS.items()}
 # Every match holds one of these, and looking for them first is many times quicker.

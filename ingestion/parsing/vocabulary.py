@@ -14,8 +14,9 @@ from ingestion.parsing.sentences import SEAM, Folding, Punctuator, words
 
 BOILERPLATE, TURN = "boilerplate", "turns"
 
+_NUMBER = "#"
 _MOST_JOINED = 150
-_STEP = re.compile(r"~(\d+)|\(([^()]+)\)|(\{\w+\}|[^~({*]+\*?)")
+_STEP = re.compile(r"~(\d+)|\(([^()]+)\)|(\{\w+\}|#|[^~({*#]+\*?)")
 
 
 class Step(NamedTuple):
@@ -37,32 +38,45 @@ class Term(NamedTuple):
     choices: list[int]
 
 
+class Index(NamedTuple):
+    """Only a sentence with some pattern's rarest step is examined."""
+
+    by_rarest_step: dict[int, list[Pattern]]
+    rare_terms: BytesAhoCorasick
+
+
 class Vocabulary:
     def __init__(self, folding: Folding) -> None:
         self._choices: dict[frozenset[str], int] = {}
         self._commonness: dict[int, float] = {}
-        # Only a sentence with some pattern's rarest step is examined.
-        self.by_rarest_step: dict[int, list[Pattern]] = defaultdict(list)
-        self.silencers: dict[int, list[Pattern]] = defaultdict(list)
+        signals: list[Pattern] = []
+        silencers: list[Pattern] = []
+        cues: dict[str, list[Pattern]] = defaultdict(list)
         for language in _languages():
-            silencers = {BOILERPLATE: language[BOILERPLATE], TURN: [*language[TURN], SEAM]}
-            for signal, sources in (language["signals"] | silencers).items():
-                index = self.silencers if signal in silencers else self.by_rarest_step
-                for source in sources:
-                    pattern = self._pattern(signal, source, language)
-                    index[min(pattern.needs, key=self._commonness.__getitem__)].append(pattern)
+            for name, sources in language["signals"].items():
+                signals += (self._pattern(name, each, language) for each in sources)
+            for name, sources in language["cues"].items():
+                cues[name] += (self._pattern(name, each, language) for each in sources)
+            for name, more in ((BOILERPLATE, []), (TURN, [SEAM])):
+                silencers += (self._pattern(name, each, language) for each in language[name] + more)
 
         terms: dict[bytes, Term] = {}
         for choice, number in self._choices.items():
             for listed in sorted(choice):
-                spelt = words(listed, folding)
-                key = b" " + spelt + (b"" if listed.endswith("*") else b" ")
-                terms.setdefault(key, Term(listed, len(spelt.split()), [])).choices.append(number)
+                for key in _keys(listed, folding):
+                    terms.setdefault(key, Term(listed, len(key.split()), [])).choices.append(number)
         self.terms = list(terms.values())
         self.every_term = BytesAhoCorasick(list(terms))
-        self.rare_terms = BytesAhoCorasick(
-            [key for key, term in terms.items() if self.by_rarest_step.keys() & term.choices]
-        )
+        self.signals = self._index(signals, terms)
+        self.silencers = self._index(silencers, terms)
+        self.cues = {name: self._index(patterns, terms) for name, patterns in cues.items()}
+
+    def _index(self, patterns: list[Pattern], terms: dict[bytes, Term]) -> Index:
+        by_step: dict[int, list[Pattern]] = defaultdict(list)
+        for pattern in patterns:
+            by_step[min(pattern.needs, key=self._commonness.__getitem__)].append(pattern)
+        rare = [key for key, term in terms.items() if not by_step.keys().isdisjoint(term.choices)]
+        return Index(by_step, BytesAhoCorasick(rare))
 
     def _pattern(self, signal: str, source: str, language: dict[str, Any]) -> Pattern:
         wanted, _, unwanted = source.partition(" unless ")
@@ -89,6 +103,13 @@ def punctuator() -> Punctuator:
     return Punctuator(*([word for each in _languages() for word in each[key]] for key in keys))
 
 
+def _keys(listed: str, folding: Folding) -> list[bytes]:
+    """What to look for in a text's words."""
+    if listed == _NUMBER:
+        return [b" %d" % digit for digit in range(10)]
+    return [b" " + words(listed, folding) + (b"" if listed.endswith("*") else b" ")]
+
+
 def _steps(source: str, language: dict[str, Any]) -> list[tuple[list[str], int]]:
     """Each step's terms, and the gap before it."""
     steps: list[tuple[list[str], int]] = []
@@ -108,7 +129,8 @@ def _steps(source: str, language: dict[str, Any]) -> list[tuple[list[str], int]]
 
 def _can_join(before: list[str], after: list[str]) -> bool:
     """Neighbours are spelt out as longer terms, which are rarer and so quicker to match."""
-    return len(before) * len(after) <= _MOST_JOINED and "*" not in "".join(before)
+    is_literal = "*" not in "".join(before) and _NUMBER not in (*before, *after)
+    return is_literal and len(before) * len(after) <= _MOST_JOINED
 
 
 def _commonness(term: str) -> float:

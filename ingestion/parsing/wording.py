@@ -2,13 +2,21 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby, islice
+from collections.abc import Collection, Iterator
+from itertools import groupby, islice, starmap
 from operator import attrgetter
 from typing import NamedTuple
 
+from ingestion.parsing.inferences import BRIEF_CHARACTERS, infer
 from ingestion.parsing.sentences import Folding, as_written, unmasked, words
-from ingestion.parsing.vocabulary import BOILERPLATE, Pattern, Vocabulary, punctuator, vocabulary
+from ingestion.parsing.vocabulary import (
+    BOILERPLATE,
+    Index,
+    Pattern,
+    Vocabulary,
+    punctuator,
+    vocabulary,
+)
 
 PHRASES_PER_SIGNAL = 6
 # In words, so that leaving out full stops cannot stretch a disclaimer over a whole message.
@@ -28,11 +36,11 @@ Match = tuple[int, int, str]
 Hits = dict[int, list[Match]]
 
 
-def find_phrases(text: str) -> list[Phrase]:
+def find_phrases(text: str, facts: Collection[str] = ()) -> list[Phrase]:
     text = punctuator().punctuate(text)
-    found = _find(text, unmasked)
+    found = _find(text, unmasked, facts)
     if found and not text.isascii():
-        found |= {Phrase("disguised", each.phrase) for each in _disguised(text, found)}
+        found |= {Phrase("disguised", each.phrase) for each in _disguised(text, found, facts)}
     if not any(each.signal == "payment" for each in found):
         found |= {
             Phrase("payment", phrase) for signal, phrase in found if signal == "payment_request"
@@ -41,12 +49,12 @@ def find_phrases(text: str) -> list[Phrase]:
     return [phrase for _, group in by_signal for phrase in islice(group, PHRASES_PER_SIGNAL)]
 
 
-def _disguised(text: str, found: set[Phrase]) -> set[Phrase]:
+def _disguised(text: str, found: set[Phrase], facts: Collection[str]) -> set[Phrase]:
     if text.count("\xad") >= _HYPHENATED_THROUGHOUT and not _is_spelt_out(text):
         text = text.replace("\xad", "")
     if as_written(text) == unmasked(text):
         return set()
-    return found - _find(text, as_written)
+    return found - _find(text, as_written, facts)
 
 
 def _is_spelt_out(text: str) -> bool:
@@ -54,21 +62,37 @@ def _is_spelt_out(text: str) -> bool:
     return any(len(piece) == 1 and piece.isalpha() for piece in text.split("\xad"))
 
 
-def _find(text: str, folding: Folding) -> set[Phrase]:
+def _find(text: str, folding: Folding, facts: Collection[str]) -> set[Phrase]:
     known = vocabulary(folding)
     spelt = b" . " + words(text, folding) + b" . "
+    found = _search(spelt, known.signals, known)
+    if len(text) > BRIEF_CHARACTERS:
+        return found
+    cues: dict[str, str | None] = {}
+
+    def find_cue(name: str) -> str | None:
+        if name not in cues and name in known.cues:
+            phrases = _search(spelt, known.cues[name], known)
+            cues[name] = min(phrases).phrase if phrases else None
+        return cues.get(name)
+
+    inferred = infer(dict.fromkeys(facts, "") | dict(sorted(found)), find_cue)
+    return found.union(starmap(Phrase, inferred.items()))
+
+
+def _search(spelt: bytes, index: Index, known: Vocabulary) -> set[Phrase]:
     sentences: set[bytes] = set()
     end = 0
-    for _, start, _ in known.rare_terms.find_matches_as_indexes(spelt, overlapping=True):
+    for _, start, _ in index.rare_terms.find_matches_as_indexes(spelt, overlapping=True):
         if start >= end and (end := spelt.find(b" . ", start + 1)) > 0:
             sentences.add(spelt[spelt.rfind(b" . ", 0, start + 3) : end + 3])
-    return {phrase for sentence in sentences for phrase in _in_sentence(sentence, known)}
+    return {phrase for sentence in sentences for phrase in _in_sentence(sentence, index, known)}
 
 
-def _in_sentence(sentence: bytes, known: Vocabulary) -> Iterator[Phrase]:
+def _in_sentence(sentence: bytes, index: Index, known: Vocabulary) -> Iterator[Phrase]:
     hits = _hits(sentence, known)
     silenced = None
-    for pattern in _possible(known.by_rarest_step, hits):
+    for pattern in _possible(index.by_rarest_step, hits):
         for first, last, listed in _matches(pattern, hits):
             if silenced is None:
                 silenced = _silenced(hits, known)
@@ -141,7 +165,7 @@ def _silenced(hits: Hits, known: Vocabulary) -> set[int]:
     """The places of the words that belong to a disclaimer or a standing warning."""
     markers: list[Match] = []
     turns: set[int] = set()
-    for pattern in _possible(known.silencers, hits):
+    for pattern in _possible(known.silencers.by_rarest_step, hits):
         if pattern.signal == BOILERPLATE:
             markers += _matches(pattern, hits)
         else:

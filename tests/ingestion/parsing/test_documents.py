@@ -160,6 +160,9 @@ def test_threads_get_their_own_pdf_s_text():
     ("name", "content", "kinds"),
     [
         ("cards.csv", f"name,number\nAnn,{CARD}".encode(), ["card"]),
+        ("floats.csv", f"name,number\nAnn,{CARD}.0\n".encode(), ["card"]),
+        ("padded.csv", f"name,number\nAnn\0\0,{CARD}".encode(), ["card"]),
+        ("unmarked.txt", IBAN.encode("utf-16-le"), ["iban"]),
         ("bank.txt", IBAN.encode("utf-16"), ["iban"]),
         (".env", b"DB_PASSWORD=hunter22", ["password"]),
         ("a.json", b'{"password": "hunter22"}', ["password"]),

@@ -44,6 +44,7 @@ def test_sensitive_text_is_masked(text, kind, excerpt):
         "Order 9111111111111110",
         "GB83WEST12345698765432",
         "The password is secure",
+        "Reset your password: https://northwind.example/reset",
         "AKIA" + "IOSFODNN7EXAMPLE",
         "Счёт № 123456, банк закрыт",
         "БИК 044525225, к/с 30101810400000000225",

@@ -38,4 +38,7 @@ def test_html_gives_what_a_reader_sees():
         "<table><tr><td>a</td><td>b</td></table><blockquote type=cite>Gift cards</blockquote>",
         "html",
     )
-    assert (row["excerpt"], row["signals"]) == ("Wire transfer today\nBo\na b", ["payment"])
+    assert (row["excerpt"], row["signals"]) == (
+        "Wire transfer today\nBo\na b",
+        ["payment", "urgency"],
+    )

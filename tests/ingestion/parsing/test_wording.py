@@ -18,6 +18,8 @@ SAYS = {
         "Оплатите счёт",
         "Деньги нужно перевести сегодня",
         "Прошу провести платёж",
+        "Please see that the balance is cleared",
+        "Arrange for EUR 7,000 to be credited",
     ],
     "gift_card": [
         "𝐆𝐢𝐟𝐭 cards",
@@ -36,15 +38,17 @@ SAYS = {
         "Our usual account is under audit",
         "Use the account below instead",
         "We have switched banks",
+        "Owing to a rise in fraud we have changed our bank",
         "Please update your records with our new IBAN",
         "Реквизиты у нас поменялись",
         "Наш старый счёт заблокирован",
     ],
-    "urgency": ["It must go out today", "Срочно"],
+    "urgency": ["It must go out today", "Срочно", "Please pay by 4pm", "Оплатите счёт сегодня"],
     "secrecy": [
         "Keep this\nconfidential",
         "Keep this email confidential",
         "Don't mention it to anyone",
+        "It must stay off the usual approval chain",
         "This is strictly confidential.",
         "Никому об этом не говорите",
     ],
@@ -66,6 +70,7 @@ SAYS = {
     "shared_file": [
         "Ann shared a document with you",
         "You have a new voicemail",
+        "Mark mentioned you",
         "A contract is awaiting your signature",
         "Анна поделилась с вами файлом",
     ],
@@ -84,7 +89,11 @@ DOES_NOT_SAY = {
         "Мы оплатили счёт",
         "Переведите текст",
     ],
-    "gift_card": ["The network card from Apple"],
+    "gift_card": ["The network card from Apple", "Thanks for the gift card", "Win a gift card"],
+    "urgency": ["I can start immediately", "We paid it today", "Срочные займы"],
+    "availability": ["Are you free on Tuesday?"],
+    "charge": ["I was charged twice"],
+    "password_given": ["I will phone you with the password", "Пароль от архива вышлю отдельно"],
     "payroll": ["Payroll closes on Friday", "Your W-2 is ready"],
     "bank_change": ["I made a new account on the wiki", "The bank holiday has moved"],
     "secrecy": ["The difference between us is small"],
@@ -106,6 +115,7 @@ BOILERPLATE = [
     "Beware of emails that ask you to send funds to a new bank account.",
     "Please note that our bank details have not changed.",
     "If you receive an email saying that our bank details have changed, call us immediately.",
+    "Learn how fraudsters use urgent wire transfers.",
     "Мы никогда не сообщаем о смене реквизитов по почте.",
     "Если вы получили это письмо по ошибке, немедленно удалите его.",
 ]
@@ -151,7 +161,7 @@ def test_a_sentence_read_with_a_warning_is_not_silenced_by_it():
 
 
 def test_phrases_are_the_lists_words_and_not_the_sender_s():
-    assert find_phrases("COULD YOU quietly move Zed's funds") == [
+    assert find_phrases("COULD YOU perhaps move Zed's funds") == [
         Phrase("payment", "could you … move … funds"),
         Phrase("payment_request", "could you … move … funds"),
     ]
