@@ -1,13 +1,14 @@
 """Any number of rows with the width and skew of a company's mail.
 
-The demo's messages go through the real parser. Each copy of one then gets its own parties, ids,
-subject, link targets and attachment hashes, so that the rows do not compress better than real ones.
+The demo's ordinary messages go through the real parser. Each copy of one then gets its own parties,
+ids, subject, link targets and hashes, so that the rows do not compress better than real ones.
 """
 
 import itertools
 import random
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from string import ascii_lowercase
 from typing import Any
 
 from demo.company import COMPANIES, generate_mail
@@ -23,7 +24,10 @@ STAFF = [
     {"email": f"person{n}@{COMPANY.domain}", "department": DEPARTMENTS[n % len(DEPARTMENTS)]}
     for n in range(500)
 ]
-OUTSIDE_DOMAINS = [f"company{n}.example" for n in range(20_000)]
+OUTSIDE_DOMAINS = [
+    "".join(random.Random(n).choices(ascii_lowercase, k=7 + n % 8)) + ".example"
+    for n in range(20_000)
+]
 NEWEST = datetime(2026, 1, 1, tzinfo=UTC)
 SPAN = timedelta(days=3 * 365)
 
@@ -74,6 +78,7 @@ def rows_newest_first(count: int) -> Iterator[Row]:
             "reference_ids": [f"{token()}@{domain}" for _ in row["reference_ids"]],
             "links": [each | {"url": f"{each['url']}?id={token()}"} for each in row["links"]],
             "attachments": [each | {"sha256": token() + token()} for each in row["attachments"]],
+            "sensitive": [each | {"hash": event_id(domain)} for each in row["sensitive"]],
             "excerpt": " ".join([row["excerpt"], *chance.choices(words, k=20)]),
         }
 
@@ -92,6 +97,7 @@ def _templates() -> list[Row]:
             b"benchmark",
         )
         for copy in generate_mail(COMPANY, NEWEST.date(), days=120)
+        if copy.case is None
     ]
 
 

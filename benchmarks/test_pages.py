@@ -1,4 +1,4 @@
-"""The analyst pages over a million messages that were written as a backfill writes them.
+"""The pages and the rules over a million messages that were written as a backfill writes them.
 
 scripts/test -s benchmarks/test_pages.py
 """
@@ -6,9 +6,13 @@ scripts/test -s benchmarks/test_pages.py
 import os
 import statistics
 import time
+from datetime import timedelta
 from itertools import islice
 
+from analytics.alerts.models import Alert
+from analytics.detection.engine import detect
 from benchmarks import synthetic
+from ingestion.parsing.identity import event_id, id_hash
 from ingestion.people.directory import save_people
 from ingestion.store.compaction import compact
 from ingestion.store.files import listed_files
@@ -21,6 +25,7 @@ from tests.support.factories import MembershipFactory, OrganisationFactory
 ROWS = int(os.environ.get("ROWS", 1_000_000))
 BATCH_ROWS = 500
 REQUESTS = 7
+NEW_ROWS = 100
 
 
 def backfill():
@@ -49,13 +54,39 @@ def seconds_for(client, url, expected):
     return seconds
 
 
-def test_each_page_takes_under_a_second(transactional_db, client):
+def detection_seconds():
+    """Of the processor, for all the rules."""
+    started = time.process_time()
+    assert detect().failures == {}
+    return time.process_time() - started
+
+
+def seconds_for_new_mail():
+    times = []
+    for hour in range(1, 6):
+        rows = list(synthetic.rows_newest_first(NEW_ROWS))
+        for number, row in enumerate(rows):
+            key, at = event_id(f"{hour} {number}"), synthetic.NEWEST + timedelta(hours=3 * hour)
+            row.update(id=key, id_hash=id_hash(key), received_at=at + timedelta(seconds=number))
+        with writing() as writer:
+            writer.add_emails(rows)
+        times.append(detection_seconds())
+    return statistics.median(times)
+
+
+def test_pages_are_quick_and_detection_costs_by_the_new_mail(transactional_db, client):
+    with scope(OrganisationFactory()):
+        add_own_domains([synthetic.COMPANY.domain])
+        save_people(synthetic.STAFF)
+        without_history = seconds_for_new_mail()
+
     organisation = OrganisationFactory()
     with scope(organisation):
         client.force_login(MembershipFactory().user)
         add_own_domains([synthetic.COMPANY.domain])
         save_people(synthetic.STAFF)
         oldest = backfill()
+        print(f"Judging all: {detection_seconds():.0f} s, {Alert.objects.count()} alerts")
 
     busy, a_result = synthetic.OUTSIDE_DOMAINS[0], 'class="results'
     pages = {
@@ -67,7 +98,7 @@ def test_each_page_takes_under_a_second(transactional_db, client):
             a_result,
         ),
         "Search, department": ("mail/?department=Finance", a_result),
-        "Search, part of a sender": ("mail/?sender=company77", a_result),
+        "Search, part of a sender": (f"mail/?sender={synthetic.OUTSIDE_DOMAINS[77][:6]}", a_result),
         "Search, part of a recipient": ("mail/?recipient=person42", a_result),
         "Search, subject": ("mail/?subject=invoice", a_result),
         "Search, attachment name": ("mail/?attachment=.pdf", a_result),
@@ -80,4 +111,8 @@ def test_each_page_takes_under_a_second(transactional_db, client):
         times = [seconds_for(client, url, expected) for _ in range(REQUESTS)]
         slowest[name] = max(times)
         print(f"{name:40} median {statistics.median(times):.2f} s, slowest {max(times):.2f} s")
+    with scope(organisation):
+        with_history = seconds_for_new_mail()
+    print(f"Judging {NEW_ROWS} new: {with_history:.1f} s, or {without_history:.1f} s with no past")
     assert {name: seconds for name, seconds in slowest.items() if seconds >= 1} == {}
+    assert with_history < 3 * without_history

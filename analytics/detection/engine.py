@@ -10,6 +10,7 @@ from analytics.alerts.raising import record_hits
 from analytics.detection.allowing import record_allowed, split_allowed
 from analytics.detection.backlog import Due, due_rules, mark_followers
 from analytics.detection.history import Span
+from analytics.detection.history.stored import forget_stored, use_stored
 from analytics.detection.judging import judge, open_history
 from analytics.detection.models import RuleSetting, RuleState
 from analytics.detection.needs import Need, lacking
@@ -63,16 +64,20 @@ def _run_together(group: list[Due], outcome: Outcome) -> None:
         # After a failure the rest start afresh, as DuckDB may be out of memory or of time.
         try:
             with open_history(Span(waiting[0].since), waiting[0].tuned.rule.reach) as events:
+                if not waiting[0].tuned.rule.is_custom:  # it is confined to the event files
+                    use_stored(events)
                 lacks = lacking(events, (need for due in waiting for need in due.tuned.rule.data))
                 while waiting:
                     outcome.new_alerts += _run(events, waiting[0], lacks)
                     del waiting[0]
         except Exception as error:
-            name = waiting.pop(0).tuned.rule.name
+            rule = waiting.pop(0).tuned.rule
+            if not rule.is_custom:
+                forget_stored()  # in case a crash has damaged them
             # DuckDB's errors may quote mail, which does not belong in a log.
-            logger.error("Rule %s failed with %s", name, type(error).__name__)
-            outcome.failures[name] = str(error)
-            RuleState.objects.update_or_create(rule=name, defaults={"error": str(error)})
+            logger.error("Rule %s failed with %s", rule.name, type(error).__name__)
+            outcome.failures[rule.name] = str(error)
+            RuleState.objects.update_or_create(rule=rule.name, defaults={"error": str(error)})
 
 
 def _run(events: Events, due: Due, lacks: set[Need]) -> int:

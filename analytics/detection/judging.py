@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from analytics.detection.history import Span, define_history
+from analytics.detection.history import Span, define_history, hold_if_few
 from analytics.detection.history.labels import LABELS
 from analytics.detection.rule import Rule
 from analytics.query.events import Events, Row, open_events
@@ -17,6 +17,7 @@ from ingestion.store.duck import literal
 def open_history(span: Span, reach: timedelta) -> Iterator[Events]:
     with open_events(background=True) as events:
         define_history(events, Span(span.since - reach, span.until + reach))
+        hold_if_few(events)
         yield events
 
 

@@ -81,7 +81,7 @@ def _shape(label: str) -> str:
     folded = fold_shapes(label)
     if not folded.isascii():
         folded = fold_shapes("".join(map(_base_letter, folded)))
-    return folded.replace("-", "")
+    return folded.replace("-", "").replace("cl", "d")
 
 
 def _base_letter(character: str) -> str:

@@ -3,8 +3,10 @@
 import re
 
 import pytest
+from django.utils.text import slugify
 from playwright.sync_api import expect, sync_playwright
 
+from analytics.detection.rule import Family
 from tests.support.browser import launch, photograph
 from tests.support.factories import PASSWORD
 from tests.support.installation import read_until, wait_until
@@ -83,6 +85,23 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
     page.locator(".results a").first.click()
     expect(page.get_by_text("hxxps://login[.]quillmere-payroll[.]example")).to_be_visible()
     photograph(page, "message")
+
+    page.get_by_role("link", name="Fraud patterns").click()
+    for family in Family.labels:
+        page.get_by_role("link", name=family, exact=True).click()
+        expect(page.locator(".timeline rect").first).to_be_visible()
+        photograph(page, f"patterns-{slugify(family)}")
+    page.get_by_role("link", name="Anomalies").click()
+    expect(page.get_by_text("files downloaded").first).to_be_visible()
+    photograph(page, "anomalies")
+
+    page.get_by_role("link", name="Rules", exact=True).click()
+    photograph(page, "rules")
+    page.get_by_role("link", name="Password spray").click()
+    photograph(page, "rule")
+    page.get_by_role("button", name="Backtest").click()
+    expect(page.get_by_text("Password spray from").first).to_be_visible(timeout=60_000)
+    photograph(page, "backtest")
 
 
 def test_from_signup_through_the_delivered_link_to_onboarding(demo, page):

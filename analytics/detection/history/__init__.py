@@ -14,6 +14,7 @@ from core.domains import FREE_MAIL
 from ingestion.store.tables import TEXT
 from tenants.models import own_domains
 
+FEW_EVENTS = 2_000
 THE_BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
 THE_END = datetime(9000, 1, 1, tzinfo=UTC)
 
@@ -37,3 +38,15 @@ def define_history(events: Events, span: Span, among: str = "true") -> None:
         **labels.DEFINITIONS,
         **activity.DEFINITIONS,
     )
+
+
+def hold_if_few(events: Events) -> None:
+    """A few events are read once, and then DuckDB knows to look up only their keys in history."""
+    judged = {
+        "judged": "emails WHERE is_judged(received_at)",
+        "judged_activity": "activity WHERE is_judged(occurred_at)",
+    }
+    for name, rows in judged.items():
+        if events.column(f"SELECT count(*) FROM {rows}")[0] <= FEW_EVENTS:
+            view = events.definitions_for(name)[name]
+            events.define(**{name: view.replace("CREATE VIEW", "CREATE TABLE", 1)})

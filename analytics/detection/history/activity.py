@@ -1,8 +1,9 @@
 """The activity to judge, and whether its account had used that source before."""
 
+from analytics.detection.history.summaries import LEARNING_SIGN_INS, OF_ACTIVITY
+
 SOURCE_NEW_FOR_DAYS = 3
 LEARNING_DAYS = 14
-LEARNING_SIGN_INS = 10
 COLLEAGUES_AT_AN_OFFICE = 3
 
 DEFINITIONS = {
@@ -27,13 +28,14 @@ DEFINITIONS = {
             ) AS is_wrong_password
         FROM activity WHERE actor IS NOT NULL
     """,
+    **{name: summary.definition(name) for name, summary in OF_ACTIVITY.items()},
     "accounts_learnt": f"""
         CREATE TABLE accounts_learnt AS
-        SELECT actor, min(occurred_at) AS first_active, least(
-            min(occurred_at) FILTER (is_signed_in) + INTERVAL {LEARNING_DAYS} DAY,
-            (min(occurred_at, {LEARNING_SIGN_INS}) FILTER (is_signed_in))[{LEARNING_SIGN_INS}]
+        SELECT actor, min(first_used) AS first_active, least(
+            min(first_sign_ins[1]) + INTERVAL {LEARNING_DAYS} DAY,
+            list_sort(flatten(list(first_sign_ins)))[{LEARNING_SIGN_INS}]
         ) AS learnt_at
-        FROM deeds WHERE outcome = 'success' GROUP BY actor
+        FROM successes GROUP BY actor
     """,
     "log_warm_up": f"""
         CREATE TABLE log_warm_up AS
@@ -49,13 +51,7 @@ DEFINITIONS = {
     "sources_used": """
         CREATE TABLE sources_used AS
         SELECT actor, mark, known_from(min(first_used), any_value(learnt_at)) AS known_at
-        FROM (
-            SELECT actor, unnest([ip, area, 'device ' || device]) AS mark, first_used
-            FROM (
-                SELECT actor, ip, area, device, min(occurred_at) AS first_used
-                FROM deeds WHERE outcome = 'success' GROUP BY ALL
-            )
-        )
+        FROM (SELECT *, unnest([ip, area, 'device ' || device]) AS mark FROM successes)
         JOIN accounts_learnt USING (actor)
         WHERE mark IS NOT NULL GROUP BY ALL
     """,

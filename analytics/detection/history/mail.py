@@ -3,6 +3,8 @@
 A *party* is the whole address at a free-mail provider, and the registered domain elsewhere.
 """
 
+from analytics.detection.history.summaries import OF_MAIL
+
 WARM_UP_DAYS = 7
 WARM_UP_MESSAGES = 100
 NEW_FOR_DAYS = 30
@@ -17,6 +19,12 @@ RARE_ASKS = "['gift_card', 'payroll', 'bank_change', 'secrecy']"
 DEFINITIONS = {
     "host_of": "CREATE MACRO host_of(address) AS split_part(address, '@', -1)",
     "is_under": "CREATE MACRO is_under(host, domain) AS ends_with('.' || host, '.' || domain)",
+    # Recipients are stored by host, so each counts for every domain above it.
+    "domains_above": """
+        CREATE MACRO domains_above(host) AS [
+            array_to_string(split(host, '.')[n:], '.') FOR n IN range(1, len(split(host, '.')))
+        ]
+    """,
     "at_free_mail": "CREATE MACRO at_free_mail(host) AS (host IN (FROM free_mail)) IS true",
     "has_any": """
         CREATE MACRO has_any(signals, wanted) AS coalesce(list_has_any(signals, wanted), false)
@@ -37,6 +45,7 @@ DEFINITIONS = {
         CREATE VIEW received AS FROM mail WHERE direction = 'inbound' AND authenticated IS NOT false
     """,
     "written": "CREATE VIEW written AS FROM mail WHERE is_ours AND NOT is_automatic",
+    **{name: summary.definition(name) for name, summary in OF_MAIL.items()},
     "judged": f"""
         CREATE VIEW judged AS
         SELECT *,
@@ -81,14 +90,7 @@ DEFINITIONS = {
     """,
     "addresses_written_to": """
         CREATE TABLE addresses_written_to AS
-        SELECT address, min(received_at) AS first_written
-        FROM (SELECT unnest(recipient_addresses) AS address, received_at FROM written) GROUP BY ALL
-    """,
-    # Recipients are stored by host, so each counts for every domain above it.
-    "domains_above": """
-        CREATE MACRO domains_above(host) AS [
-            array_to_string(split(host, '.')[n:], '.') FOR n IN range(1, len(split(host, '.')))
-        ]
+        SELECT address, min(first_written) AS first_written FROM writings GROUP BY ALL
     """,
     "parties_written_to": """
         CREATE TABLE parties_written_to AS
@@ -111,14 +113,10 @@ DEFINITIONS = {
                 THEN greatest(first_seen, first_written) END
         ) AS partner_since
         FROM (
-            SELECT party,
-                min(received_at) AS first_tried,
-                min(received_at) FILTER (authenticated IS NOT false) AS first_seen,
-                min(received_at) FILTER (authenticated) AS first_authenticated,
-                (min(received_at, 3) FILTER (
-                    authenticated IS NOT false AND NOT is_bulk AND list_contains(signals, 'payment')
-                ))[3] AS third_bill
-            FROM mail WHERE direction = 'inbound' AND NOT is_own(from_domain) GROUP BY party
+            SELECT party, min(first_tried) AS first_tried, min(first_seen) AS first_seen,
+                min(first_authenticated) AS first_authenticated,
+                list_sort(flatten(list(first_bills)))[3] AS third_bill
+            FROM hearings GROUP BY party
         )
         FULL JOIN parties_written_to USING (party)
     """,
@@ -130,19 +128,11 @@ DEFINITIONS = {
     """,
     "domains_seen": """
         CREATE TABLE domains_seen AS
-        SELECT domain, min(received_at) AS first_seen
-        FROM (
-            SELECT received_at,
-                unnest([from_registered_domain] || reply_to_domains || coalesce(link_domains, []))
-                    AS domain
-            FROM received
-        )
-        GROUP BY ALL
+        SELECT domain, min(first_seen) AS first_seen FROM domain_sightings GROUP BY ALL
     """,
     "reply_addresses_seen": """
         CREATE TABLE reply_addresses_seen AS
-        SELECT reply_address, min(received_at) AS first_seen
-        FROM (SELECT unnest(reply_to) AS reply_address, received_at FROM received) GROUP BY ALL
+        SELECT reply_address, min(first_seen) AS first_seen FROM reply_sightings GROUP BY ALL
     """,
     # Each Reply-To that leads to an outside party other than the sender, with that one's standing.
     "diversions": """
@@ -186,23 +176,15 @@ DEFINITIONS = {
             WHERE direction = 'inbound'
         )
     """,
-    "hosts_written_to": """
-        CREATE VIEW hosts_written_to AS
-        SELECT unnest(domains_above(host)) AS above, host
-        FROM (SELECT DISTINCT host_of(address) AS host FROM addresses_written_to)
-    """,
-    "letters_to": """
-        CREATE MACRO letters_to(domain, moment) AS (
-            SELECT count(DISTINCT fingerprint)
-            FROM (SELECT fingerprint, received_at, unnest(recipient_domains) AS host FROM written)
-                AS letter
-            JOIN hosts_written_to USING (host)
-            WHERE above = domain AND letter.received_at < moment
-        )
-    """,
     "partner_reason": """
-        CREATE MACRO partner_reason(domain, moment) AS 'We had written to ' || domain || ' '
-            || counted(nullif(letters_to(domain, moment), 0), 'time') || '.'
+        CREATE MACRO partner_reason(domain, moment) AS (
+            SELECT 'We had written to ' || domain || ' ' || counted(letters, 'time') || '.'
+            FROM (
+                SELECT count(DISTINCT fingerprint) AS letters FROM letters_out AS letter
+                WHERE written_to = domain AND letter.received_at < moment
+            )
+            WHERE letters > 0
+        )
     """,
     "staff_addresses": """
         CREATE TABLE staff_addresses AS

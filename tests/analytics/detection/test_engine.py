@@ -2,19 +2,22 @@ import csv
 import json
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.utils import timezone
 from django_q.models import OrmQ, Schedule
 
 from analytics.alerts.models import Alert, Evidence
-from analytics.detection.engine import detect, is_due
+from analytics.detection.engine import Outcome, detect, is_due
 from analytics.detection.examples import act
+from analytics.detection.history import stored
 from analytics.detection.models import RuleState
 from analytics.detection.rules import RULES
 from analytics.detection.statuses import rule_statuses
 from core.errors import UserError
 from ingestion.store.files import listed_files
+from ingestion.store.writing import writing
 from ingestion.sync.models import Job
 from tenants.organisations import add_own_domains
 from tenants.tasks import run_in_tenant
@@ -162,3 +165,30 @@ def test_a_rule_says_which_data_it_lacks(client, cast):
     play(act("sign_in", "ava"))
     detect()
     assert rule_statuses()["impossible_travel"].missing == []
+
+
+class TestStoredSummaries:
+    """We wrote to a lookalike first, which history on disk must not remember once it is untrue."""
+
+    @pytest.fixture(autouse=True)
+    def letter(self, company, tenant, monkeypatch, settings):
+        monkeypatch.setattr(stored, "STALE_ROWS", 50)
+        [row] = store(message(MAILBOX, FRAUD, day=-10), in_sent=True)
+        detect()
+        [self.folder] = Path(settings.DATA_DIR, "cache", "history", str(tenant.pk)).iterdir()
+        store(message(FRAUD))
+        return row
+
+    def test_they_are_used_again(self):
+        assert (detect().new_alerts, self.folder.exists()) == (0, True)
+
+    def test_a_replaced_row_renews_them(self, letter):
+        with writing() as writer:
+            writer.add_emails([letter | {"recipient_addresses": []}], replace=True)
+        assert detect().new_alerts == 1
+
+    def test_a_damaged_file_costs_one_run(self):
+        for file in self.folder.iterdir():
+            file.write_bytes(b"")
+        assert detect().failures
+        assert detect() == Outcome()

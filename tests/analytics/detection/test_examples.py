@@ -3,7 +3,9 @@ import random
 import pytest
 
 from analytics.alerts.models import Evidence, Severity
+from analytics.detection import history
 from analytics.detection.engine import detect
+from analytics.detection.history import stored
 from analytics.detection.rules import RULES
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
@@ -37,7 +39,7 @@ def test_a_rule_fires_on_its_examples_as_they_say(tenant, rule):
     assert all(each.title and each.reasons and each.people for each in found.values())
 
 
-def test_any_order_of_arrival_settles_on_the_same_findings(db):
+def test_any_order_of_arrival_settles_on_the_same_findings(db, monkeypatch):
     events = events_of(*RULES.values())
     rows = [row_of(event) for event in (*past(events), *events)]
     by_time = sorted(rows, key=lambda row: row.get("received_at") or row["occurred_at"])
@@ -57,6 +59,9 @@ def test_any_order_of_arrival_settles_on_the_same_findings(db):
     assert {rule for rule, *_ in at_once} == set(RULES)
     # The last events come in steps that cut through the bursts and chains of the examples.
     steps = [by_time[:-400], by_time[-400:-200], by_time[-200:-30], by_time[-30:]]
-    assert findings(*steps) == at_once
     assert findings(steps[3] + steps[2], steps[1] + steps[0]) == at_once
+    # From here on as in a large store: with summaries on disk, and events too many to hold.
+    monkeypatch.setattr(stored, "STALE_ROWS", 500)
+    monkeypatch.setattr(history, "FEW_EVENTS", 100)
+    assert findings(*steps) == at_once
     assert findings(shuffled[::2], shuffled[1::2]) == at_once

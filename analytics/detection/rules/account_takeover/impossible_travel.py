@@ -63,8 +63,8 @@ RULE = Rule(
         ),
         visits AS (
             SELECT actor AS visitor, round(latitude) AS north, round(longitude) AS east,
-                min(occurred_at) AS first_visit
-            FROM deeds WHERE is_signed_in AND latitude IS NOT NULL GROUP BY ALL
+                min(first_sign_ins[1]) AS first_visit
+            FROM successes WHERE latitude IS NOT NULL GROUP BY ALL
         )
         SELECT event_id, occurred_at, snapshot,
             [actor] AS people,

@@ -62,9 +62,7 @@ RULE = Rule(
                 ELSE reached >= $recipients_of_a_link END
         ),
         sites_seen AS (
-            SELECT site, min(received_at) AS first_seen
-            FROM (SELECT unnest(link_domains) AS site, received_at FROM mail)
-            SEMI JOIN waves USING (site) GROUP BY ALL
+            SELECT site, min(first_seen) AS first_seen FROM link_sightings GROUP BY ALL
         ),
         past AS MATERIALIZED (
             SELECT from_address, date_trunc('hour', received_at) AS past_hour,

@@ -10,15 +10,8 @@ from ingestion.store.tables import TEXT
 # One row for a message, whose sent copy stands for the others.
 SENT_TO_FREE_MAIL = """
     CREATE TABLE sent_to_free_mail AS
-    SELECT DISTINCT ON (fingerprint) id AS event_id, received_at, from_address, from_name,
-        recipient_addresses[1] AS recipient, recipients[1].name AS recipient_name,
-        len(attachment_names) AS files, size
-    FROM written
-    WHERE len(recipient_addresses) = 1 AND len(attachment_names) > 0
-      AND at_free_mail(recipient_domains[1]) AND from_address IN (
-        SELECT from_address FROM judged
-        WHERE is_ours AND len(attachment_names) > 0 AND at_free_mail(recipient_domains[1])
-      )
+    SELECT DISTINCT ON (fingerprint) id AS event_id, *
+    FROM files_to_free_mail SEMI JOIN judged USING (from_address)
     ORDER BY fingerprint, in_sent DESC, received_at, id
 """
 

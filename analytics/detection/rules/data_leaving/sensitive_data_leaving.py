@@ -32,11 +32,10 @@ RULE = Rule(
             WHERE item.kind IN ('card', 'iban', 'private_key', 'token')
         ),
         accounts AS (
-            SELECT item.hash,
+            SELECT hash,
                 min(received_at) FILTER (is_ours) AS first_sent,
                 min(received_at) FILTER (NOT is_ours) AS first_received
-            FROM (SELECT received_at, is_ours, unnest(sensitive) AS item FROM mail)
-            WHERE item.hash IN (SELECT item.hash FROM found) GROUP BY ALL
+            FROM account_mentions SEMI JOIN found ON item.hash = hash GROUP BY ALL
         ),
         messages AS (
             SELECT event_id, list(item.masked ORDER BY item.kind, item.masked) AS masked,

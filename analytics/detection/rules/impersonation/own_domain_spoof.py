@@ -32,7 +32,7 @@ RULE = Rule(
         "arc_sealers": Threshold([], "Forwarders whose valid ARC seal lowers the alert"),
     },
     sql="""
-        WITH forged AS (
+        WITH forged AS MATERIALIZED (
             SELECT *,
                 coalesce(vouching_domains[1], client_ip, spf_domain, 'an unknown server') AS relay,
                 coalesce(host_of(list_address), list_id) AS host,
@@ -52,8 +52,8 @@ RULE = Rule(
         known_lists AS (
             SELECT list_id, domain, min(received_at) AS first_seen
             FROM (
-                SELECT list_id, unnest(vouching_domains) AS domain, received_at FROM emails
-                WHERE list_id IS NOT NULL AND NOT is_own(from_domain)
+                SELECT list_id, unnest(vouching_domains) AS domain, received_at
+                FROM emails SEMI JOIN forged USING (list_id) WHERE NOT is_own(from_domain)
             )
             GROUP BY ALL
         ),
@@ -61,8 +61,8 @@ RULE = Rule(
         services AS (
             SELECT from_address, relay, min(received_at) AS first_relayed
             FROM (
-                SELECT from_address, unnest(vouching_domains) AS relay, received_at FROM mail
-                WHERE authenticated IS false AND is_own(from_domain)
+                SELECT from_address, unnest(vouching_domains) AS relay, received_at
+                FROM mail SEMI JOIN forged USING (from_address) WHERE authenticated IS false
             )
             WHERE NOT at_free_mail(relay) GROUP BY ALL
         ),

@@ -34,11 +34,13 @@ RULE = Rule(
                         OR regexp_matches(from_address, '^[^@]*(no.?reply|not.?reply|notif)')
                     )
                 ) IS true AS is_service,
-                is_service AND reply_state IS NOT DISTINCT FROM 'new'
-                    AND has_any(signals, ['shared_file', 'payment', 'charge', 'credentials'])
+                has_any(signals, ['shared_file', 'payment', 'charge', 'credentials']) AS baits,
+                is_service AND reply_state IS NOT DISTINCT FROM 'new' AND CASE
+                    WHEN party IN $services THEN baits OR (replies_to_free_mail AND presses)
                     -- A shop's receipt also has its replies go elsewhere.
-                    AND (has_any(signals, ['shared_file']) OR replies_to_free_mail
-                        OR asks_for_money OR party IN $services) AS is_lure,
+                    ELSE has_any(signals, ['shared_file']) OR asks_for_money
+                        OR (baits AND replies_to_free_mail)
+                END AS is_lure,
                 has_phone_number AND has_any(signals, ['charge']) AS shows_charge_and_phone,
                 has_any(signals, ['call_back']) AS asks_to_call,
                 len([l FOR l IN links IF l.found_in = 'text']) = 0 AS has_no_link,
@@ -47,7 +49,7 @@ RULE = Rule(
                     ELSE has_no_link AND (asks_to_call OR presses)
                 END AS is_callback
             FROM from_outside LEFT JOIN diversions USING (event_id)
-            WHERE has_any(signals, ['shared_file', 'payment', 'charge', 'credentials'])
+            WHERE len(signals) > 0
         )
         SELECT event_id, occurred_at, snapshot,
             targets AS people,

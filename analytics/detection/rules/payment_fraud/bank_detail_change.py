@@ -39,12 +39,15 @@ RULE = Rule(
     },
     prepare=add_approvals,
     sql="""
-        WITH mentions AS MATERIALIZED (
-            SELECT party, is_ours, fingerprint, received_at, account.hash, account.masked,
-                authenticated IS false AS has_failed,
-                has_any(signals, ['bank_change']) AS says_changed
-            FROM (SELECT *, unnest(sensitive) AS account FROM mail)
-            WHERE account.hash IS NOT NULL
+        WITH claims AS MATERIALIZED (
+            SELECT from_outside.*, imitating.shown AS lookalike,
+                coalesce(imitating.resembles, party) AS supplier,
+                has_any(signals, ['bank_change']) AS says_changed,
+                [s FOR s IN sensitive IF s.hash IS NOT NULL] AS named
+            FROM from_outside
+            LEFT JOIN imitating ON imitating.event_id = from_outside.event_id
+                AND place = 'From' AND NOT imitates_us
+            WHERE (len(named) > 0 OR says_changed) AND NOT is_own(from_domain)
         ),
         accounts AS MATERIALIZED (
             SELECT party AS supplier, hash, min(masked) AS masked, min(received_at) AS first_named,
@@ -54,20 +57,16 @@ RULE = Rule(
                 SELECT *, dense_rank() OVER (PARTITION BY party ORDER BY sent, fingerprint) AS nth
                 FROM (
                     SELECT *, min(received_at) OVER (PARTITION BY fingerprint) AS sent
-                    FROM mentions WHERE NOT is_ours AND NOT has_failed
+                    FROM account_mentions AS said SEMI JOIN claims ON supplier = said.party
+                    WHERE NOT is_ours AND NOT has_failed
                 )
             )
             GROUP BY ALL
         ),
-        claims AS (
-            SELECT from_outside.*, imitating.shown AS lookalike,
-                coalesce(imitating.resembles, party) AS supplier,
-                has_any(signals, ['bank_change']) AS says_changed,
-                [s FOR s IN sensitive IF s.hash IS NOT NULL] AS named
-            FROM from_outside
-            LEFT JOIN imitating ON imitating.event_id = from_outside.event_id
-                AND place = 'From' AND NOT imitates_us
-            WHERE len(named) > 0 AND NOT is_own(from_domain)
+        -- A customer may quote our own account back to us.
+        our_accounts AS (
+            SELECT hash, min(received_at) AS first_named FROM account_mentions GROUP BY hash
+            HAVING min(received_at) FILTER (NOT is_ours) IS DISTINCT FROM first_named
         ),
         unapproved AS (
             SELECT *,
@@ -80,7 +79,7 @@ RULE = Rule(
                     SELECT min(reply_address) FROM diversions
                     WHERE diversions.event_id = claims.event_id AND reply_state = 'new'
                 ) AS diverted_to
-            FROM (SELECT *, unnest(named) AS account FROM claims) AS claims
+            FROM (SELECT *, unnest(if(named = [], [NULL], named)) AS account FROM claims) AS claims
             WHERE NOT EXISTS (
                 FROM approved_accounts AS approved
                 WHERE approved.supplier = claims.supplier AND account_hash = account.hash
@@ -89,9 +88,7 @@ RULE = Rule(
                 WHERE accounts.supplier = claims.supplier AND hash = account.hash AND is_usual
                   AND first_named <= occurred_at
             ) AND NOT EXISTS (
-                -- A customer may quote our own account back to us.
-                SELECT 1 FROM mentions WHERE hash = account.hash AND received_at < occurred_at
-                HAVING arg_min(is_ours, (received_at, is_ours))
+                FROM our_accounts WHERE hash = account.hash AND first_named < occurred_at
             )
         ),
         weighed AS (
@@ -107,9 +104,16 @@ RULE = Rule(
                 account := account.masked
             ) AS snapshot,
             targets AS people,
-            supplier || ' ' || account.hash AS campaign,
+            concat_ws(' ', supplier, account.hash) AS campaign,
             NULL AS allowable,
             CASE
+                -- The number often comes later, or in a scan.
+                WHEN account IS NULL THEN CASE
+                    WHEN lookalike IS NOT NULL THEN 'high'
+                    WHEN is_bulk OR text_length > 3000 THEN NULL
+                    WHEN partner_since < occurred_at OR len(usual) > 0 THEN
+                        CASE WHEN is_forged OR diverted_to IS NOT NULL THEN 'high' ELSE 'medium' END
+                END
                 WHEN lookalike IS NULL AND coalesce(len(usual), 0) = 0 AND NOT (
                     says_changed AND (NOT is_stranger OR partner_since < occurred_at) IS true
                 ) THEN NULL
@@ -122,13 +126,14 @@ RULE = Rule(
                 WHEN diverted_to IS NOT NULL THEN 'critical'
                 ELSE 'medium'
             END AS severity,
-            format('New bank account {} for {}', account.masked, supplier) AS title,
+            concat_ws(' ', 'New bank account', account.masked, 'for', supplier) AS title,
             [
                 format(
                     'The {} names the account {}, which nobody has approved for {}.',
                     CASE account.found_in WHEN 'attachment' THEN 'attachment' ELSE 'message' END,
                     account.masked, supplier
                 ),
+                CASE WHEN account IS NULL THEN 'It announces a change, but names no account.' END,
                 'Until then they used ' || listed([each.masked FOR each IN usual]) || '.',
                 'It comes from ' || lookalike || ', a lookalike of their domain.',
                 'Replies go to ' || diverted_to || ', which is new to us.',
@@ -160,6 +165,7 @@ RULE = Rule(
             "An invoice names a new account without a word",
             Mail(SUPPLIER, f"Invoice 12. IBAN {OTHER}", day=45),
         ),
+        Example("medium", "A change is announced", Mail(SUPPLIER, "We have changed our bank.")),
         Example(
             "low",
             "An invoice adds an account to the usual one",

@@ -11,7 +11,8 @@ RULE = Rule(
     family=Family.PAYMENT_FRAUD,
     attack_id="T1657",
     summary="A new sender whom nobody wrote to asks for a payment, gift cards or a change of "
-    "payroll, and also presses for haste or secrecy.",
+    "payroll, and also presses for haste or secrecy. From free mail, gift cards and payroll need "
+    "no pressure.",
     advice="Tell the recipients not to pay. If the sender claims to be someone you know, phone "
     "that person at a number that you already had.",
     needs=(Need.BODIES,),
@@ -37,6 +38,9 @@ RULE = Rule(
                     OR text_length > $longest_text OR has_unsubscribe AS is_mass_mail
             FROM from_outside
             WHERE sender_state = 'new' AND NOT is_own(from_domain)
+              AND (authenticated IS false OR NOT EXISTS (
+                FROM staff_addresses WHERE address = from_address
+              ))
               AND (asks_for_money OR has_any(signals, ['payment']))
               AND coalesce(sender_first_seen, occurred_at) > occurred_at - to_days($first_days)
         )
@@ -62,9 +66,11 @@ RULE = Rule(
         FROM weighed
         WHERE CASE
             WHEN is_mass_mail THEN asks_for_money AND hides AND presses
-            WHEN asks_for_money THEN presses OR hides OR (
-                is_free_mail AND is_to_finance AND has_any(signals, ['payroll', 'bank_change'])
-            )
+            WHEN asks_for_money THEN presses OR hides OR (is_free_mail AND (
+                has_any(signals, ['payroll'])
+                OR list_has_all(signals, ['gift_card', 'payment_request'])
+                OR (is_to_finance AND has_any(signals, ['bank_change']))
+            ))
             -- Money is only mentioned, so more must agree.
             ELSE (presses AND hides)
                 OR ((presses OR hides) AND is_free_mail AND (is_to_finance OR names_account))
@@ -88,6 +94,7 @@ RULE = Rule(
             Mail("d@print.example", "Please pay the attached invoice within 30 days.", to=DANA),
         ),
         Example("quiet", "Haste without money", Mail("e@sales.example", "Urgent: offer ends.")),
+        Example("quiet", "A colleague's listed alias", Mail("bob@home.example", PRESSING)),
         Example("quiet", "A known supplier presses", Mail(SUPPLIER, PRESSING)),
     ),
 )
