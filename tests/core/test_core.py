@@ -4,6 +4,7 @@ import pytest
 
 from core import encryption
 from core.client_ip import client_ip
+from core.durations import in_words
 from core.errors import UserError
 from core.hostile_text import defang, reveal, spreadsheet_text
 from core.log_filters import HideTokens
@@ -61,3 +62,11 @@ def test_a_link_s_token_stays_out_of_the_log(route):
     assert HideTokens().filter(record)
     assert record.getMessage().endswith("/…")
     assert "secret" not in record.getMessage()
+
+
+def test_a_duration_in_words_is_within_a_sixth():
+    units = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+    for seconds in (*range(3, 2_000), 20_000, 400_000):
+        count, unit = in_words(seconds).replace("½", ".5").replace(",", "").split()
+        assert float(count) * units[unit.rstrip("s")] == pytest.approx(seconds, rel=1 / 6)
+    assert in_words(145) == "2½ minutes"

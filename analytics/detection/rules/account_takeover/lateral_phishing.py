@@ -46,48 +46,73 @@ RULE = Rule(
             FROM judged WHERE is_ours AND NOT is_automatic AND has_calendar IS NOT true
         ),
         -- An empty site stands for all of the sender's mail.
-        waves AS MATERIALIZED (
-            SELECT DISTINCT event_id, occurred_at, from_address, site,
+        sendings AS MATERIALIZED (
+            SELECT *, date_trunc('hour', occurred_at) AS hour,
+                if(site = '', $recipients_of_a_burst + 1, $recipients_of_a_link) AS enough
+            FROM (SELECT * EXCLUDE (sites), unnest(sites || ['']) AS site FROM sent)
+            LEFT JOIN (SELECT site, min(first_seen) AS first_seen FROM link_sightings GROUP BY ALL)
+                USING (site)
+            WHERE site = '' OR first_seen > occurred_at - INTERVAL 7 DAY
+        ),
+        -- Counting distinct people around each message is dear, so most hours are ruled out first.
+        busy_hours AS (
+            SELECT from_address, site, hour
+            FROM sendings GROUP BY from_address, site, hour, enough
+            QUALIFY sum(sum(len(audience))) OVER (
+                PARTITION BY from_address, site ORDER BY hour
+                RANGE BETWEEN INTERVAL 2 HOUR PRECEDING AND INTERVAL 2 HOUR FOLLOWING
+            ) >= enough
+        ),
+        reaches AS (
+            SELECT from_address, site, occurred_at,
                 count(DISTINCT address) OVER around AS reached,
                 bool_or(in_sent) OVER around AS is_from_own_mailbox
             FROM (
-                SELECT *, unnest(audience) AS address
-                FROM (SELECT *, unnest(sites || ['']) AS site FROM sent)
+                SELECT DISTINCT from_address, site, occurred_at, in_sent, address
+                FROM (
+                    SELECT *, unnest(audience) AS address
+                    FROM sendings SEMI JOIN busy_hours USING (from_address, site, hour)
+                )
             )
             WINDOW around AS (
                 PARTITION BY from_address, site ORDER BY occurred_at
                 RANGE BETWEEN INTERVAL 1 HOUR PRECEDING AND INTERVAL 1 HOUR FOLLOWING
             )
-            QUALIFY CASE site WHEN '' THEN reached > $recipients_of_a_burst AND is_from_own_mailbox
-                ELSE reached >= $recipients_of_a_link END
         ),
-        sites_seen AS (
-            SELECT site, min(first_seen) AS first_seen FROM link_sightings GROUP BY ALL
+        waves AS MATERIALIZED (
+            FROM sendings JOIN (SELECT DISTINCT * FROM reaches)
+                USING (from_address, site, occurred_at)
+            WHERE reached >= enough AND (site != '' OR is_from_own_mailbox)
         ),
         past AS MATERIALIZED (
-            SELECT from_address, date_trunc('hour', received_at) AS past_hour,
-                list(DISTINCT address) AS past_audience
+            SELECT DISTINCT from_address, date_trunc('hour', received_at) AS past_hour, address
             FROM (
                 SELECT from_address, received_at, unnest(recipient_addresses) AS address
                 FROM written SEMI JOIN waves USING (from_address)
             )
-            GROUP BY ALL
+        ),
+        past_hours AS MATERIALIZED (
+            SELECT from_address, past_hour, count(*) AS size, max(size) OVER so_far AS peak,
+                min(past_hour) OVER so_far AS first_hour
+            FROM past GROUP BY from_address, past_hour
+            WINDOW so_far AS (PARTITION BY from_address ORDER BY past_hour)
+        ),
+        -- HR writes to everyone every month; a thief writes to an address book.
+        usual AS (
+            SELECT event_id, site
+            FROM (SELECT *, unnest(audience) AS address FROM waves WHERE site != '')
+            JOIN (FROM past JOIN past_hours USING (from_address, past_hour))
+                USING (from_address, address)
+            WHERE 2 * size >= reached AND past_hour < occurred_at - INTERVAL 1 DAY
+            GROUP BY event_id, site, past_hour HAVING 2 * count(*) > any_value(len(audience))
         ),
         weighed AS (
-            SELECT waves.*, first_seen,
-                coalesce(max(len(past_audience)), 0) AS peak,
-                bool_or(past_hour < waves.occurred_at - to_days($days_to_learn)) AS is_learnt,
-                -- HR writes to everyone every month; a thief writes to an address book.
-                bool_or(
-                    2 * len(past_audience) >= reached
-                    AND 2 * len(list_intersect(past_audience, audience)) > len(audience)
-                ) IS true AS is_usual_audience
-            FROM waves JOIN sent USING (event_id)
-            LEFT JOIN sites_seen USING (site)
-            LEFT JOIN past ON past.from_address = waves.from_address
-                AND past_hour < waves.occurred_at - INTERVAL 1 DAY
-            WHERE site = '' OR first_seen > waves.occurred_at - INTERVAL 7 DAY
-            GROUP BY ALL
+            SELECT waves.*, coalesce(peak, 0) AS peak,
+                first_hour < occurred_at - to_days($days_to_learn) AS is_learnt,
+                (event_id, site) IN (FROM usual) AS is_usual_audience
+            FROM waves ASOF LEFT JOIN past_hours
+                ON past_hours.from_address = waves.from_address
+                AND occurred_at - INTERVAL 1 DAY > past_hour
         )
         SELECT event_id, judged.occurred_at, snapshot,
             [judged.from_address] || targets AS people,

@@ -55,6 +55,7 @@ RULE = Rule(
                 list_sort([a FOR a IN recipient_addresses IF NOT is_own(host_of(a))]) AS outsiders,
                 at_free_mail(host_of(outsiders[1])) AS is_to_free_mail
             FROM messages JOIN judged USING (event_id)
+            WHERE secrets + cards + new_ibans > 0 OR ibans >= $many
         )
         SELECT event_id, occurred_at, snapshot,
             [from_address] AS people,
@@ -66,9 +67,8 @@ RULE = Rule(
                 WHEN secrets > 0 OR cards + ibans >= $many THEN 'high'
                 WHEN cards > 0 OR new_ibans > 1 THEN 'medium'
                 WHEN new_ibans = 1 THEN CASE WHEN EXISTS (
-                    FROM parties
-                    WHERE party IN domains_above(host_of(outsiders[1]))
-                      AND partner_since < occurred_at
+                    FROM (SELECT unnest(domains_above(host_of(outsiders[1]))) AS party)
+                    JOIN parties USING (party) WHERE partner_since < occurred_at
                 ) THEN 'low' ELSE 'medium' END
             END AS severity,
             format(
