@@ -33,9 +33,11 @@ class Threshold(NamedTuple):
 class Rule:
     """A query over the public views and those of `history`.
 
-    It returns at most one row for an event: `event_id`, `occurred_at`, `snapshot`, `people`,
+    It returns a row for an event: `event_id`, `occurred_at`, `snapshot`, `people`,
     `campaign` (events that share it form one alert), `severity` (NULL to stay quiet), `title`,
     `reasons`, and `allowable`: the values, none of them forgeable, that an allow entry may name.
+    Where an event can hold several findings, such as links, it returns each, ranked by
+    `place_in_event`, so that an allowed one cannot hide the others.
 
     Its answer may depend on all that came before the event, but on nothing later than `reach`.
     """

@@ -6,7 +6,7 @@ import pytest
 
 from analytics.alerts.models import Alert, Evidence
 from analytics.detection.engine import detect
-from analytics.detection.examples import CEO, PAY, SUPPLIER, Mail
+from analytics.detection.examples import CEO, PAY, SUPPLIER, Mail, act
 from analytics.detection.models import AllowEntry, ApprovedAccount, Simulation
 from tests.support.detection import only_rules
 from tests.support.examples import play
@@ -55,6 +55,42 @@ def test_an_entry_quiets_no_other_rule(client):
     allow(client, "lookalike_domain", "northvvind.example")
     flagged()
     assert Alert.objects.get().rule == "name_impersonation"
+
+
+def links_to(*domains):
+    body = "".join(f'<a href="https://{each}/">northwind.example</a> ' for each in domains)
+    return Mail("x@else.example", body, headers={"Content-Type": "text/html"})
+
+
+def replies_to(*addresses):
+    return Mail("x@else.example", PAY, headers={"Reply-To": ", ".join(addresses)})
+
+
+def attaches(*contents):
+    return Mail("x@else.example", files={f"{each}.exe": each.encode() for each in contents})
+
+
+def forwards(*addresses):
+    return act("rule_added", "ava", target_addresses=list(addresses))
+
+
+@pytest.mark.parametrize(
+    ("rule", "event", "values"),
+    [
+        ("link_mismatch", links_to, ("a.example", "z.example")),
+        ("lookalike_domain", replies_to, ("a@n0rthwind.example", FRAUD)),
+        ("reply_to_diversion", replies_to, ("a@gmail.com", "z@gmail.com")),
+        ("risky_attachment", attaches, ("b", "a")),
+        ("external_forward", forwards, ("a@a.example", "z@z.example")),
+    ],
+)
+def test_an_allowed_value_does_not_cover_what_comes_beside_it(client, rule, event, values):
+    only_rules(rule)
+    alone, both = play(event(values[0]), event(*values))
+    flagged()
+    allow(client, rule, Evidence.objects.get(event_id=alone["id"]).allowable[0])
+    assert flagged() == {both["id"]}
+    assert AllowEntry.objects.get().hits.count() == 1
 
 
 def test_an_alert_offers_the_entry_that_would_quiet_it(client):

@@ -10,7 +10,7 @@ def _forwards(who: str, *addresses: str, **columns: object) -> Act:
 
 RULE = Rule(
     name="external_forward",
-    version=1,
+    version=2,
     title="Mail forwarded outside",
     family=Family.ACCOUNT_TAKEOVER,
     attack_id="T1114.003",
@@ -65,11 +65,11 @@ RULE = Rule(
                 CASE WHEN keeps_no_copy THEN 'The mailbox keeps no copy.' END,
                 CASE WHEN raw_action = 'found' THEN 'It was there when we first looked.' END,
                 source_reason(origin, source_state)
-            ] AS reasons
+            ] AS reasons,
+            row_number() OVER (
+                PARTITION BY event_id ORDER BY rank_of(severity) DESC, address
+            ) AS place_in_event
         FROM weighed
-        QUALIFY row_number() OVER (
-            PARTITION BY event_id ORDER BY rank_of(severity) DESC, address
-        ) = 1
     """,
     examples=(
         Example("critical", "To free mail", _forwards("ava", "x@gmail.com")),

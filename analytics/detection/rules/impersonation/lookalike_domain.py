@@ -5,7 +5,7 @@ from analytics.detection.rule import Family, Rule
 
 RULE = Rule(
     name="lookalike_domain",
-    version=2,
+    version=3,
     title="Lookalike domain",
     family=Family.IMPERSONATION,
     attack_id="T1583.001",
@@ -44,10 +44,6 @@ RULE = Rule(
                 WHEN has_any(signals, ['payment']) AND NOT is_bulk AND state = 'new' THEN 'medium'
             END AS severity
             FROM imitating JOIN judged USING (event_id)
-            QUALIFY row_number() OVER (
-                PARTITION BY event_id
-                ORDER BY rank_of(severity) DESC, is_deceptive DESC, place, domain, shown, resembles
-            ) = 1
         )
         SELECT event_id, occurred_at, snapshot, severity,
             targets AS people,
@@ -69,7 +65,11 @@ RULE = Rule(
                     'It passes authentication, which shows only that the sender owns the lookalike.'
                 END,
                 wording_reason(phrases)
-            ] AS reasons
+            ] AS reasons,
+            row_number() OVER (
+                PARTITION BY event_id
+                ORDER BY rank_of(severity) DESC, is_deceptive DESC, place, domain, shown, resembles
+            ) AS place_in_event
         FROM weighed
     """,
     examples=(

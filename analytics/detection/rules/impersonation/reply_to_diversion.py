@@ -10,7 +10,7 @@ def _replying_to(address: str, sender: str = SUPPLIER, body: str = PAY, day: int
 
 RULE = Rule(
     name="reply_to_diversion",
-    version=1,
+    version=2,
     title="Replies diverted",
     family=Family.IMPERSONATION,
     attack_id="T1684.001",
@@ -60,11 +60,11 @@ RULE = Rule(
                 CASE WHEN replies_to_free_mail THEN 'Anyone can get an address there.' END,
                 history_reason('that address', reply_state, occurred_at, reply_first_seen),
                 wording_reason(phrases)
-            ] AS reasons
+            ] AS reasons,
+            row_number() OVER (
+                PARTITION BY event_id ORDER BY rank_of(severity) DESC, reply_address
+            ) AS place_in_event
         FROM diverted
-        QUALIFY row_number() OVER (
-            PARTITION BY event_id ORDER BY rank_of(severity) DESC, reply_address
-        ) = 1
     """,
     examples=(
         Example("high", "A request, with replies to free mail", _replying_to("ann@gmail.com")),

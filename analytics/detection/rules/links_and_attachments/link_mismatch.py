@@ -15,7 +15,7 @@ def _link(
 
 RULE = Rule(
     name="link_mismatch",
-    version=1,
+    version=2,
     title="Link hides where it leads",
     family=Family.LINKS_AND_ATTACHMENTS,
     attack_id="T1566.002",
@@ -91,11 +91,11 @@ RULE = Rule(
                 END,
                 history_reason(link.domain, state, occurred_at, first_seen),
                 wording_reason(phrases)
-            ] AS reasons
+            ] AS reasons,
+            row_number() OVER (
+                PARTITION BY event_id ORDER BY rank_of(severity) DESC, link.url, link.text
+            ) AS place_in_event
         FROM weighed
-        QUALIFY row_number() OVER (
-            PARTITION BY event_id ORDER BY rank_of(severity) DESC, link.url, link.text
-        ) = 1
     """,
     examples=(
         Example("high", "It shows our site", _link("northwind.example/hr", "https://a.example/")),

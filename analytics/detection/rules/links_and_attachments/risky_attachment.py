@@ -12,7 +12,7 @@ def _sends(name: str, content: bytes, sender: str = "a@new.example", day: int = 
 
 RULE = Rule(
     name="risky_attachment",
-    version=1,
+    version=2,
     title="Risky attachment",
     family=Family.LINKS_AND_ATTACHMENTS,
     attack_id="T1566.001",
@@ -133,11 +133,11 @@ RULE = Rule(
                     history_reason('that sender', sender_state, occurred_at, sender_first_seen)
                 ELSE 'We know the sender, whose mailbox may have been taken over.' END,
                 wording_reason(phrases)
-            ] AS reasons
+            ] AS reasons,
+            row_number() OVER (
+                PARTITION BY event_id ORDER BY rank_of(severity) DESC, file.sha256, file.name
+            ) AS place_in_event
         FROM files LEFT JOIN habits USING (party, ending)
-        QUALIFY row_number() OVER (
-            PARTITION BY event_id ORDER BY rank_of(severity) DESC, file.sha256, file.name
-        ) = 1
     """,
     prepare=lambda events: events.define(
         ending_of="""
