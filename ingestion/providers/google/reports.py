@@ -58,6 +58,7 @@ _ACTIONS = _ACCOUNT_CHANGES | {
     "grant_admin_privilege": Action.ROLE_ADDED,
     "change_password": Action.PASSWORD_CHANGED,
     "turn_off_2_step_verification": Action.MFA_REMOVED,
+    "unenroll_user_from_strong_auth": Action.MFA_REMOVED,
     "authorize_api_client_access": Action.APP_GRANTED,
 }
 _WARNINGS = ("suspicious_", "account_disabled_", "gov_attack_warning")

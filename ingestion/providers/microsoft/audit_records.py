@@ -8,6 +8,7 @@ from ingestion.providers.microsoft.entra_records import (
     SOURCE,
     directory_action,
     granted_scopes,
+    grantee,
     sign_in_key,
     sign_in_result,
 )
@@ -38,7 +39,8 @@ _FORWARDING = ("ForwardingSmtpAddress", "ForwardingAddress")
 _DESTINATIONS = (
     *_FORWARDING,
     *("ForwardTo", "RedirectTo", "ForwardAsAttachmentTo", "RuleActions", "RedirectMessageTo"),
-    *("BlindCopyTo", "CopyTo", "User", "Trustee", "GrantSendOnBehalfTo", "TargetUserOrGroupName"),
+    *("BlindCopyTo", "CopyTo", "AddToRecipients"),
+    *("User", "Trustee", "GrantSendOnBehalfTo", "TargetUserOrGroupName"),
 )
 _PROPERTY_LISTS = (
     *("ExtendedProperties", "DeviceProperties", "ModifiedProperties"),
@@ -67,13 +69,16 @@ def read_audit_record(record: dict[str, Any]) -> list[Row] | None:
     if operation.lower() in SIGN_INS:
         code = _sign_in_code(record)
         key, result = sign_in_key(record_id, actor, code), sign_in_result(code)  # type: ignore[assignment]
+    action, about = _action(operation.lower(), given), {"app_id": app_of(record)}
+    if action in (Action.APP_GRANTED, Action.APP_REVOKED):
+        about |= grantee(given) or _consented_app(record)
     places = ("ClientIP", "ClientIPAddress", "ActorIpAddress")
     return [
         activity_row(
             SOURCE,
             key,
             moment(record, "CreationTime"),
-            _action(operation.lower(), given),
+            action,
             given,
             source_id=text(record, "Id"),
             log=f"audit_{lower(record, 'Workload') or 'log'}",
@@ -82,12 +87,12 @@ def read_audit_record(record: dict[str, Any]) -> list[Row] | None:
             raw_action=operation,
             ip=next(filter(None, (ip(record, name) for name in places)), None),
             user_agent=text(record, "UserAgent") or text(given, "UserAgent"),
-            app_id=app_of(record),
             scopes=granted_scopes(given),
             session_id=text(record, "SessionId") or text(given, "SessionId"),
             attempt_id=text(record, "InterSystemsId"),
             target=text(record, "ObjectId") or lower(record, "MailboxOwnerUPN"),
             target_addresses=addresses_in([dig(given, name) for name in _DESTINATIONS]),
+            **about,
             **result,
         )
     ]
@@ -96,6 +101,17 @@ def read_audit_record(record: dict[str, Any]) -> list[Row] | None:
 def app_of(record: dict[str, Any]) -> str | None:
     names = ("ClientAppId", "ApplicationId", "AppId")
     return next(filter(None, (lower(record, name) for name in names)), None)
+
+
+def _consented_app(record: dict[str, Any]) -> dict[str, str | None]:
+    """`Target` names the app in several ways, and type 1 is its display name."""
+    names = {text(each, "ID") or "": text(each, "Type") for each in records(record, "Target")}
+    prefix = "ServicePrincipal_"
+    return {
+        "app_id": app_of(record) or (lower(record, "ObjectId") or "").partition(";")[0] or None,
+        "app_name": next((name for name, kind in names.items() if kind == "1"), None),
+        "target_id": next((n.removeprefix(prefix) for n in names if n.startswith(prefix)), None),
+    }
 
 
 def _sign_in_code(record: dict[str, Any]) -> str:
@@ -118,6 +134,8 @@ def _action(operation: str, given: dict[str, Any]) -> Action:
         if "GrantSendOnBehalfTo" in given:
             return Action.DELEGATE_CHANGED
         return Action.AUDITING_CHANGED if "AuditEnabled" in given else Action.OTHER
+    if operation == "set-organizationconfig" and "AuditDisabled" in given:
+        return Action.AUDITING_CHANGED
     # Outlook on the desktop reports every change of a rule as UpdateInboxRules.
     by_rule_operation = _ACTIONS.get(lower(given, "RuleOperation") or "")
     return by_rule_operation or _ACTIONS.get(operation) or directory_action(operation)

@@ -27,7 +27,8 @@ _FAILURES = {
     "50055": "expired",
     "500121": "mfa_denied",
 }
-_ORDINARY_STEPS = {"50074", "50076", "50140"}  # asks for MFA, or whether to stay signed in
+# Asks for MFA, to enrol in it, or whether to stay signed in
+_ORDINARY_STEPS = {"50074", "50076", "50072", "50079", "50140"}
 _DIRECTORY_ACTIONS = {
     "consent to application": Action.APP_GRANTED,
     "add delegated permission grant": Action.APP_GRANTED,
@@ -80,9 +81,21 @@ def directory_action(name: str | None) -> Action:
 
 
 def granted_scopes(changes: dict[str, Any]) -> list[str]:
-    consented = _CONSENTED_SCOPES.findall(text(changes, "ConsentAction.Permissions") or "")[-1:]
+    # It reads “[before] => [after]”, with one grant for each API.
+    after = (text(changes, "ConsentAction.Permissions") or "").rpartition("=>")[2]
+    consented = _CONSENTED_SCOPES.findall(after)
     others = (text(changes, name) for name in ("DelegatedPermissionGrant.Scope", "AppRole.Value"))
     return sorted(set(" ".join(filter(None, [*consented, *others])).replace('"', "").split()))
+
+
+def grantee(changes: dict[str, Any]) -> dict[str, str | None]:
+    """The target of a role or a delegated grant is the API. The app is among the changes."""
+    names = {"app_id": "AppId", "app_name": "DisplayName", "target_id": "ObjectID"}
+    found = {
+        column: (text(changes, f"ServicePrincipal.{name}") or "").strip('"') or None
+        for column, name in names.items()
+    }
+    return found if found["app_id"] or found["target_id"] else {}
 
 
 def _sign_in(record: dict[str, Any]) -> Row:
@@ -131,7 +144,11 @@ def _directory_audit(record: dict[str, Any]) -> Row:
     }
     details = {text(e, "key") or "": dig(e, "value") for e in records(record, "additionalDetails")}
     action = directory_action(name)
-    is_about_app = action in (Action.APP_GRANTED, Action.APP_REVOKED)
+    about = {"target_id": text(target, "id")}
+    if action in (Action.APP_GRANTED, Action.APP_REVOKED):
+        about["app_id"] = text(details, "AppId") or text(target, "id")
+        about["app_name"] = text(target, "displayName")
+        about |= grantee(changes)
     return activity_row(
         SOURCE,
         ("directory", text(record, "id"), at and at.isoformat(), name),
@@ -146,11 +163,9 @@ def _directory_audit(record: dict[str, Any]) -> Row:
         outcome="failure" if lower(record, "result") in ("failure", "timeout") else "success",
         ip=ip(user, "ipAddress"),
         user_agent=text(details, "User-Agent"),
-        app_id=(text(details, "AppId") or text(target, "id")) if is_about_app else None,
-        app_name=text(target, "displayName") if is_about_app else None,
         scopes=granted_scopes(changes),
         attempt_id=text(record, "correlationId"),
         target=lower(target, "userPrincipalName") or text(target, "displayName"),
-        target_id=text(target, "id"),
         target_addresses=addresses_in([dig(each, "userPrincipalName") for each in targets]),
+        **about,
     )

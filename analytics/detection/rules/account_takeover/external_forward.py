@@ -24,7 +24,12 @@ RULE = Rule(
     prepare=read_mailbox_rules,
     sql="""
         WITH forwards AS MATERIALIZED (
-            SELECT *, at_free_mail(host_of(address)) AS is_to_free_mail
+            SELECT *, at_free_mail(host_of(address)) AS is_to_free_mail,
+                -- An admin can set it on anyone's mailbox, and name that in many ways.
+                CASE WHEN raw_action ILIKE 'Set-Mailbox' THEN
+                    [lower(parameters ->> 'Identity'), lower(target)]
+                END AS names,
+                [name FOR name IN names IF is_own(host_of(name))][1] AS owner
             FROM (
                 SELECT *, unnest(target_addresses) AS address
                 FROM acted JOIN mailbox_rules USING (event_id) WHERE is_enabled
@@ -40,7 +45,7 @@ RULE = Rule(
             FROM forwards
         )
         SELECT event_id, occurred_at, snapshot,
-            [actor] AS people,
+            [actor, owner] AS people,
             address AS campaign,
             [address, CASE WHEN NOT is_to_free_mail THEN host_of(address) END] AS allowable,
             CASE
@@ -60,6 +65,9 @@ RULE = Rule(
                     END,
                     address
                 ),
+                CASE WHEN owner IS DISTINCT FROM actor THEN
+                    'The mailbox is that of ' || coalesce(owner, names[1], names[2]) || '.'
+                END,
                 CASE WHEN is_to_free_mail THEN 'Anyone can get an address at that provider.' END,
                 CASE WHEN is_to_known_firm THEN 'We have long exchanged mail with that domain.' END,
                 CASE WHEN keeps_no_copy THEN 'The mailbox keeps no copy.' END,

@@ -9,7 +9,7 @@ def _admin(who: str) -> list[Act]:
 
 RULE = Rule(
     name="protection_weakened",
-    version=1,
+    version=2,
     title="Protection weakened",
     family=Family.ACCOUNT_TAKEOVER,
     attack_id="T1556.006",
@@ -37,7 +37,8 @@ RULE = Rule(
                     'delegate_changed'
                 ) OR (action = 'auditing_changed' AND regexp_matches(
                     parameters,
-                    '(?i)(Audit|AuditLog|Ingestion)Enabled": "?false|BypassEnabled": "?true'
+                    '(?i)(Audit|AuditLog|Ingestion)Enabled": "?false'
+                        || '|(BypassEnabled|AuditDisabled)": "?true'
                 ))
             )
         ),

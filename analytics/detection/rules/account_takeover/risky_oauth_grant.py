@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from analytics.detection.examples import Act, Example, act
 from analytics.detection.needs import Need
 from analytics.detection.rule import Family, Rule, Threshold
@@ -24,7 +26,7 @@ def _grants(who: str, app: str, scope: str, minute: int = 0, *, for_all: bool = 
 
 RULE = Rule(
     name="risky_oauth_grant",
-    version=1,
+    version=2,
     title="New app given mail or files",
     family=Family.ACCOUNT_TAKEOVER,
     attack_id="T1528",
@@ -50,11 +52,12 @@ RULE = Rule(
         ),
         "new_for_days": Threshold(14, "Days for which an app counts as new"),
     },
+    reach=timedelta(days=1),
     prepare=name_ourselves,
     sql="""
         WITH grants AS MATERIALIZED (
             SELECT *,
-                coalesce(app_id, parameters ->> 'API_CLIENT_NAME', target, '') AS app,
+                coalesce(app_id, parameters ->> 'API_CLIENT_NAME', target_id, target, '') AS app,
                 [
                     scope FOR scope IN coalesce(
                         nullif(scopes, []),
@@ -69,6 +72,13 @@ RULE = Rule(
                 ) AS is_for_everyone
             FROM acted
             WHERE action = 'app_granted' AND outcome IS DISTINCT FROM 'failure' AND len(risky) > 0
+              -- Entra logs a consent twice, and only once with the client id.
+              AND (app_id IS NOT NULL OR NOT EXISTS (
+                FROM activity AS consent
+                WHERE consent.action = 'app_granted' AND consent.app_id IS NOT NULL
+                  AND consent.target_id = acted.target_id AND len(consent.scopes) > 0
+                  AND abs(epoch(consent.occurred_at - acted.occurred_at)) < 60
+              ))
               AND NOT EXISTS (
                 FROM our_apps WHERE client_id = app OR contains(parameters, '"' || client_id || '"')
               )
@@ -77,7 +87,7 @@ RULE = Rule(
             SELECT app, min(occurred_at) AS first_seen
             FROM (
                 SELECT occurred_at,
-                    coalesce(app_id, parameters ->> 'API_CLIENT_NAME', target) AS app
+                    coalesce(app_id, parameters ->> 'API_CLIENT_NAME', target_id, target) AS app
                 FROM activity WHERE action = 'app_granted'
             )
             SEMI JOIN grants USING (app) GROUP BY ALL

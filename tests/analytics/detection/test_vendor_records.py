@@ -1,0 +1,114 @@
+"""From records in the vendors' own shapes to alerts."""
+
+import json
+
+from analytics.alerts.models import Alert
+from analytics.detection.engine import detect
+from ingestion.providers.google.reports import read_record
+from ingestion.providers.microsoft.audit_records import read_audit_record
+from ingestion.providers.microsoft.entra_records import read_entra_record, sign_in_result
+from tests.support.detection import only_rules
+from tests.support.examples import store_rows
+
+ADMIN = "it@northwind.example"
+GRAPH = "00000003-0000-0000-c000-000000000000"
+NOW = "2024-03-01T10:00:00"
+DELEGATED = "Add delegated permission grant"
+APP_ROLE = "Add app role assignment to service principal"
+
+
+def alerts(rows, *rules):
+    only_rules(*rules)
+    store_rows(rows)
+    assert detect().failures == {}
+    return list(Alert.objects.order_by("title"))
+
+
+def audited(operation, **fields):
+    record = {"CreationTime": NOW, "Operation": operation, "UserId": ADMIN}
+    return read_audit_record(record | fields)[0]
+
+
+def cmdlet(operation, **given):
+    return audited(operation, Parameters=[{"Name": k, "Value": v} for k, v in given.items()])
+
+
+def directory(name, target, app_id, changes, at=NOW):
+    modified = [{"displayName": k, "newValue": json.dumps(v)} for k, v in changes.items()]
+    record = {
+        "id": json.dumps(changes),
+        "activityDisplayName": name,
+        "activityDateTime": at,
+        "initiatedBy": {"user": {"userPrincipalName": ADMIN}},
+        "targetResources": [{"id": target, "displayName": target, "modifiedProperties": modified}],
+        "additionalDetails": [{"key": "AppId", "value": app_id}],
+    }
+    return read_entra_record(record)[0]
+
+
+def test_a_grant_counts_once_for_the_app_and_not_for_the_api(tenant):
+    def delegated(principal, at=NOW):
+        changes = {"DelegatedPermissionGrant.Scope": "Mail.Send"}
+        changes["ServicePrincipal.ObjectID"] = principal
+        return directory(DELEGATED, "Graph", GRAPH, changes, at)
+
+    def role(app):
+        return {"AppRole.Value": "Mail.Read", "ServicePrincipal.AppId": app}
+
+    consent = "ConsentAction.Permissions"
+    two_apis = "[] => [[Scope: Mail.Send, Id: 1], [Scope: user_impersonation, Id: 2]]; "
+    rows = [
+        delegated("old", "2024-01-01T10:00:00"),
+        delegated("direct"),
+        delegated("viewer"),
+        directory("Consent to application", "viewer", "viewer-id", {consent: two_apis}),
+        directory(APP_ROLE, "Graph", GRAPH, role("daemon-id")),
+        audited(
+            f"{APP_ROLE}.",
+            ObjectId=f"{GRAPH};https://graph.microsoft.com",
+            ModifiedProperties=[{"Name": k, "NewValue": v} for k, v in role("robot-id").items()],
+        ),
+        delegated("reader"),
+        audited(
+            "Consent to application.",
+            ObjectId="reader-id",
+            ModifiedProperties=[{"Name": consent, "NewValue": two_apis}],
+            Target=[{"ID": "ServicePrincipal_reader", "Type": 2}, {"ID": "Reader", "Type": 1}],
+        ),
+    ]
+    found = alerts(rows, "risky_oauth_grant")
+    assert {each.evidence.get().allowable[0]: each.get_severity_display() for each in found} == {
+        "old": "Low",
+        "direct": "Medium",
+        "viewer-id": "Medium",
+        "reader-id": "Medium",
+        "daemon-id": "High",
+        "robot-id": "High",
+    }
+
+
+def test_what_an_admin_does_in_exchange(tenant):
+    owner = "robert@northwind.example"
+    rows = [
+        cmdlet("Set-Mailbox", Identity=owner, ForwardingSmtpAddress="smtp:a@far.example"),
+        cmdlet("New-TransportRule", Name="Copy", AddToRecipients="b@far.example"),
+        cmdlet("Set-OrganizationConfig", AuditDisabled="True"),
+        cmdlet("Set-OrganizationConfig", AuditDisabled="False"),
+    ]
+    forward, copy, auditing = alerts(rows, "external_forward", "protection_weakened")
+    assert forward.people == [ADMIN, owner]
+    assert f"The mailbox is that of {owner}." in forward.reasons
+    assert copy.title.endswith("b@far.example")
+    assert (auditing.title, auditing.events) == (f"{ADMIN} switches auditing off", 1)
+
+
+def test_being_asked_to_enrol_in_mfa_follows_the_right_password():
+    assert sign_in_result("50079")["outcome"] == "interrupted"
+
+
+def test_a_google_admin_removes_someone_s_second_step():
+    record = {
+        "id": {"time": NOW, "applicationName": "admin"},
+        "events": [{"name": "UNENROLL_USER_FROM_STRONG_AUTH"}],
+    }
+    assert read_record(record)[0]["action"] == "mfa_removed"
