@@ -19,11 +19,13 @@ CHANGES = """
         'forwarding_changed'
     )
 """
-_UNREAD_FOLDERS = re.compile("rss|conversation history|журнал бесед|sync issues")
-_OUT_OF_THE_WAY = re.compile("archive|архив|junk|spam|notes|нежелательн")
+_UNREAD_FOLDERS = re.compile(r"\brss|conversation history|журнал бесед|sync issues")
+# At the start of a folder's name: “Credit notes” is ordinary filing.
+_OUT_OF_THE_WAY = re.compile(r'(^|[\\/:"])(archive\b|архив\b|junk|spam|notes\b|нежелательн)')
 _BINS = re.compile("deleted ?items|удаленные")
 _CONDITIONS = re.compile(
-    "contains|matches|^from|^sent|^has|^myname|^with|^received|^flagged|^messagetype|^rulecondition",
+    "(?!except).*(contains|matches)|from|sent|has|myname|with|received|flagged|messagetype"
+    "|rulecondition",
     re.IGNORECASE,
 )
 
@@ -45,7 +47,7 @@ def _describe(
     is_snapshot = dig(given, "actions") is not None
     conditions = dig(given, "conditions")
     if not is_snapshot:
-        conditions = [value for name, value in given.items() if _CONDITIONS.search(name)]
+        conditions = [value for name, value in given.items() if _CONDITIONS.match(name)]
         # A change lists only what it changes, so its conditions are unknown and not absent.
         if not conditions and (raw_action or "").lower() != "new-inboxrule":
             conditions = "?"

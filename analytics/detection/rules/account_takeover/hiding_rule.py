@@ -15,7 +15,7 @@ def _filters(who: str, words: str, **actions: list[str]) -> Act:
 
 RULE = Rule(
     name="hiding_rule",
-    version=1,
+    version=2,
     title="Inbox rule hides mail",
     family=Family.ACCOUNT_TAKEOVER,
     attack_id="T1564.008",
@@ -99,7 +99,18 @@ RULE = Rule(
         ),
         Example(
             "quiet",
-            "The same with a Gmail label",
+            "Or in one whose name only resembles a hiding place",
+            _makes("hal", Name="Bills", MoveToFolder="Larsson", SubjectContainsWords="invoice"),
+            _makes("hal", Name="Bank", MoveToFolder="Bank notes", MarkAsRead="True", From="bank"),
+        ),
+        Example(
+            "quiet",
+            "A shop's mail is binned, except for its invoices",
+            _makes("ida", DeleteMessage="True", From="shop", ExceptIfBodyContainsWords="invoice"),
+        ),
+        Example(
+            "quiet",
+            "Invoices are filed under a Gmail label",
             _filters("gil", "invoice", addLabelIds=["Label_7"], removeLabelIds=["INBOX", "UNREAD"]),
         ),
     ),

@@ -1,21 +1,23 @@
 from datetime import timedelta
 
-from analytics.detection.examples import Act, Example, act
+from analytics.detection.examples import Act, Example
 from analytics.detection.needs import Need
 from analytics.detection.rule import Family, Rule, Threshold
 
 
-def _takes(who: str, count: int, action: str = "file_downloaded", day: int = 0) -> list[Act]:
-    given = {"visibility": "people_with_link"}
+def _takes(
+    who: str, count: int, action: str = "file_downloaded", day: int = 0, **more: str
+) -> list[Act]:
+    columns = {"parameters": {"visibility": "people_with_link"}, **more}
     return [
-        act(action, who, day * 1440 + n / 10, target=f"{n}.pdf", parameters=given)
+        Act(action, who, day * 1440 + n / 10, columns={"target": f"{n}.pdf", **columns})
         for n in range(count)
     ]
 
 
 RULE = Rule(
     name="mass_download",
-    version=1,
+    version=2,
     title="Mass download or public sharing",
     family=Family.DATA_LEAVING,
     attack_id="T1530",
@@ -39,6 +41,8 @@ RULE = Rule(
                 WHEN action = 'file_synced' THEN 'synced'
                 WHEN action = 'file_downloaded' THEN
                     CASE WHEN app_name ILIKE 'Google Drive%' THEN 'synced' ELSE 'downloaded' END
+                -- Google reports the file's visibility with every change of one person's access.
+                WHEN raw_action = 'change_user_access' THEN NULL
                 WHEN action = 'file_shared' AND (
                     raw_action ILIKE 'AnonymousLink%' OR regexp_matches(
                         parameters,
@@ -117,6 +121,11 @@ RULE = Rule(
             "Someone who often downloads many",
             *_takes("di", 120),
             after=_takes("di", 40, day=-7),
+        ),
+        Example(
+            "quiet",
+            "A colleague's access changes on 25 files that were public already",
+            *_takes("flo", 25, "file_shared", raw_action="change_user_access"),
         ),
         Example("quiet", "One file, again and again", *(_takes("ed", 1) * 120)),
     ),
