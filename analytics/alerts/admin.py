@@ -28,7 +28,8 @@ class RuleFilter(admin.SimpleListFilter):
         return [(rule.name, rule.title) for rule in all_rules().values()]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Alert]) -> QuerySet[Alert]:
-        return queryset.filter(rule=self.value()) if self.value() else queryset
+        name = (self.value() or "").replace("\0", "")
+        return queryset.filter(rule=name) if name else queryset
 
 
 class SilentFilter(admin.SimpleListFilter):

@@ -18,10 +18,16 @@ SAMPLES = 50
 KEPT_FOR_A_RULE = 10
 
 
+def is_range(since: date, until: date) -> bool:
+    return date(1901, 1, 1) <= since <= until < date(9000, 1, 1)
+
+
 def backtest(name: str, since: date, until: date, thresholds: dict[str, Any]) -> dict[str, Any]:
     """Both dates are included. `thresholds` stand in for the tenant's own."""
     if (tuned := tuned_rules().get(name)) is None:
         raise UserError(f"There is no rule {name!r}. Choose from: {', '.join(tuned_rules())}.")
+    if not is_range(since, until):
+        raise UserError("Give two dates between the years 1901 and 8999, the earlier first.")
     rule = tuned.rule
     span = Span(*(datetime.combine(day, time(), UTC) for day in (since, until + timedelta(1))))
     with open_history(span, rule.reach) as events:

@@ -4,6 +4,7 @@ from typing import Any
 from django import forms
 from django.utils import timezone
 
+from analytics.detection.backtest import is_range
 from analytics.detection.custom import try_sql
 from analytics.detection.models import AllowEntry, CustomRule
 from analytics.detection.rule import Mode
@@ -54,7 +55,7 @@ class RuleForm(forms.Form):
     def clean(self) -> None:
         if "backtest" in self.data and not (self.errors.keys() & {"since", "until"}):
             since, until = self.cleaned_data["since"], self.cleaned_data["until"]
-            if not (since and until and since.year > 1900 and until.year < 9000 and since <= until):
+            if not (since and until and is_range(since, until)):
                 self.add_error("until", "Give two dates, the earlier first.")
 
     @property

@@ -22,6 +22,10 @@ def test_a_page_without_events(client, page):
     assert client.get(f"{CONSOLE}{page}/").status_code == 200
 
 
+def test_the_alerts_of_a_rule_that_cannot_exist(client):
+    assert client.get(f"{CONSOLE}alerts/alert/?rule=a%00").status_code == 200
+
+
 def test_a_family_s_page_ranks_narrows_and_leads_to_the_messages(client):
     def shown(query=""):
         context = client.get(f"{CONSOLE}patterns/impersonation/?{query}").context

@@ -1,9 +1,11 @@
 import json
+from datetime import date
 
 import pytest
 from django_q.models import OrmQ
 
 from analytics.alerts.models import Alert
+from analytics.detection.backtest import backtest
 from analytics.detection.engine import detect
 from analytics.detection.examples import ABROAD, Mail, act, failed
 from analytics.detection.models import Backtest, RuleSetting
@@ -101,3 +103,9 @@ def test_the_backtest_command_keeps_to_its_range(command):
     assert not Alert.objects.exists()
     with pytest.raises(UserError, match="There is no rule 'typo'"):
         command("backtest", "northwind", "typo")
+
+
+@pytest.mark.parametrize("dates", [("2024-02-01", "2024-01-01"), ("2024-01-01", "9999-12-31")])
+def test_a_backtest_refuses_an_impossible_range(dates):
+    with pytest.raises(UserError, match="Give two dates"):
+        backtest("mass_download", *map(date.fromisoformat, dates), {})
