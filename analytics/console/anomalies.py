@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest
+from django.utils import timezone
 
 from analytics.console import charts
 from analytics.console.pages import console_page, search_url
@@ -110,10 +111,11 @@ def anomalies(request: HttpRequest) -> dict[str, Any]:
     period = period if period in periods else "30d"
     with open_events() as events:
         span = span_of_mail(events)
-        last = (
-            span.last if span else events.column("SELECT max(occurred_at)::DATE FROM activity")[0]
+        [acted] = events.column(
+            "SELECT max(occurred_at)::DATE FROM activity WHERE occurred_at <= $now",
+            now=timezone.now(),
         )
-        if last is None:
+        if (last := max(filter(None, [span and span.last, acted]), default=None)) is None:
             return {}
         first = last - timedelta(PERIODS[period][1] - 1)
         baseline_from = first - timedelta(BASELINE_DAYS)

@@ -104,7 +104,7 @@ def _read_text(path: Path, encoding: str | None) -> tuple[str, str]:
         raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
     if not data.strip():
         raise UserError(f"{path} is empty.")
-    codec = codec_for(encoding or guess_charset(data))
+    codec = codec_for(encoding or ("utf-8" if _is_plain(data) else guess_charset(data)))
     if codec is None:
         raise UserError(f"{encoding!r} is not an encoding. Try utf-8 or cp1252.")
     try:
@@ -112,6 +112,10 @@ def _read_text(path: Path, encoding: str | None) -> tuple[str, str]:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: not {codec} text. Give --encoding.") from error
+
+
+def _is_plain(data: bytes) -> bool:
+    return data.isascii() and b"\0" not in data  # UTF-16 has a NUL beside each Latin letter
 
 
 def _find_heading(path: Path, lines: list[str]) -> tuple[int, str, dict[str, int], int]:

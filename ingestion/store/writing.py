@@ -12,13 +12,15 @@ from core.locks import lock_until_commit
 from ingestion.store import duck, lookups
 from ingestion.store.files import listed_files, scan, write_file
 from ingestion.store.models import Batch
-from ingestion.store.tables import EMAILS, EXCERPTS, TWINS, Table
+from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, TWINS, Table
 from tenants.scope import current_tenant
 
 if TYPE_CHECKING:
     import pyarrow
 
 Row = dict[str, Any]
+
+FULLEST_LOG = "sign_ins"  # Microsoft's audit log repeats Entra's sign-ins without their places
 
 
 def lock_store() -> None:
@@ -46,6 +48,15 @@ class Writer:
         if current_tenant().keeps_excerpts:
             self._append(EXCERPTS, [row for row in stored if row.get("excerpt")])
         return len(stored)
+
+    def add_activity(self, rows: Iterable[Row]) -> list[Row]:
+        """Returns the new rows. Of two reports of one sign-in the fuller stays, in any order."""
+        rows = sorted(rows, key=lambda row: row.get("log") != FULLEST_LOG)
+        fullest = {row["id"]: row for row in rows if row.get("log") == FULLEST_LOG}
+        logs = lookups.by_id(self._connection, ACTIVITY, fullest, "log")
+        if fuller := [fullest[key] for key, log in logs.items() if log != FULLEST_LOG]:
+            self.add(ACTIVITY, fuller, replace=True)
+        return self.add(ACTIVITY, rows)
 
     def add(self, table: Table, rows: Iterable[Row], *, replace: bool = False) -> list[Row]:
         """Returns the rows that were stored: the new ones, or with `replace` all of them."""

@@ -11,7 +11,6 @@ from ingestion.providers.base import Provider
 from ingestion.providers.records import Row
 from ingestion.providers.registry import provider_classes
 from ingestion.store.compaction import compact
-from ingestion.store.tables import ACTIVITY
 from ingestion.store.writing import writing
 from ingestion.sync.jobs import describe_paths, running_job
 from ingestion.sync.mail_import import BATCH_ROWS, FILES_BEFORE_COMPACTING, require_paths
@@ -35,7 +34,7 @@ def import_activity(paths: list[Path]) -> Job:
                     SkippedFile(job=job, path=storable(where), reason=reason, is_failure=True)
                     for where, reason in failures[: max(0, MOST_LISTED_FAILURES - job.failed)]
                 )
-                stored = len(writer.add(ACTIVITY, rows))
+                stored = len(writer.add_activity(rows))
                 job.stored += stored
                 job.duplicates += len(rows) - stored
                 job.failed += len(failures)

@@ -9,7 +9,6 @@ from django.utils import timezone
 from ingestion.connections.models import Connection, Lane, Source, Span, SyncJob, WantedMessage
 from ingestion.providers import errors
 from ingestion.providers.records import Row
-from ingestion.store.tables import ACTIVITY
 from ingestion.store.writing import Writer, writing
 from ingestion.sync.directory import apply_directory
 from ingestion.sync.patience import LONGEST_PAUSE, record_health
@@ -82,7 +81,7 @@ def _store_activity(
                 vendor, source, outcome.snapshot, outcome.started_at
             )
             rows += [(row, source, None) for row in changes]
-    fresh = writer.add(ACTIVITY, moves + [row for row, _, _ in rows])
+    fresh = writer.add_activity(moves + [row for row, _, _ in rows])
     is_fresh = set(map(id, fresh))
     _count([each for each in rows if id(each[0]) in is_fresh], "occurred_at", "events")
     return len(fresh)

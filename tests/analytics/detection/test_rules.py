@@ -1,3 +1,5 @@
+import pytest
+
 from analytics.alerts.models import Alert
 from tenants.organisations import add_own_domains
 from tests.support.factories import PersonFactory
@@ -152,3 +154,15 @@ def test_one_letter_from_a_short_name_takes_a_request(company, severities):
         "quiet: a link": message(body="https://ache.example/"),
     }
     check(severities, "lookalike_domain", cases)
+
+
+@pytest.mark.parametrize(
+    ("rule", "body"),
+    [
+        ("first_contact_money", f"{PAY} It is urgent."),
+        ("service_lure", "Your card has been charged $499. To cancel, call +1 202 555 0143."),
+    ],
+)
+def test_with_too_little_history_only_free_mail_is_mentioned(tenant, severities, rule, body):
+    rows = store(message("a@gmail.com", body=body), message("a@firm.example", body=body))
+    assert severities(rule, rows) == ["low", None]

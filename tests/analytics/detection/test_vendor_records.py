@@ -2,11 +2,15 @@
 
 import json
 
+import pytest
+
 from analytics.alerts.models import Alert
 from analytics.detection.engine import detect
+from analytics.query.events import open_events
 from ingestion.providers.google.reports import read_record
 from ingestion.providers.microsoft.audit_records import read_audit_record
 from ingestion.providers.microsoft.entra_records import read_entra_record, sign_in_result
+from ingestion.store.writing import writing
 from tests.support.detection import only_rules
 from tests.support.examples import store_rows
 
@@ -112,3 +116,15 @@ def test_a_google_admin_removes_someone_s_second_step():
         "events": [{"name": "UNENROLL_USER_FROM_STRONG_AUTH"}],
     }
     assert read_record(record)[0]["action"] == "mfa_removed"
+
+
+@pytest.mark.parametrize("batches", [[[0], [1]], [[1], [0]], [[0, 1]]])
+def test_a_sign_in_keeps_its_place_whichever_log_reports_it_first(tenant, batches):
+    entra = {"id": "one", "createdDateTime": NOW, "userPrincipalName": ADMIN}
+    entra |= {"status": {"errorCode": 0}, "location": {"countryOrRegion": "SG"}}
+    copies = [audited("UserLoggedIn", Id="one"), read_entra_record(entra)[0]]
+    for batch in batches:
+        with writing() as writer:
+            writer.add_activity(copies[index] for index in batch)
+    with open_events() as events:
+        assert events.column("SELECT country FROM activity") == ["SG"]

@@ -117,7 +117,7 @@ RULE = Rule(
         SELECT event_id, judged.occurred_at, snapshot,
             [judged.from_address] || targets AS people,
             judged.from_address || ' ' || judged.occurred_at::DATE AS campaign,
-            [nullif(site, ''), judged.from_address] AS allowable,
+            [nullif(site, ''), if(direction != 'unknown', judged.from_address, NULL)] AS allowable,
             CASE
                 WHEN site = '' THEN CASE WHEN is_learnt AND reached > $times_own_peak * peak THEN
                     CASE WHEN asks OR presses THEN 'high' ELSE 'medium' END
@@ -140,11 +140,11 @@ RULE = Rule(
                     ago(judged.occurred_at - first_seen)
                 ) END,
                 wording_reason(phrases)
-            ] AS reasons
+            ] AS reasons,
+            row_number() OVER (
+                PARTITION BY event_id ORDER BY rank_of(severity) DESC, site DESC
+            ) AS place_in_event
         FROM weighed JOIN judged USING (event_id)
-        QUALIFY row_number() OVER (
-            PARTITION BY event_id ORDER BY rank_of(severity) DESC, site DESC
-        ) = 1
     """,
     examples=(
         Example(

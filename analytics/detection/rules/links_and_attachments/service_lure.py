@@ -44,7 +44,8 @@ RULE = Rule(
                 has_phone_number AND has_any(signals, ['charge']) AS shows_charge_and_phone,
                 has_any(signals, ['call_back']) AS asks_to_call,
                 len([l FOR l IN links IF l.found_in = 'text']) = 0 AS has_no_link,
-                shows_charge_and_phone AND sender_state = 'new' AND CASE
+                shows_charge_and_phone AND is_stranger AND CASE
+                    WHEN sender_state = 'unknown' THEN is_free_mail AND asks_to_call
                     WHEN is_free_mail THEN has_no_link OR asks_to_call
                     ELSE has_no_link AND (asks_to_call OR presses)
                 END AS is_callback
@@ -54,8 +55,10 @@ RULE = Rule(
         SELECT event_id, occurred_at, snapshot,
             targets AS people,
             CASE WHEN is_lure THEN reply_party ELSE coalesce(party, '') END AS campaign,
-            CASE WHEN is_lure THEN [reply_address, reply_party] ELSE proven_sender END AS allowable,
-            CASE WHEN is_in_spam THEN 'low' ELSE 'medium' END AS severity,
+            CASE WHEN is_callback THEN proven_sender ELSE [reply_address, reply_party] END
+                AS allowable,
+            if(is_in_spam OR (sender_state = 'unknown' AND NOT is_lure), 'low', 'medium')
+                AS severity,
             CASE WHEN is_lure THEN format('{} sends a notice through {}', reply_address, party)
                 ELSE coalesce(from_address, 'A sender') || ' reports a charge and asks for a call'
             END AS title,

@@ -37,7 +37,8 @@ RULE = Rule(
                 len([l FOR l IN links IF l.found_in = 'text']) > $most_links
                     OR text_length > $longest_text OR has_unsubscribe AS is_mass_mail
             FROM from_outside
-            WHERE sender_state = 'new' AND NOT is_own(from_domain)
+            WHERE (sender_state = 'new' OR (is_stranger AND is_free_mail AND asks_for_money))
+              AND NOT is_own(from_domain)
               AND (authenticated IS false OR NOT EXISTS (
                 FROM staff_addresses WHERE address = from_address
               ))
@@ -48,8 +49,9 @@ RULE = Rule(
             targets AS people,
             coalesce(party, reply_to[1], '') AS campaign,
             proven_sender AS allowable,
-            CASE WHEN is_in_spam THEN 'low' ELSE 'medium' END AS severity,
-            format('{} is new, and presses for money', coalesce(from_address, 'A sender')) AS title,
+            if(is_in_spam OR sender_state = 'unknown', 'low', 'medium') AS severity,
+            coalesce(from_address, 'A sender') || if(sender_state = 'new', ' is new, and', '')
+                || ' presses for money' AS title,
             [
                 wording_reason(phrases),
                 CASE WHEN is_forged THEN 'The sender failed authentication.' ELSE
