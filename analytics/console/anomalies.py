@@ -115,7 +115,7 @@ def anomalies(request: HttpRequest) -> dict[str, Any]:
             "SELECT max(occurred_at)::DATE FROM activity WHERE occurred_at <= $now",
             now=timezone.now(),
         )
-        if (last := max(filter(None, [span and span.last, acted]), default=None)) is None:
+        if (last := max(filter(None, [span.last if span else None, acted]), default=None)) is None:
             return {}
         first = last - timedelta(PERIODS[period][1] - 1)
         baseline_from = first - timedelta(BASELINE_DAYS)
