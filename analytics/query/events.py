@@ -43,6 +43,10 @@ class Events:
     def add_table(self, name: str, rows: list[Row], **columns: str) -> None:
         self.define(**{name: table_of(name, rows, **columns)})
 
+    def hold(self, view: str) -> None:
+        """Have it worked out once, as a table."""
+        self._definitions[view] = self._definitions[view].replace("CREATE VIEW", "CREATE TABLE", 1)
+
     def rows(self, sql: str, **parameters: Any) -> list[Row]:
         """Times go in and come out aware. Parameters that `sql` does not name are ignored."""
         for name, definition in self.definitions_for(sql).items():

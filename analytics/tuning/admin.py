@@ -41,12 +41,13 @@ class AllowEntryAdmin(TuningAdmin):
     form = AllowEntryForm
     list_display = ("allowed", "for_rule", "reason", "made_by", "expiry", "hit_count", "last_hit")
     search_fields = ("value", "reason")
-    ordering = ("-made_at",)
     change_form_template = "analytics/tuning/allow_entry.html"
     empty_hint = "Nothing is allowed. An alert's page offers the entries that would quiet it."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[AllowEntry]:
-        return AllowEntry.objects.annotate(total=Count("hits"), last=Max("hits__occurred_at"))
+        return AllowEntry.objects.annotate(
+            total=Count("hits"), last=Max("hits__occurred_at")
+        ).order_by("-made_at")
 
     @admin.display(description="value", ordering="value")
     def allowed(self, entry: AllowEntry) -> str:

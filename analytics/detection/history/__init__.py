@@ -42,11 +42,11 @@ def define_history(events: Events, span: Span, among: str = "true") -> None:
 
 def hold_if_few(events: Events) -> None:
     """A few events are read once, and then DuckDB knows to look up only their keys in history."""
-    judged = {
-        "judged": "emails WHERE is_judged(received_at)",
-        "judged_activity": "activity WHERE is_judged(occurred_at)",
-    }
-    for name, rows in judged.items():
-        if events.column(f"SELECT count(*) FROM {rows}")[0] <= FEW_EVENTS:
-            view = events.definitions_for(name)[name]
-            events.define(**{name: view.replace("CREATE VIEW", "CREATE TABLE", 1)})
+    for table, judged, time in (
+        ("emails", "judged", "received_at"),
+        ("activity", "judged_activity", "occurred_at"),
+    ):
+        if sum(file.rows for file in events.files if file.table == table) <= FEW_EVENTS:
+            events.hold(table)
+        if events.column(f"SELECT count(*) FROM {table} WHERE is_judged({time})")[0] <= FEW_EVENTS:
+            events.hold(judged)

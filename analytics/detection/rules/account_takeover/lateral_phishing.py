@@ -109,7 +109,8 @@ RULE = Rule(
         weighed AS (
             SELECT waves.*, coalesce(peak, 0) AS peak,
                 first_hour < occurred_at - to_days($days_to_learn) AS is_learnt,
-                (event_id, site) IN (FROM usual) AS is_usual_audience
+                (event_id, site) IN (FROM usual) AS is_usual_audience,
+                first_seen < (SELECT ends_at FROM warm_up) AS was_seen_early
             FROM waves ASOF LEFT JOIN past_hours
                 ON past_hours.from_address = waves.from_address
                 AND occurred_at - INTERVAL 1 DAY > past_hour
@@ -122,7 +123,7 @@ RULE = Rule(
                 WHEN site = '' THEN CASE WHEN is_learnt AND reached > $times_own_peak * peak THEN
                     CASE WHEN asks OR presses THEN 'high' ELSE 'medium' END
                 END
-                WHEN is_usual_audience OR first_seen < (SELECT ends_at FROM warm_up) THEN NULL
+                WHEN is_usual_audience OR was_seen_early THEN NULL
                 WHEN has_any(signals, ['credentials', 'shared_file', 'disguised']) THEN 'high'
                 WHEN is_from_own_mailbox AND is_learnt AND reached > 2 * peak THEN 'medium'
             END AS severity,
