@@ -76,7 +76,8 @@ class _Helpers:
             try:
                 answers = helper.ask(files)
             finally:
-                if len(answers) == len(files):
+                # One that failed on a file may have run out of memory, and is not to be trusted.
+                if len(answers) == len(files) and all(text is not None for text, _ in answers):
                     self._idle.append(helper)
                 else:
                     helper.end()

@@ -137,7 +137,9 @@ def test_a_hostile_pdf_is_abandoned_and_the_next_is_read(hostile, seconds, monke
     with monkeypatch.context() as patch:
         patch.setattr(limits, "PDF_CPU_SECONDS", seconds)
         row = read(hostile(), body="Urgent")
-    assert (row["defects"], row["signals"]) == (["pdf_abandoned"], ["urgency"])
+    # Out of memory, PDFium either ends or reports a fault.
+    assert row["defects"] in (["pdf_abandoned"], ["unreadable_attachment"])
+    assert row["signals"] == ["urgency"]
     assert len(found(read(INVOICE))) == 1
 
 
@@ -153,7 +155,8 @@ def test_threads_get_their_own_pdf_s_text():
     numbers = [str(31926800 + number) for number in range(24)]
     with ThreadPoolExecutor(6) as pool:
         rows = pool.map(read, (build_pdf(drawn(f"Bank account {each}")) for each in numbers))
-    assert [row["sensitive"][0]["masked"][-4:] for row in rows] == [each[-4:] for each in numbers]
+    read_as = [row["defects"] + [each["masked"][-4:] for each in row["sensitive"]] for row in rows]
+    assert read_as == [[each[-4:]] for each in numbers]
 
 
 @pytest.mark.parametrize(
