@@ -1,5 +1,6 @@
 """Run by `scripts/check-install` on an installed `mailward`, from outside the checkout."""
 
+import json
 import os
 import re
 from urllib.request import ProxyHandler, build_opener
@@ -31,7 +32,8 @@ def test_it_imports_detects_queries_and_serves_pages_with_their_files(tmp_path):
         assert all(fetch(site + file) for file in files)
 
         # The folder names, the word lists and the confined child are files in the package too.
-        assert "New alerts: 1" in output
+        worst, *_ = json.loads(installed.run("alerts", tenant, "--format=json"))
+        assert (worst["rule"], worst["severity"]) == ("name_impersonation", "high")
         sql = "SELECT folder, len(signals) > 0 AS worded FROM emails WHERE from_name LIKE 'Bob%'"
         assert installed.query(tenant, sql) == [{"folder": "inbox", "worded": True}]
     finally:
