@@ -22,6 +22,7 @@ class _Helper:
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair()
         self.socket.settimeout(limits.PDF_WAIT_SECONDS)
+        theirs.setblocking(True)  # any default time-out would make the helper's reads fail
         self.replies = self.socket.makefile("rb")
         script = Path(__file__).with_name("pdf_helper.py")
         with theirs:  # the helper ends when our end closes, so it cannot outlive us

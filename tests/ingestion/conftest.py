@@ -1,12 +1,13 @@
 import pytest
 
 from analytics.detection.rules import RULES
-from analytics.detection.rules.impersonation.lookalike_domain import RULE
 
 
 @pytest.fixture(autouse=True)
-def one_rule(monkeypatch):
+def two_rules(monkeypatch):
     """Imports and syncs end by running the rules, and planning them all takes seconds."""
+    kept = {name: RULES[name] for name in ("lookalike_domain", "own_domain_spoof")}
     for name in reversed(list(RULES)):
         monkeypatch.delitem(RULES, name)
-    monkeypatch.setitem(RULES, RULE.name, RULE)
+    for name, rule in kept.items():
+        monkeypatch.setitem(RULES, name, rule)

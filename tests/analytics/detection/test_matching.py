@@ -1,3 +1,5 @@
+import socket
+
 import dnstwist
 import pytest
 
@@ -5,6 +7,8 @@ from analytics.detection.lookalikes import Lookalikes
 from analytics.detection.names import StaffNames
 from core.domains import to_ascii
 from ingestion.people.models import Person
+
+socket.setdefaulttimeout(None)  # importing dnstwist sets one for the whole process
 
 STAFF = StaffNames(
     Person(email=f"{number}@own.example", name=name)

@@ -1,4 +1,6 @@
 import io
+import socket
+import subprocess
 import zipfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -149,6 +151,16 @@ def test_a_helper_that_died_while_idle_is_replaced():
         helper.process.kill()
         helper.process.wait()
     assert read(INVOICE)["defects"] == []
+
+
+def test_a_default_socket_timeout_does_not_end_an_idle_helper(request):
+    pdf._helpers.end()
+    socket.setdefaulttimeout(30)
+    request.addfinalizer(lambda: socket.setdefaulttimeout(None))
+    read(INVOICE)
+    [helper] = pdf._helpers._idle
+    with pytest.raises(subprocess.TimeoutExpired):
+        helper.process.wait(0.3)
 
 
 def test_threads_get_their_own_pdf_s_text():
