@@ -130,6 +130,8 @@ class Gate:
         factor = 0.6 if now - pace.slowed_at < 2 else 0.95
         # A refusal that does not speak of rate may have other causes, and must not choke us.
         floor = min(SLOWEST_RATE, usual) if is_about_rate else min(usual / 2, self.rate(now))
+        if self.rate(now) >= (self.limits.per_second or math.inf):
+            pace.slowed_since = now
         pace.slowed_to = max(floor, factor * min(self.rate(now), usual))
         pace.slowed_at, pace.reason, self.is_changed = now, reason, True
 
@@ -146,12 +148,21 @@ class Gate:
             return 0
         rate = min(most, USABLE_SHARE * self.rate(now), FASTEST_RATE)
         room = [1 + open_for * rate]
+        if self._expects_to_recover():
+            full = min(most, USABLE_SHARE * self.rate(math.inf), FASTEST_RATE)
+            at_full = min(open_for, now + seconds - self.recovers_at(full))
+            room[0] += max(0, at_full) * (full - rate)
         for window, limit in self.quotas(share):
             # Each whole window lets the limit through, and the rest is as in the first one.
             whole, rest = divmod(seconds, window.seconds)
             free = limit - window.used(self.pace, now + rest)
             room.append(whole * limit + min(max(0, free), 1 + rest * rate))
         return min(room)
+
+    def _expects_to_recover(self) -> bool:
+        """A few refusals are a hiccup. If they go on, the real limit is lower than the one set."""
+        is_brief = self.pace.slowed_at - self.pace.slowed_since < CLIMB_SECONDS
+        return bool(self.limits.per_second) and is_brief
 
     def _interval(self, now: float) -> float:
         return 1 / (USABLE_SHARE * self.rate(now))

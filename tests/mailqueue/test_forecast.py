@@ -8,6 +8,7 @@ from mailqueue.forecast import time_to_drain, wait_for
 from mailqueue.models import Mail, Pace, Receiver, Stream
 from mailqueue.restraints import restraints
 from mailqueue.sending.faults import DeliveryFailed, Fault
+from mailqueue.sending.gates import Gate
 from mailqueue.sending.routes import Routes
 from mailqueue.sending.sender import HEARTBEAT
 from tests.support.outbox import make_channel, queue
@@ -66,6 +67,21 @@ def test_a_slow_server_counts_and_not_the_limit_that_it_cannot_reach(fake_time):
     queue(200)
     fake_time.now += 0.001
     assert wait() == pytest.approx(50, rel=0.03)
+
+
+@pytest.mark.parametrize(("refused_for", "is_a_hiccup"), [(1, True), (30, False)])
+def test_a_lowered_rate_counts_only_if_the_refusals_go_on(fake_time, refused_for, is_a_hiccup):
+    channel = make_channel(per_second=4)
+    gate = Gate(channel, Pace.objects.create(key=channel.pace_key))
+    for second in (0, *range(1, refused_for + 1, 3)):
+        now = fake_time.now + second - refused_for
+        gate.slow_down(now, now, "Too fast", usual=4, is_about_rate=True)
+    gate.pace.save()
+    queue(600)
+    fake_time.now += 0.001
+    lowered = gate.rate(fake_time.now)
+    assert lowered < 2.5
+    assert wait() == pytest.approx(600 / (4 if is_a_hiccup else lowered), rel=0.1)
 
 
 def test_nobody_is_promised_a_time_while_mail_is_stopped(fake_time):
