@@ -15,12 +15,13 @@ class Permission(Enum):
     READ_EXCERPTS = auto()
     TRIAGE = auto()
     TUNE = auto()
+    EXPORT = auto()
     MANAGE = auto()
 
 
 GRANTS = {
     Role.VIEWER: {Permission.VIEW},
-    Role.ANALYST: {Permission.VIEW, Permission.READ_EXCERPTS, Permission.TRIAGE, Permission.TUNE},
+    Role.ANALYST: set(Permission) - {Permission.MANAGE},
     Role.OWNER: set(Permission),
 }
 

@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
@@ -27,9 +28,19 @@ class Alert(TenantModel):
         IN_PROGRESS = "in_progress", "In progress"
         RESOLVED = "resolved"
 
+    class Verdict(models.TextChoices):
+        THREAT = "threat", "Real threat"
+        EXPECTED = "expected", "Expected activity"
+        FALSE_ALARM = "false_alarm", "False alarm"
+
     rule = models.CharField(max_length=100)
     campaign = models.CharField(max_length=64, help_text="A hash of what its events share.")
     status = models.CharField(max_length=12, choices=Status, default=Status.NEW)
+    verdict = models.CharField(max_length=12, choices=Verdict, blank=True)
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+"
+    )
+    resolved_at = models.DateTimeField(null=True)
     # Once someone has worked on an alert, a re-run of its rule takes nothing away from it.
     triaged_at = models.DateTimeField(null=True)
     raised_at = models.DateTimeField(auto_now_add=True)
@@ -86,3 +97,19 @@ class Evidence(TenantModel):
     @property
     def is_mail(self) -> bool:
         return "mailbox" in self.snapshot
+
+
+class Comment(TenantModel):
+    """What someone wrote on an alert, or a step in its triage."""
+
+    alert = models.ForeignKey(Alert, models.CASCADE, related_name="comments")
+    at = models.DateTimeField(auto_now_add=True)
+    author = models.CharField(max_length=254, blank=True, help_text="Empty for Mailward itself.")
+    step = models.CharField(max_length=400, blank=True)
+    text = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.step or self.text
