@@ -4,7 +4,11 @@ from django.urls import path
 from django.views.generic import RedirectView
 
 from analytics.alerts.admin import AlertAdmin
+from analytics.alerts.cases.admin import CaseAdmin
+from analytics.alerts.cases.models import Case
+from analytics.alerts.cases.originals import original
 from analytics.alerts.models import Alert
+from analytics.alerts.uploads import upload
 from analytics.console.anomalies import anomalies
 from analytics.console.message import message
 from analytics.console.overview import overview
@@ -32,8 +36,11 @@ from tenants.models import Domain, Invitation, Membership
 
 console_site.set_home(overview, label="Overview", icon="grid")
 console_site.add_model(Alert, AlertAdmin, "Investigate", icon="alert")
+console_site.add_page("alerts/upload/", upload)
+console_site.add_model(Case, CaseAdmin, "Investigate", icon="folder")
 console_site.add_page("mail/", search, "Investigate", label="Search mail", icon="search")
 console_site.add_page("mail/<slug:email_id>/", message)
+console_site.add_page("mail/<slug:email_id>/original/", original)
 console_site.add_page("patterns/", patterns, "Investigate", label="Fraud patterns", icon="bars")
 console_site.add_page("patterns/<slug:family>/", patterns, name="family")
 console_site.add_page("anomalies/", anomalies, "Investigate", label="Anomalies", icon="pulse")

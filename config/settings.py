@@ -103,6 +103,7 @@ INSTALLED_APPS = [
     "config.ops",
     "analytics",
     "analytics.alerts",
+    "analytics.alerts.cases",
     "analytics.detection",
     "ingestion",
     "ingestion.connections",

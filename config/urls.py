@@ -6,6 +6,7 @@ from django.views.generic import RedirectView
 from django_q import admin as queue_admin
 from django_q.models import Failure, OrmQ, Schedule
 
+from analytics.alerts.watch import watch
 from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
 from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin
 from analytics.queue_health.page import queue_health
@@ -24,6 +25,7 @@ from tenants.signup import views as signup_views
 from tenants.signup.admin import signup_policy
 
 main_site.set_home(tenant_views.organisations, label="Your organisations", icon="grid")
+main_site.add_page("alerts/", watch, label="Open alerts", icon="alert")
 main_site.add_model(Organisation, OrganisationAdmin, "Operator", icon="building")
 main_site.add_model(User, UserAdmin, "Operator", icon="people")
 main_site.add_operator_page("signup/", signup_policy, "Operator", label="Signup", icon="key")

@@ -31,7 +31,8 @@ def reencrypt_everything() -> int:
             each.name for each in model._meta.fields if each.name.startswith("encrypted_")
         ):
             rows = model._base_manager  # across_tenants
-            for pk, token in rows.select_for_update().values_list("pk", name):
+            tokens = rows.select_for_update().values_list("pk", name)
+            for pk, token in tokens.iterator(chunk_size=5):  # one may be a whole message
                 count += rows.filter(pk=pk).update(**{name: encrypt(decrypt(token))})
     KeyFingerprint.objects.exclude(fingerprint=_fingerprint(settings.ENCRYPTION_KEYS[0])).delete()
     return count

@@ -16,12 +16,13 @@ class Permission(Enum):
     TRIAGE = auto()
     TUNE = auto()
     EXPORT = auto()
+    FETCH_ORIGINALS = auto()
     MANAGE = auto()
 
 
 GRANTS = {
     Role.VIEWER: {Permission.VIEW},
-    Role.ANALYST: set(Permission) - {Permission.MANAGE},
+    Role.ANALYST: set(Permission) - {Permission.MANAGE, Permission.FETCH_ORIGINALS},
     Role.OWNER: set(Permission),
 }
 

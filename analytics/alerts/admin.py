@@ -2,60 +2,62 @@ from typing import Any
 
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
+from django.utils.http import urlencode
 
-from analytics.alerts.models import Alert, Evidence
-from analytics.alerts.triage import set_status
-from analytics.detection.models import ApprovedAccount
+from analytics.alerts.filters import OwnerFilter, RuleFilter, SilentFilter, StatusFilter
+from analytics.alerts.forms import TriageForm
+from analytics.alerts.models import Alert
+from analytics.alerts.page import alert_context, unapproved_account, worst_evidence
+from analytics.alerts.triage import triage
 from analytics.detection.tasks import detect_soon
-from analytics.detection.tuning import all_rules, find_rule, rule_title
+from analytics.detection.tuning import rule_title
 from analytics.tuning.forms import ApprovalForm
 from core.hostile_text import reveal
 from tenants.admin import TenantAdmin
 from tenants.audit.trail import audit
 from tenants.permissions import Permission, can
 
-
-class RuleFilter(admin.SimpleListFilter):
-    title = parameter_name = "rule"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(rule.name, rule.title) for rule in all_rules().values()]
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Alert]) -> QuerySet[Alert]:
-        name = (self.value() or "").replace("\0", "")
-        return queryset.filter(rule=name) if name else queryset
+Status, Verdict = Alert.Status, Alert.Verdict
+MOST_INTO_A_CASE = 100
 
 
-class SilentFilter(admin.SimpleListFilter):
-    title = "silent rules"
-    parameter_name = "silent"
+def bulk_step(name: str, description: str, **changes: Any) -> Any:
+    def step(self: "AlertAdmin", request: HttpRequest, alerts: QuerySet[Alert]) -> None:
+        count = triage(request, alerts, **changes)
+        self.message_user(request, f"{description}: done for {count:,}.")
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("too", "Shown"), ("only", "Only those")]
-
-    def choices(self, changelist: Any) -> Any:
-        hidden, *others = super().choices(changelist)
-        return [{**hidden, "display": "Hidden"}, *others]
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Alert]) -> QuerySet[Alert]:
-        return queryset if self.value() == "too" else queryset.filter(is_silent=bool(self.value()))
+    step.__name__ = name
+    return admin.action(step, description=description, permissions=["change"])
 
 
 class AlertAdmin(TenantAdmin):
     change_needs = Permission.TRIAGE
-    fields = ("status",)
+    form = TriageForm
+    fields = ("status", "verdict")
     list_display = ("level", "what", "events", "last_at", "state")
     list_display_links = ("what",)
-    list_filter = ("status", "severity", SilentFilter, RuleFilter)
+    list_select_related = ("owner",)
+    list_filter = (StatusFilter, "severity", OwnerFilter, "verdict", SilentFilter, RuleFilter)
     search_fields = ("title", "people")
-    actions = ("take_up", "resolve")
+    actions = (
+        "assign_to_me",
+        bulk_step("take_up", "Mark as in progress", status=Status.IN_PROGRESS),
+        bulk_step("resolve", "Mark as resolved", status=Status.RESOLVED),
+        *(
+            bulk_step(
+                each.value, f"Resolve as {each.label.lower()}", status=Status.RESOLVED, verdict=each
+            )
+            for each in Verdict
+        ),
+        "add_to_case",
+    )
     change_form_template = "analytics/alert.html"
+    change_list_template = "analytics/alert_queue.html"
     empty_hint = "No alerts. The rules run by themselves whenever mail or activity arrives."
 
     @admin.display(description="severity", ordering="severity")
@@ -69,24 +71,35 @@ class AlertAdmin(TenantAdmin):
 
     @admin.display(description="status", ordering="status")
     def state(self, alert: Alert) -> str:
-        return alert.get_status_display()
+        details = filter(None, [alert.get_verdict_display(), alert.owner and alert.owner.email])
+        return format_html(
+            "{}<small>{}</small>", alert.get_status_display(), " · ".join(map(str, details))
+        )
 
-    @admin.action(description="Mark as in progress", permissions=["change"])
-    def take_up(self, request: HttpRequest, alerts: QuerySet[Alert]) -> None:
-        count = set_status(request, alerts, Alert.Status.IN_PROGRESS)
-        self.message_user(request, f"Marked {count} as in progress.")
+    @admin.action(description="Assign to me", permissions=["change"])
+    def assign_to_me(self, request: HttpRequest, alerts: QuerySet[Alert]) -> None:
+        count = triage(request, alerts, owner=request.user)
+        self.message_user(request, f"Assigned {count:,} to you.")
 
-    @admin.action(description="Mark as resolved", permissions=["change"])
-    def resolve(self, request: HttpRequest, alerts: QuerySet[Alert]) -> None:
-        count = set_status(request, alerts, Alert.Status.RESOLVED)
-        self.message_user(request, f"Marked {count} as resolved.")
+    @admin.action(description="Add to a case", permissions=["change"])
+    def add_to_case(self, request: HttpRequest, alerts: QuerySet[Alert]) -> HttpResponse | None:
+        ids = list(alerts.values_list("pk", flat=True)[: MOST_INTO_A_CASE + 1])
+        if len(ids) > MOST_INTO_A_CASE:
+            self.message_user(request, f"Add at most {MOST_INTO_A_CASE} at a time.", "error")
+            return None
+        return redirect(f"{reverse('admin:cases_case_add')}?{urlencode({'alert': ids}, True)}")
 
     def save_model(self, request: HttpRequest, obj: Alert, form: Any, change: bool) -> None:
-        # Only the status: detection may have added to the alert since the form was loaded.
-        set_status(request, Alert.objects.filter(pk=obj.pk), Alert.Status(obj.status))
+        if form.has_changed():
+            alert = Alert.objects.filter(pk=obj.pk)
+            triage(request, alert, form.cleaned_data["comment"], **form.decisions)
 
     def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
-        """`set_status` has written the audit event."""
+        """`triage` has written the audit event."""
+
+    def response_change(self, request: HttpRequest, obj: Alert) -> HttpResponse:
+        self.message_user(request, "Saved.")
+        return redirect("admin:alerts_alert_change", obj.pk)
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(self.approve)
@@ -97,12 +110,13 @@ class AlertAdmin(TenantAdmin):
         alert, form = get_object_or_404(Alert.objects, pk=id), ApprovalForm(request.POST)
         if not can(request, Permission.TUNE):
             raise PermissionDenied
-        if form.is_valid() and (account := _unapproved_account(alert.evidence.all()[0])):
+        if form.is_valid() and (account := unapproved_account(worst_evidence(alert))):
             account.reason = form.cleaned_data["reason"]
             account.made_by = request.user.get_username()
             account.save()
             audit("account.approved", request=request, target=str(account), reason=account.reason)
-            set_status(request, Alert.objects.filter(pk=id), Alert.Status.RESOLVED)
+            outcome = {"status": Status.RESOLVED, "verdict": Verdict.EXPECTED}
+            triage(request, Alert.objects.filter(pk=id), account.reason, **outcome)
             detect_soon()
             self.message_user(request, f"Approved {account}.")
         elif request.method == "POST" and not form.is_valid():
@@ -112,24 +126,5 @@ class AlertAdmin(TenantAdmin):
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
-        alert = context["original"]
-        rule, worst = find_rule(alert.rule), alert.evidence.order_by("-severity", "occurred_at")[0]
-        if can(request, Permission.TUNE) and rule:
-            context["allowable"] = worst.allowable
-            if account := _unapproved_account(worst):
-                context |= {"approval": ApprovalForm(), "account": account.masked}
-        context |= {
-            "title": reveal(alert.title),
-            "subtitle": None,
-            "rule": rule,
-            "is_chain": bool(rule and rule.follows),
-            "page": Paginator(alert.evidence.all(), 50).get_page(request.GET.get("page")),
-        }
+        context |= alert_context(request, context["original"])
         return super().render_change_form(request, context, *args, **kwargs)
-
-
-def _unapproved_account(evidence: Evidence) -> ApprovedAccount | None:
-    key = {name: evidence.snapshot.get(name) for name in ("supplier", "account_hash")}
-    if not key["account_hash"] or ApprovedAccount.objects.filter(**key).exists():
-        return None
-    return ApprovedAccount(**key, masked=evidence.snapshot["account"])

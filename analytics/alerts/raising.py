@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.alerts.models import LIVE_FOR, Alert, Evidence, Severity
+from analytics.alerts.models import LIVE_FOR, Alert, Comment, Evidence, Severity
 
 FINDING_FIELDS = ["occurred_at", "severity", "title", "reasons", "people", "snapshot", "allowable"]
 
@@ -49,7 +49,8 @@ def record_hits(
         if any(each.occurred_at > timezone.now() - LIVE_FOR for each in evidence):
             alert.is_historic = False
         if alert.status == Alert.Status.RESOLVED and not is_silent:
-            alert.status = Alert.Status.NEW
+            alert.status, alert.resolved_at = Alert.Status.NEW, None
+            Comment.objects.create(alert=alert, step="Reopened by new evidence")
         _sum_up(alert, evidence)
         for each in evidence:
             each.alert = alert

@@ -1,20 +1,71 @@
+"""What analysts decide about alerts. Each step is kept on the alert and in the audit trail."""
+
+from typing import Any, NamedTuple
+
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from analytics.alerts.models import Alert
+from analytics.alerts.models import Alert, Comment
+from tenants.accounts.models import User
 from tenants.audit.trail import audit
+from tenants.models import Membership
+from tenants.permissions import GRANTS, Permission
+
+OPEN = Q(is_silent=False) & ~Q(status=Alert.Status.RESOLVED)
+
+
+class Precision(NamedTuple):
+    threats: int
+    judged: int
+
+    @property
+    def percent(self) -> int:
+        return round(100 * self.threats / self.judged)
 
 
 def open_alerts() -> QuerySet[Alert]:
-    return Alert.objects.filter(is_silent=False).exclude(status=Alert.Status.RESOLVED)
+    return Alert.objects.filter(OPEN)
+
+
+def possible_owners() -> QuerySet[User]:
+    roles = [role for role, granted in GRANTS.items() if Permission.TRIAGE in granted]
+    return User.objects.filter(pk__in=Membership.objects.filter(role__in=roles).values("user"))
+
+
+def precision_by_rule() -> dict[str, Precision]:
+    judged = Alert.objects.exclude(verdict="").order_by().values_list("rule")
+    counts = judged.annotate(threats=Count("id", Q(verdict=Alert.Verdict.THREAT)), all=Count("id"))
+    return {rule: Precision(threats, total) for rule, threats, total in counts}
 
 
 @transaction.atomic
-def set_status(request: HttpRequest, alerts: QuerySet[Alert], status: Alert.Status) -> int:
-    ids = list(alerts.values_list("pk", flat=True))
-    audit("alert.status_set", request=request, alerts=ids, status=status)
-    return Alert.objects.filter(pk__in=ids).update(
-        status=status, triaged_at=timezone.now(), is_silent=False
+def triage(request: HttpRequest, alerts: QuerySet[Alert], comment: str = "", **changes: Any) -> int:
+    """Sets only the fields named, as detection or a colleague may have changed the others."""
+    ids = list(alerts.select_for_update(of=["self"]).order_by("id").values_list("pk", flat=True))
+    chosen, now = Alert.objects.filter(pk__in=ids), timezone.now()
+    if changes.get("status") == Alert.Status.RESOLVED:
+        chosen.filter(resolved_at=None).update(resolved_at=now)
+    elif "status" in changes:
+        chosen.update(resolved_at=None)
+    chosen.update(**changes, triaged_at=now, is_silent=False)
+
+    if step := _in_words(changes):
+        given = {name: str(value or "") for name, value in changes.items()}
+        audit("alert.triaged", request=request, alerts=ids, **given)
+    if comment:
+        audit("alert.commented", request=request, alerts=ids)
+    if step or comment:
+        author = request.user.get_username()
+        steps = (Comment(alert_id=pk, author=author, step=step, text=comment) for pk in ids)
+        Comment.objects.bulk_create(steps, batch_size=1_000)
+    return len(ids)
+
+
+def _in_words(changes: dict[str, Any]) -> str:
+    labels = dict(Alert.Status.choices + Alert.Verdict.choices)
+    return " · ".join(
+        f"{name.capitalize()}: {labels.get(value, value) or 'none'}"
+        for name, value in changes.items()
     )

@@ -16,6 +16,7 @@ class Family(TextChoices):
     LINKS_AND_ATTACHMENTS = "links-and-attachments", "Links and attachments"
     ACCOUNT_TAKEOVER = "account-takeover", "Account takeover"
     DATA_LEAVING = "data-leaving", "Data leaving"
+    REPORTED = "reported", "Reported mail"
 
 
 class Mode(TextChoices):

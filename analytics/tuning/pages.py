@@ -11,6 +11,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 
 from analytics.alerts.models import SEVERITY_LABELS, Alert
+from analytics.alerts.triage import precision_by_rule
 from analytics.console import charts
 from analytics.console.pages import console_page
 from analytics.detection.backtest import start_backtest
@@ -30,7 +31,11 @@ LOST_AFTER = timedelta(hours=2)
 @console_page("analytics/tuning/rules.html", "Rules")
 def rules(request: HttpRequest) -> dict[str, Any]:
     alerts = dict(Alert.objects.order_by().values_list("rule").annotate(Count("id")))
-    rows = [(status, alerts.get(name, 0)) for name, status in rule_statuses().items()]
+    precision = precision_by_rule()
+    rows = [
+        (status, alerts.get(name, 0), precision.get(name))
+        for name, status in rule_statuses().items()
+    ]
     return {
         "families": {
             family.label: [row for row in rows if row[0].rule.family == family] for family in Family
@@ -58,6 +63,7 @@ def rule(request: HttpRequest, rule_name: str) -> dict[str, Any] | HttpResponse:
         "form": form,
         "may_tune": may_tune,
         "alerts": Alert.objects.filter(rule=rule_name).count(),
+        "precision": precision_by_rule().get(rule_name),
         "backtests": Backtest.objects.filter(rule=rule_name),
         "custom": tuned.rule.is_custom
         and CustomRule.objects.get(slug=rule_name.removeprefix(CUSTOM_PREFIX)),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from demo.standins.happenings import Happening
 
-from . import bulk, correspondence
+from . import bulk, correspondence, unnoticed
 from .case import Background, Case
 from .cases import cases_for
 from .cast import Company
@@ -18,7 +18,7 @@ from .mail import Mail
 from .office_life import working_days
 from .scene import Scene
 
-STORIES = (*correspondence.STORIES, *bulk.STORIES)
+STORIES = (*correspondence.STORIES, *bulk.STORIES, *unnoticed.STORIES)
 MOST_DAYS_OF_ACTIVITY = 100
 LONGEST_JOURNEY = timedelta(hours=18)
 

@@ -61,7 +61,8 @@ def score(played):
     """After `detect`. A case counts by its worst finding; events not in `played` do not count."""
     worst = defaultdict(dict)
     ordinary_flagged = []
-    for event_id, rule, severity in Evidence.objects.values_list("event_id", "rule", "severity"):
+    found_by_rules = Evidence.objects.exclude(rule="reported_mail")  # that is the staff's work
+    for event_id, rule, severity in found_by_rules.values_list("event_id", "rule", "severity"):
         if event_id in played:
             case, summary = played[event_id]
             worst[case][rule] = max(severity, worst[case].get(rule, severity))

@@ -15,6 +15,7 @@ from django.utils import timezone
 from django_q.models import Task
 from django_q.tasks import async_task
 
+from analytics.alerts.cases.models import Case
 from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
@@ -42,7 +43,8 @@ pytestmark = pytest.mark.django_db
 
 OURS, THEIRS = "aardvark", "zeppelin"
 # Anyone who has logged in may see these. The rest of the main site is for operators.
-OPEN_TO_USERS = {"index", "password_change", "password_change_done", "jsi18n"}
+OPEN_TO_USERS = {"index", "watch", "password_change", "password_change_done", "jsi18n"}
+ONLY_POSTED_TO = {"alerts_alert_approve", "cases_case_remove"}
 NOT_PAGES = {"login", "logout", "autocomplete"}
 
 
@@ -60,6 +62,7 @@ def fill(marker):
         [row] = store(raw, mailbox=f"dana@{marker}.example")
         only_rules("lookalike_domain")
         detect()
+        Case.objects.create(title=marker, opened_by=owner.email).notes.create(text=marker)
         decision = {"reason": marker, "made_by": owner.email}
         AllowEntry.objects.create(rule="link_mismatch", value=marker, expires_on=START, **decision)
         Simulation.objects.create(source=f"{marker}-drills.example", **decision)
@@ -165,7 +168,7 @@ def test_the_owner_gets_every_console_page_and_nothing_of_another_tenant(client,
     walked = list(pages(console_site, ROOT, ours.ids, ours.arguments))
     assert {"index", "search", "message", "alerts_alert_change"} <= {name for name, *_ in walked}
     for name, path, model_admin in walked:
-        response = client.get(path, follow=name == "alerts_alert_approve")
+        response = client.get(path, follow=name in ONLY_POSTED_TO)
         assert response.status_code == (200 if is_offered(name, model_admin) else 403), path
         assert_clean(response)
         assert name == "jsi18n" or OURS in response.text.lower() or response.status_code == 403

@@ -28,6 +28,7 @@ from analytics.detection.rules.links_and_attachments import (
     service_lure,
 )
 from analytics.detection.rules.payment_fraud import bank_detail_change, first_contact_money
+from analytics.detection.rules.reported import reported_mail
 
 _MODULES = (
     *(staff_name, lookalike_domain, own_domain_spoof, reply_to_diversion, thread_hijack),
@@ -37,6 +38,7 @@ _MODULES = (
     *(external_forward, hiding_rule, risky_oauth_grant, protection_weakened),
     *(lateral_phishing, takeover_chain),
     *(mass_download, personal_address, sensitive_data_leaving),
+    reported_mail,
 )
 
 RULES = {module.RULE.name: module.RULE for module in _MODULES}

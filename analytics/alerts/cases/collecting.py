@@ -1,0 +1,108 @@
+"""Turns what an analyst was looking at into a case's evidence."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlencode
+
+from django.db import transaction
+from django.http import HttpRequest, QueryDict
+
+from analytics.alerts.cases.models import Case, Item, Note
+from analytics.alerts.models import Alert
+from analytics.alerts.triage import triage
+from analytics.console.periods import span_of_mail
+from analytics.console.search_form import SearchForm
+from analytics.query.events import Events, Row, open_events
+from core.errors import UserError
+from ingestion.parsing.identity import id_hash
+from tenants.audit.trail import audit
+
+MOST_MESSAGES = 200
+LONGEST_KEY_BYTES = 2_000
+COPIED = "id, received_at, mailbox, from_name, from_address, subject, message_id"
+
+
+def items_named(query: QueryDict) -> list[Item]:
+    """Unsaved, from the parameters `alert`, `message`, `person` and `search`."""
+    keys = [key for kind in Item.Kind.values for key in query.getlist(kind)]
+    if any("\0" in key or len(key.encode()) > LONGEST_KEY_BYTES for key in keys):
+        raise UserError("This link is damaged, or its search is too long for a case.")
+    items = list(_alerts(query.getlist("alert")))
+    if email_id := query.get("message"):
+        items.append(message_item(email_id))
+    if address := query.get("person", "").strip().lower():
+        items.append(Item(kind=Item.Kind.PERSON, key=address, title=address))
+    if (search := query.get("search")) is not None:
+        items.append(_search(QueryDict(search)))
+    return items
+
+
+@transaction.atomic
+def add_to_case(request: HttpRequest, case: Case, items: list[Item], note: str = "") -> None:
+    """Adding something again changes nothing, so the first copy of it stays."""
+    author = request.user.get_username()
+    for item in items:
+        item.case, item.added_by = case, author
+        audit("case.item_added", request=request, target=str(case.pk), **{item.kind: item.key})
+    Item.objects.bulk_create(items, ignore_conflicts=True)
+    if note:
+        Note.objects.create(case=case, added_by=author, text=note)
+        audit("case.note_added", request=request, target=str(case.pk))
+    # Being triaged also keeps a re-run of their rule from withdrawing them.
+    alerts = Alert.objects.filter(pk__in=[item.alert_id for item in items if item.alert_id])
+    if (untouched := alerts.filter(status=Alert.Status.NEW)).exists():
+        triage(request, untouched, status=Alert.Status.IN_PROGRESS)
+
+
+def message_item(email_id: str) -> Item:
+    email = stored_message(email_id, COPIED)
+    title = email["subject"] or "(no subject)"
+    return Item(kind=Item.Kind.MESSAGE, key=email_id, title=title, messages=[email])
+
+
+def stored_message(email_id: str, columns: str) -> Row:
+    if re.fullmatch("[0-9a-f]{32}", email_id):
+        with open_events() as events:
+            sql = f"SELECT {columns} FROM emails WHERE id_hash = $hash AND id = $id"
+            for row in events.rows(sql, hash=id_hash(email_id), id=email_id):
+                return row
+    raise UserError("That message is not stored.")
+
+
+def _alerts(ids: list[str]) -> Iterator[Item]:
+    numbers = [each for each in ids if re.fullmatch("[0-9]{1,18}", each)]
+    found = Alert.objects.filter(pk__in=numbers)
+    if len(found) < len(set(ids)):
+        raise UserError("That alert no longer exists.")
+    for alert in found:
+        yield Item(kind=Item.Kind.ALERT, key=str(alert.pk), title=alert.title, alert=alert)
+
+
+def _search(query: QueryDict) -> Item:
+    form = SearchForm({name: query.get(name, "") for name in SearchForm.base_fields})
+    if not form.is_valid():
+        raise UserError("That search is not valid. Run it again.")
+    filters = {name: value for name, value in form.data.items() if value and name != "before"}
+    with open_events() as events:
+        found = _found(events, form)
+    words = ", ".join(f"{form[name].label}: {value}" for name, value in filters.items())
+    return Item(
+        kind=Item.Kind.SEARCH,
+        key=urlencode(filters),
+        title=words or "All mail",
+        messages=found[:MOST_MESSAGES],
+        is_cut=len(found) > MOST_MESSAGES,
+    )
+
+
+def _found(events: Events, form: SearchForm) -> list[dict[str, Any]]:
+    if (span := span_of_mail(events)) is None:
+        return []
+    since = form.cleaned_data["since"] or span.start_of(form.cleaned_data["period"])
+    condition, values = form.condition(since)
+    return events.rows(
+        f"SELECT {COPIED} FROM emails WHERE {condition} "
+        f"ORDER BY received_at DESC, id DESC LIMIT {MOST_MESSAGES + 1}",
+        **values,
+    )

@@ -1,0 +1,98 @@
+import hashlib
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+
+from analytics.alerts.models import Alert
+from core import encryption
+from tenants.models import TenantModel
+
+
+class Case(TenantModel):
+    class Status(models.TextChoices):
+        OPEN = "open"
+        CLOSED = "closed"
+
+    title = models.CharField(max_length=200)
+    status = models.CharField(max_length=10, choices=Status, default=Status.OPEN)
+    summary = models.TextField(
+        blank=True, max_length=20_000, help_text="What happened, and what was done about it."
+    )
+    opened_by = models.CharField(max_length=254)
+    opened_at = models.DateTimeField("opened", auto_now_add=True)
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-status", "-id"]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Entry(TenantModel):
+    added_by = models.CharField(max_length=254)
+    added_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        abstract = True
+        ordering = ["id"]
+
+
+class Item(Entry):
+    """A piece of evidence. It keeps a copy of its messages' headers, which outlives them."""
+
+    class Kind(models.TextChoices):
+        ALERT = "alert"
+        MESSAGE = "message"
+        PERSON = "person"
+        SEARCH = "search"
+
+    case = models.ForeignKey(Case, models.CASCADE, related_name="items")
+    kind = models.CharField(max_length=10, choices=Kind)
+    key = models.CharField(max_length=2_000, help_text="An id, an address or a query string.")
+    title = models.TextField()
+    alert = models.ForeignKey(Alert, models.SET_NULL, null=True, related_name="+")
+    messages = models.JSONField(default=list, encoder=DjangoJSONEncoder)
+    is_cut = models.BooleanField(default=False, help_text="The search found more than is kept.")
+
+    class Meta(Entry.Meta):
+        constraints = [models.UniqueConstraint("case", "kind", "key", name="case_item_unique")]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Note(Entry):
+    case = models.ForeignKey(Case, models.CASCADE, related_name="notes")
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Original(Entry):
+    """A message's exact bytes, as its provider gave them."""
+
+    case = models.ForeignKey(Case, models.CASCADE, related_name="originals")
+    email_id = models.CharField(max_length=32)
+    subject = models.TextField(blank=True)
+    sha256 = models.CharField(max_length=64)
+    size = models.PositiveIntegerField()
+    encrypted_content = models.TextField(editable=False)
+
+    class Meta(Entry.Meta):
+        constraints = [
+            models.UniqueConstraint("case", "email_id", "sha256", name="case_original_unique")
+        ]
+
+    def __str__(self) -> str:
+        return self.sha256
+
+    @property
+    def content(self) -> bytes:
+        return encryption.decrypt(self.encrypted_content)
+
+    @content.setter
+    def content(self, raw: bytes) -> None:
+        self.sha256, self.size = hashlib.sha256(raw).hexdigest(), len(raw)
+        self.encrypted_content = encryption.encrypt(raw)

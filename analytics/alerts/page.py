@@ -1,0 +1,65 @@
+"""All that an alert's page shows besides its form."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest
+
+from analytics.alerts.cases.models import Case
+from analytics.alerts.models import Alert, Evidence
+from analytics.alerts.reach import MOST_MESSAGES, mail_in, reach_of
+from analytics.alerts.triage import open_alerts
+from analytics.detection.models import ApprovedAccount
+from analytics.detection.rule import Family
+from analytics.detection.tuning import find_rule
+from analytics.query.slots import QueryError
+from analytics.tuning.forms import ApprovalForm
+from core.hostile_text import reveal
+from ingestion.connections.models import Connection
+from tenants.permissions import Permission, can
+
+VENDORS = ("google", "microsoft")
+
+
+def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
+    rule, worst = find_rule(alert.rule), worst_evidence(alert)
+    family = rule.family if rule else None
+    context = {
+        "title": reveal(alert.title),
+        "subtitle": None,
+        "rule": rule,
+        "is_chain": bool(rule and rule.follows),
+        "page": Paginator(alert.evidence.all(), 50).get_page(request.GET.get("page")),
+        "cases": Case.objects.filter(items__alert=alert),
+        "next_alert": open_alerts().filter(status=Alert.Status.NEW).exclude(pk=alert.pk).first(),
+        "vendors": _vendors(),
+        "is_takeover": family == Family.ACCOUNT_TAKEOVER,
+        "is_data_leaving": family == Family.DATA_LEAVING,
+    }
+    if can(request, Permission.TUNE) and rule:
+        context["allowable"] = worst.allowable
+        if account := unapproved_account(worst):
+            context |= {"approval": ApprovalForm(), "account": account.masked}
+    newest = alert.evidence.filter(snapshot__has_key="mailbox").reverse()[: MOST_MESSAGES + 1]
+    try:
+        return context | {"reach": reach_of(mail_in(newest))}
+    except QueryError as error:  # triage must go on without the events
+        return context | {"reach_problem": str(error)}
+
+
+def worst_evidence(alert: Alert) -> Evidence:
+    return alert.evidence.order_by("-severity", "occurred_at")[0]
+
+
+def unapproved_account(evidence: Evidence) -> ApprovedAccount | None:
+    key = {name: evidence.snapshot.get(name) for name in ("supplier", "account_hash")}
+    if not key["account_hash"] or ApprovedAccount.objects.filter(**key).exists():
+        return None
+    return ApprovedAccount(**key, masked=evidence.snapshot["account"])
+
+
+def _vendors() -> list[str]:
+    """Both, where the mail came from files."""
+    connected = Connection.objects.values_list("provider", flat=True)
+    used = [vendor for vendor in VENDORS if any(name.endswith(vendor) for name in connected)]
+    return used or list(VENDORS)

@@ -1,0 +1,112 @@
+from analytics.detection.examples import DANA, PAT, Example, Mail
+from analytics.detection.needs import Need
+from analytics.detection.rule import Family, Rule, Threshold
+from analytics.query.events import Events
+
+REPORT_MAILBOX = "phishing@northwind.example"
+
+# A saved message is named after its subject, less the characters that a file's name cannot have.
+GIST = r"""
+    CREATE MACRO gist(subject) AS lower(subject)
+        .regexp_replace('^(\s*(fwd?|re|wg|tr|rv|пересл|отв)\s*[:_])+|\.(eml|msg)$', '', 'g')
+        .regexp_replace('[^\pL\pN]', '', 'g').nullif('')
+"""
+
+
+def define_gist(events: Events) -> None:
+    events.define(gist=GIST)
+
+
+RULE = Rule(
+    name="reported_mail",
+    version=1,
+    title="Reported by staff",
+    family=Family.REPORTED,
+    attack_id="T1566",
+    summary="Someone forwarded a message to a report mailbox. It is matched to the original of "
+    "the 30 days before by the thread's headers, or else by its subject in the reporter's "
+    "mailbox. All reports of one message form one alert.",
+    advice="Judge the original, look at who else got it, and tell the reporter what you found.",
+    needs=(Need.MAIL,),
+    thresholds={
+        "report_mailboxes": Threshold(
+            ["phishing", "phish", "report-phishing", "reportphishing"],
+            "Report mailboxes: addresses, or names at any own domain",
+        )
+    },
+    prepare=define_gist,
+    sql="""
+        WITH reports AS MATERIALIZED (
+            SELECT event_id, occurred_at, snapshot, fingerprint, subject, from_address AS reporter,
+                list_append(reference_ids, in_reply_to) AS cited,
+                list_append(attachment_names, subject) AS names
+            FROM judged
+            WHERE is_ours AND NOT is_automatic AND list_bool_or([
+                a IN $report_mailboxes
+                    OR (is_own(host_of(a)) AND split_part(a, '@', 1) IN $report_mailboxes)
+                FOR a IN recipient_addresses
+            ])
+        ),
+        recent AS NOT MATERIALIZED (
+            SELECT id, mailbox, message_id, fingerprint, from_address, subject, received_at
+            FROM emails
+            WHERE NOT in_sent
+              AND received_at >= (SELECT min(occurred_at) - INTERVAL 30 DAY FROM reports)
+        ),
+        matches AS (
+            SELECT event_id, recent AS original, true AS is_cited
+            FROM (SELECT event_id, unnest(cited) AS message_id FROM reports)
+            JOIN recent USING (message_id)
+            UNION ALL
+            SELECT event_id, recent, false
+            FROM (SELECT event_id, reporter, unnest(names) AS name FROM reports)
+            JOIN recent ON mailbox = reporter AND gist(subject) = gist(name)
+        ),
+        matched AS (
+            SELECT reports.*, original, is_cited
+            FROM reports LEFT JOIN matches ON matches.event_id = reports.event_id
+                AND original.fingerprint != reports.fingerprint
+                AND original.received_at BETWEEN occurred_at - INTERVAL 30 DAY AND occurred_at
+            QUALIFY row_number() OVER (
+                PARTITION BY reports.event_id
+                ORDER BY is_cited DESC, original.received_at DESC, original.id
+            ) = 1
+        )
+        SELECT event_id, occurred_at,
+            struct_insert(snapshot, original_id := original.id) AS snapshot,
+            [reporter] AS people,
+            coalesce(original.fingerprint, fingerprint)::TEXT AS campaign,
+            NULL AS allowable,
+            -- Reporting a practice phish is right, and no work for an analyst.
+            CASE WHEN original.id IS NULL OR original.id IN (
+                SELECT id FROM unsimulated
+                WHERE received_at >= (SELECT min(occurred_at) - INTERVAL 30 DAY FROM reports)
+            ) THEN 'medium' END AS severity,
+            format('Reported: “{}”', coalesce(original.subject, subject, '(no subject)')) AS title,
+            [
+                format('{} forwarded it to a report mailbox.', reporter),
+                CASE WHEN original.id IS NULL THEN 'No stored message matches the report.'
+                    ELSE format(
+                        'The original, matched by its {}, came from {}.',
+                        CASE WHEN is_cited THEN 'Message-ID' ELSE 'subject' END,
+                        coalesce(original.from_address, 'no address')
+                    )
+                END
+            ] AS reasons
+        FROM matched
+    """,
+    examples=(
+        Example(
+            "medium",
+            "A forward to the report mailbox",
+            Mail(PAT, to=REPORT_MAILBOX, subject="Fwd: Your parcel", folder="sent"),
+            after=[Mail("desk@parcels.example", subject="Your parcel", day=-1)],
+        ),
+        Example("quiet", "An outsider writes there", Mail("a@else.example", to=REPORT_MAILBOX)),
+        Example(
+            "quiet",
+            "A forward to another firm's report mailbox",
+            Mail(DANA, to="phishing@bank.example", subject="Fwd: Your card", folder="sent"),
+        ),
+    ),
+)

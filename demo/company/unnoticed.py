@@ -1,0 +1,53 @@
+"""Fraud that no rule finds, and that is left to staff and analysts."""
+
+from collections.abc import Iterator
+
+from .attachments import attach
+from .cases.props import answer, note, spaced
+from .cast import Contact
+from .mail import Mail
+from .market import example_iban
+from .scene import Scene
+
+MULE_ACCOUNT = example_iban("directory listings")
+
+
+def invoices_for_nothing(scene: Scene) -> Iterator[Mail]:
+    """Two made-up firms with one bank account, and nothing in their wording to give them away."""
+    clerk = scene.company.titled("Accounts Payable Specialist")
+
+    def invoice(firm: str, domain: str, number: int, days_ago: int) -> Mail:
+        lines = [firm, f"Invoice {number}", "Total £1,860.00", f"IBAN {spaced(MULE_ACCOUNT)}"]
+        text = "Our invoice for this year's listing is attached, on the usual 30 days."
+        sender, at = Contact(f"billing@{domain}", firm), scene.days_ago(days_ago)
+        files = (attach(f"Invoice-{number}.pdf", lines),)
+        return note(scene, sender, clerk, at, f"Invoice {number}", text, attachments=files)
+
+    first = invoice("Oxlade Trade Register", "oxlade-register.example", 20417, 33)
+    yield first
+    yield answer(scene, first, "Thank you. This went out in today's payment run.")
+    yield invoice("Wexcombe Business Index", "wexcombe-index.example", 7731, 9)
+
+
+def a_staff_report(scene: Scene) -> Iterator[Mail]:
+    readers = (scene.company.titled("Buyer"), scene.company.titled("Head of Sales"))
+    lure = Mail(
+        sender=Contact("awards@industry-laurels.example", "Industry Laurels"),
+        to=readers,
+        sent_at=scene.days_ago(6),
+        subject="You have been shortlisted",
+        text="Congratulations. Reply with your mobile number and our editor will be in touch.",
+    )
+    yield lure
+    yield answer(scene, lure, "What good news. You can reach me on 07700 900123.", readers[1])
+    yield Mail(
+        sender=readers[0],
+        to=(Contact(f"phishing@{scene.company.domain}", "Report phishing"),),
+        sent_at=scene.after(lure.sent_at),
+        subject=f"Fwd: {lure.subject}",
+        text="We never entered for this.",
+        references=(lure.message_id,),
+    )
+
+
+STORIES = (invoices_for_nothing, a_staff_report)

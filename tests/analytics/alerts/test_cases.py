@@ -1,0 +1,102 @@
+import hashlib
+from urllib.parse import urlencode
+
+import pytest
+
+from analytics.alerts.cases.models import Case, Original
+from tenants.audit.models import AuditEvent
+from tests.support.detection import only_rules
+from tests.support.mail import message, store
+from tests.support.vendors import PAT, ago, rows
+
+CONSOLE = "/t/northwind/admin"
+CASES = f"{CONSOLE}/cases/case/"
+
+
+def add(client, form, **named):
+    return client.post(f"{CASES}add/?{urlencode(named)}", form, follow=True).text
+
+
+def test_a_case_from_its_first_alert_to_its_report(analyst, alert):
+    [invoice, _] = store(
+        message("b@bills.example", subject="Invoice \u202e7", body="Private words"),
+        message("b@bills.example", subject="Reminder", day=1),
+    )
+    add(analyst, {"title": "Payroll <fraud>", "note": "<u>First</u> look"}, alert=alert.pk)
+    case = Case.objects.get()
+    for _ in "twice":
+        add(analyst, {"case": case.pk}, message=invoice["id"])
+    add(analyst, {"case": case.pk}, person=" Pat@Northwind.example")
+    page = add(analyst, {"case": case.pk}, search="domain=bills.example&unknown=1")
+    assert [(item.kind, item.key, len(item.messages)) for item in case.items.all()] == [
+        ("alert", str(alert.pk), 0),
+        ("message", invoice["id"], 1),
+        ("person", PAT, 0),
+        ("search", "domain=bills.example", 2),
+    ]
+    assert "Who got it" in page
+    alert.refresh_from_db()
+    assert (alert.status, bool(alert.triaged_at)) == ("in_progress", True)
+
+    closing = {"title": case.title, "status": "closed", "summary": "Stopped in time."}
+    analyst.post(f"{CASES}{case.pk}/change/", closing)
+    analyst.post(f"{CASES}{case.pk}/remove/", {"item": case.items.get(kind="person").pk})
+    report = analyst.get(f"{CASES}{case.pk}/report/?download")
+    assert report.headers["Content-Disposition"] == f'attachment; filename="case-{case.pk}.html"'
+    for text in ("Payroll &lt;fraud&gt;", "&lt;u&gt;First", "&lt;b&gt;Pay", "Invoice ‹U+202E›7"):
+        assert text in report.text
+    for text in ("Stopped in time.", "closed on", "Reminder", alert.title):
+        assert text in report.text
+    for text in ("Private words", "href=", "Person:"):
+        assert text not in report.text
+    assert AuditEvent.objects.latest("id").action == "case.reported"
+    assert "Select a valid choice" in add(analyst, {"case": case.pk}, person=PAT)
+
+
+@pytest.mark.parametrize(
+    ("named", "answer"),
+    [
+        ({"alert": "9" * 30}, "no longer exists"),
+        ({"message": "0" * 32}, "is not stored"),
+        ({"person": "a\0"}, "is damaged"),
+        ({"search": "since=never"}, "not valid"),
+    ],
+)
+def test_a_damaged_link_opens_no_case(analyst, named, answer):
+    assert answer in add(analyst, {"title": "A case"}, **named)
+    assert not Case.objects.exists()
+
+
+def test_a_viewer_reads_a_case_and_no_more(client, cast, alert):
+    case = Case.objects.create(title="Ours")
+    item = case.items.create(kind="person", key=PAT, title=PAT)
+    client.force_login(cast.viewer)
+    assert PAT in client.get(f"{CASES}{case.pk}/change/").text
+    form = {"title": "Mine", "status": "closed", "item": item.pk}
+    for page in ("add/", f"{case.pk}/change/", f"{case.pk}/remove/", f"{case.pk}/report/"):
+        assert client.post(CASES + page, form).status_code == 403
+    assert client.get(f"{CONSOLE}/alerts/upload/").status_code == 403
+
+
+def test_an_original_takes_its_own_permission_and_a_reason(analyst, cast, vendor):
+    raw = message(body="The whole text")
+    delivered = vendor.world.deliver(PAT, raw, "inbox", ago(hours=1))
+    only_rules()
+    vendor.sync()
+    [(email_id,)] = rows("SELECT id FROM emails")
+    page, client = f"{CONSOLE}/mail/{email_id}/original/", analyst
+    assert client.post(page, {"reason": "Curious"}).status_code == 403
+
+    client.force_login(cast.owner)
+    assert "required" in client.post(page, {"reason": " "}).text
+    assert client.post(page, {"reason": "For the bank"}).content == raw
+    digest = hashlib.sha256(raw).hexdigest()
+    assert AuditEvent.objects.latest("id").details == {"reason": "For the bank", "sha256": digest}
+
+    case = Case.objects.create(title="A case")
+    assert digest in client.post(page, {"reason": "Keep", "case": case.pk}, follow=True).text
+    assert "whole text" not in Original.objects.get().encrypted_content
+    vendor.world.move(PAT, delivered, None)
+    assert client.post(page, {"reason": "Again"}).content == raw
+    Original.objects.all().delete()
+    assert "no longer has this message" in client.post(page, {"reason": "Again"}).text

@@ -1,0 +1,77 @@
+from datetime import timedelta
+
+from analytics.alerts.models import Alert, Severity
+from analytics.alerts.reach import reach_of
+from tests.support.detection import only_rules
+from tests.support.factories import PersonFactory
+from tests.support.mail import START, message, store
+from tests.support.vendors import PAT, SAM, ago, rows
+
+CROOK = "crook@else.example"
+
+
+def ours(name):
+    return f"{name}@northwind.example"
+
+
+def takeover(name, day, **fields):
+    at = START + timedelta(day)
+    return Alert.objects.create(
+        rule="takeover_chain",
+        campaign=name,
+        severity=Severity.HIGH,
+        events=1,
+        **{"reasons": [], "people": [ours(name)], "first_at": at, "last_at": at, **fields},
+    )
+
+
+def test_who_got_it_who_answered_and_whose_account_was_attacked(tenant):
+    PersonFactory(email=ours("ava"), aliases=[ours("sales")])
+    to = ", ".join([*map(ours, ("sales", "ben", "cy", "di", "unread")), "bystander@other.example"])
+    lure = message(CROOK, to, Message_ID="<lure@x>", Reply_To="box@drop.example")
+    [first, *_] = (store(lure, mailbox=ours(n))[0] for n in ("ava", "ben", "cy", "di", "bcc"))
+
+    def writes(name, to, day=1, **headers):
+        store(message(ours(name), to, day=day, **headers), mailbox=ours(name), in_sent=True)
+
+    writes("ava", ours("ben"), References="<lure@x>")
+    writes("ava", "box@drop.example", day=2, In_Reply_To="<lure@x>")
+    writes("ben", ours("cy"), References="<earlier@x> <lure@x>")
+    writes("cy", CROOK)
+    writes("di", CROOK, In_Reply_To="<lure@x>", Auto_Submitted="auto-replied")
+    writes("bcc", CROOK, day=-1)
+    attack = takeover("cy", 2)
+    takeover("ava", -2)
+    takeover("ben", 40)
+    takeover("di", 2, verdict="false_alarm")
+
+    reach = reach_of([first["id"]])
+    assert [(r.address, r.answer and r.answer["kind"], r.attack) for r in reach.recipients] == [
+        (ours("cy"), "Wrote to the sender", attack),
+        (ours("ava"), "Replied", None),
+        (ours("ben"), "Passed it on", None),
+        (ours("bcc"), None, None),
+        (ours("di"), None, None),
+        (ours("unread"), None, None),
+    ]
+    assert (reach.message_ids, reach.outside_senders) == (["lure@x"], ["box@drop.example", CROOK])
+    assert reach_of(["0" * 32]) is None
+
+
+def test_mail_from_our_own_account_reaches_outsiders_too(tenant):
+    [sent] = store(message(PAT, "buyer@customer.example", Message_ID="<p@x>"), in_sent=True)
+    store(message("buyer@customer.example", PAT, day=1, In_Reply_To="<p@x>"))
+    [buyer] = reach_of([sent["id"]]).recipients
+    assert (buyer.is_outside, buyer.answer["kind"]) == (True, "Replied")
+
+
+def test_where_each_copy_is_now(tenant, google):
+    raw = message(CROOK, f"{PAT}, {SAM}")
+    copies = {to: google.world.deliver(to, raw, "inbox", ago(hours=1)) for to in (PAT, SAM)}
+    only_rules()
+    google.sync()
+    google.world.move(PAT, copies[PAT], "spam")
+    google.world.move(SAM, copies[SAM], None)
+    google.sync()
+    reach = reach_of(rows("SELECT id FROM emails")[0])
+    assert [each.places for each in reach.recipients] == [["spam"], ["deleted"]]

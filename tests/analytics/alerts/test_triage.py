@@ -1,0 +1,94 @@
+from analytics.alerts.models import Alert
+from analytics.detection.engine import detect
+from tenants.audit.models import AuditEvent
+from tenants.organisations import add_own_domains
+from tenants.scope import scope
+from tests.support.detection import only_rules
+from tests.support.factories import MembershipFactory, OrganisationFactory
+from tests.support.mail import message, store, verdicts
+
+CONSOLE = "/t/northwind/admin"
+QUEUE = f"{CONSOLE}/alerts/alert/"
+
+
+def save(client, alert, **fields):
+    """As the page does when it showed a new alert."""
+    shown = {"status": "new", "verdict": "", "owner": ""}
+    hidden = {f"initial-{name}": value for name, value in shown.items()}
+    response = client.post(f"{QUEUE}{alert.pk}/change/", shown | hidden | fields, follow=True)
+    alert.refresh_from_db()
+    return response.text
+
+
+def listed(client, **filters):
+    return list(client.get(QUEUE, filters).context["cl"].result_list)
+
+
+def test_each_step_is_kept_and_a_stale_page_undoes_nothing(analyst, cast, alert):
+    save(analyst, alert, status="resolved", verdict="threat", owner=cast.owner.email)
+    page = save(analyst, alert, comment="<i>Phoned</i> them")
+
+    assert (alert.status, alert.verdict, alert.owner) == ("resolved", "threat", cast.owner)
+    assert alert.resolved_at
+    assert f"Status: Resolved · Verdict: Real threat · Owner: {cast.owner.email}" in page
+    assert "&lt;i&gt;Phoned" in page
+    assert AuditEvent.objects.get(action="alert.triaged").details["verdict"] == "threat"
+    assert "100% precision: 1 real of 1 judged" in analyst.get(f"{CONSOLE}/rules/").text
+
+
+def test_only_someone_who_may_triage_can_own_an_alert(analyst, cast, alert):
+    for user in (cast.viewer, cast.outsider):
+        assert "Select a valid choice" in save(analyst, alert, owner=user.email)
+        assert alert.owner is None
+
+
+def test_the_queue_s_filters_and_bulk_steps(analyst, cast, alert):
+    assert listed(analyst) == listed(analyst, owner="nobody") == [alert]
+    assert listed(analyst, owner="me") == listed(analyst, owner="\0x") == []
+    for action in ("assign_to_me", "false_alarm"):
+        analyst.post(QUEUE, {"action": action, "_selected_action": alert.pk})
+
+    assert listed(analyst) == listed(analyst, verdict__exact="threat") == []
+    assert listed(analyst, status="all", owner=cast.analyst.email) == [alert]
+    assert listed(analyst, verdict__exact="false_alarm") == [alert]
+    assert listed(analyst, status__exact="resolved") == [alert]
+    assert "0% precision" in analyst.get(f"{CONSOLE}/rules/lookalike_domain/").text
+
+
+def test_a_false_alarm_offers_the_allow_entry_and_new_evidence_reopens(analyst, tenant):
+    def arrives(day):
+        vouched = verdicts("northvvind.example")
+        store(message("a@northvvind.example", day=day, Authentication_Results=vouched))
+        detect()
+        return Alert.objects.get()
+
+    only_rules("lookalike_domain")
+    page = save(analyst, arrives(0), status="resolved", verdict="false_alarm")
+    assert "To keep it from coming back" in page
+    assert "rule=lookalike_domain&amp;value=northvvind.example" in page
+
+    alert = arrives(1)
+    assert (alert.status, alert.resolved_at) == ("new", None)
+    assert alert.comments.last().step == "Reopened by new evidence"
+
+
+def test_one_page_has_the_alerts_of_all_one_s_organisations(client, cast, alert):
+    for slug in ("second", "foreign"):
+        with scope(OrganisationFactory(slug=slug)):
+            add_own_domains([f"{slug}wind.example"])
+            only_rules("lookalike_domain")
+            store(message(f"a@{slug}vvind.example"))
+            detect()
+            if slug == "second":
+                MembershipFactory(user=cast.viewer, role="viewer")
+
+    client.force_login(cast.viewer)
+    page = client.get("/admin/alerts/").text
+    assert "northvvind" in page
+    assert "secondvvind" in page
+    assert "foreign" not in page.lower()
+
+    client.force_login(cast.operator)
+    page = client.get("/admin/alerts/").text
+    assert "/t/foreign/admin/alerts/alert/?severity" in page
+    assert "vvind" not in page
