@@ -27,7 +27,7 @@ def fetch_original(email: Row) -> bytes:
         raise UserError("The provider no longer has this message.")
     if not isinstance(answer, Download):
         raise UserError(f"The provider did not give it. {answer.reason if answer else ''}")
-    if answer.full_size or answer.is_body_withheld:
+    if (answer.full_size or 0) > len(answer.raw) or answer.is_body_withheld:
         raise UserError("Only a part of this message can be had: it is too large, or protected.")
     return answer.raw
 

@@ -10,7 +10,7 @@ from analytics.alerts.models import Alert, Evidence
 from analytics.detection.engine import detect
 from analytics.detection.models import Simulation
 from tests.support.detection import only_rules
-from tests.support.mail import START, message, store, verdicts
+from tests.support.mail import START, message, store
 from tests.support.vendors import PAT, SAM, rows
 
 CONSOLE = "/t/northwind/admin"
@@ -59,7 +59,8 @@ def test_forwards_of_every_kind_find_the_original_and_form_one_alert(analyst, co
 def test_reporting_a_practice_phish_raises_nothing(tenant):
     only_rules("reported_mail")
     Simulation.objects.create(source="drills.example")
-    store(message("a@drills.example", day=-1, Authentication_Results=verdicts("drills.example")))
+    signed = "mx.google.com; dkim=pass header.d=drills.example"
+    store(message("a@drills.example", day=-1, Authentication_Results=signed))
     store(message(PAT, REPORTS, "Fwd: Hello"), mailbox=REPORTS)
     assert (detect().failures, Alert.objects.count()) == ({}, 0)
 
