@@ -7,6 +7,7 @@ from django.core.checks import CheckMessage, Error
 from django.core.exceptions import ValidationError
 
 from core.errors import UserError
+from core.public_addresses import allowed_networks
 from ingestion.providers.places import open_places
 from mailqueue.addresses import validate_sender
 from mailqueue.environment import described_channel
@@ -42,6 +43,12 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
     except UserError as error:
         hint = "Give a city database, such as GeoLite2-City.mmdb, or unset it."
         problems.append(Error(str(error), hint=hint, id="mailward.E007"))
+    try:
+        allowed_networks()
+    except ValueError as error:
+        hint = "List addresses or networks, such as 10.20.0.0/16,192.168.1.5"
+        message = f"In WEBHOOK_ALLOWED_NETWORKS, {error}."
+        problems.append(Error(message, hint=hint, id="mailward.E008"))
     return problems
 
 

@@ -1,0 +1,41 @@
+"""Which IP addresses a tenant may have us call."""
+
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+from django.conf import settings
+
+GLOBAL_UNICAST = IPv6Network("2000::/3")
+CARRY_IPV4 = (IPv6Network("::ffff:0:0/96"), IPv6Network("64:ff9b::/96"))  # mapped, and NAT64
+# Some or all versions of Python call these global.
+NOT_PUBLIC = (
+    IPv4Network("168.63.129.16/32"),  # Azure's host agent
+    IPv4Network("192.0.0.0/24"),  # protocol assignments
+    IPv4Network("192.88.99.0/24"),  # 6to4 relays
+    IPv4Network("224.0.0.0/4"),  # multicast
+    IPv6Network("2001::/23"),  # protocol assignments, such as Teredo
+    IPv6Network("2002::/16"),  # 6to4
+    IPv6Network("3fff::/20"),  # documentation
+)
+
+
+def is_public(text: str) -> bool:
+    address = _destination(text)
+    if address.version == 6 and address not in GLOBAL_UNICAST:
+        return False
+    return address.is_global and not any(address in network for network in NOT_PUBLIC)
+
+
+def is_allowed_by_operator(text: str) -> bool:
+    return any(_destination(text) in network for network in allowed_networks())
+
+
+def allowed_networks() -> list[IPv4Network | IPv6Network]:
+    return [ip_network(each.strip()) for each in settings.WEBHOOK_ALLOWED_NETWORKS if each.strip()]
+
+
+def _destination(text: str) -> IPv4Address | IPv6Address:
+    """Where a packet for this address ends up."""
+    address = ip_address(text)
+    if any(address in network for network in CARRY_IPV4):
+        return IPv4Address(address.packed[-4:])
+    return address
