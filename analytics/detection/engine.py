@@ -15,6 +15,7 @@ from analytics.detection.judging import judge, open_history
 from analytics.detection.models import RuleSetting, RuleState
 from analytics.detection.needs import Need, lacking
 from analytics.detection.rule import Mode
+from analytics.detection.signals import detection_finished
 from analytics.query.events import Events
 from core.locks import advisory_lock
 from tenants.scope import current_tenant
@@ -40,6 +41,7 @@ def detect(*, wait: bool = True) -> Outcome:
             turn = [each for each in due if bool(each.tuned.rule.follows) == reads_findings]
             for group in _sharing_history(turn):
                 _run_together(group, outcome)
+    detection_finished.send(sender=None)
     return outcome
 
 

@@ -1,0 +1,158 @@
+import uuid
+
+from django.db import models
+from django.db.models import Q
+
+from analytics.alerts.models import Alert, Severity
+from core import encryption
+from tenants.models import Membership, TenantModel
+
+# Alerts' ids, each with its `News.Reason`. Their text is read only when a notification leaves.
+Reasons = dict[str, str]
+
+
+class News(TenantModel):
+    """The last thing worth telling about an alert. A trigger on the alerts writes it."""
+
+    class Reason(models.TextChoices):
+        NEW = "new"
+        REOPENED = "reopened"
+        ESCALATED = "escalated"
+
+    alert = models.OneToOneField(Alert, models.CASCADE, related_name="+")
+    reason = models.CharField(max_length=10, choices=Reason)
+    severity = models.PositiveSmallIntegerField(choices=Severity)
+    is_fresh = models.BooleanField(help_text="Not yet handed to the destinations.")
+
+    class Meta:
+        verbose_name_plural = "news"
+        indexes = [
+            models.Index(fields=["organisation"], condition=Q(is_fresh=True), name="news_fresh")
+        ]
+
+    def __str__(self) -> str:
+        return f"Alert {self.alert_id}: {self.reason}"
+
+
+class Threshold(models.IntegerChoices):
+    """The lowest severity that is told."""
+
+    LOW = 1, "All alerts"
+    MEDIUM = 2, "Medium and above"
+    HIGH = 3, "High and critical"
+    CRITICAL = 4, "Critical only"
+    OFF = 5, "None (off)"
+
+
+class Pace(models.TextChoices):
+    AT_ONCE = "at_once", "As they are raised"
+    HOURLY = "hourly", "An hourly digest"
+    DAILY = "daily", "A daily digest, at 07:00 UTC"
+
+
+class Destination(TenantModel):
+    threshold = models.PositiveSmallIntegerField(
+        "alerts", choices=Threshold, default=Threshold.HIGH
+    )
+    pace = models.CharField("when", max_length=10, choices=Pace, default=Pace.AT_ONCE)
+
+    waiting = models.JSONField(default=dict, editable=False)
+    due_at = models.DateTimeField(null=True, editable=False, db_index=True)
+    told_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def is_off(self) -> bool:
+        return self.threshold == Threshold.OFF
+
+
+class Subscription(Destination):
+    """What one member is mailed about one organisation."""
+
+    membership = models.OneToOneField(Membership, models.CASCADE, related_name="+")
+    is_chosen = models.BooleanField(default=False, help_text="Until then, it follows the role.")
+
+    def __str__(self) -> str:
+        return f"Alerts by mail to {self.membership}"
+
+
+class Webhook(Destination):
+    class Format(models.TextChoices):
+        JSON = "json", "Signed JSON"
+        SLACK = "slack", "Slack"
+        TEAMS = "teams", "Microsoft Teams"
+
+    name = models.CharField(max_length=100)
+    format = models.CharField(max_length=10, choices=Format, default=Format.JSON)
+    encrypted_url = models.TextField(editable=False)
+    encrypted_secret = models.TextField(editable=False)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                "organisation",
+                "name",
+                name="webhook_unique",
+                violation_error_message="Another webhook has that name.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def url(self) -> str:
+        return encryption.decrypt(self.encrypted_url).decode()
+
+    @url.setter
+    def url(self, url: str) -> None:
+        self.encrypted_url = encryption.encrypt(url.encode())
+
+    @property
+    def secret(self) -> str:
+        return encryption.decrypt(self.encrypted_secret).decode()
+
+    @secret.setter
+    def secret(self, secret: str) -> None:
+        self.encrypted_secret = encryption.encrypt(secret.encode())
+
+
+class Delivery(TenantModel):
+    """One notification in a webhook's outbox, and what became of it."""
+
+    class State(models.TextChoices):
+        PENDING = "pending"
+        SENT = "sent"
+        FAILED = "failed"
+        DROPPED = "dropped"
+
+    webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries")
+    message_id = models.UUIDField(default=uuid.uuid4, help_text="The same in every attempt.")
+    reasons = models.JSONField(default=dict, help_text="Empty for a test.")
+    queued_at = models.DateTimeField(auto_now_add=True)
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    next_attempt_at = models.DateTimeField(null=True, db_index=True)
+    outcome = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        ordering = ["-id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(state="pending", next_attempt_at__isnull=False)
+                | (~Q(state="pending") & Q(next_attempt_at=None)),
+                name="delivery_pending_has_a_time",
+            )
+        ]
+
+    def __str__(self) -> str:
+        count = len(self.reasons)
+        return "Test" if self.is_test else f"{count:,} alert{'s' * (count != 1)}"
+
+    @property
+    def is_test(self) -> bool:
+        return not self.reasons
