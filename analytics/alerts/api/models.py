@@ -1,0 +1,49 @@
+from django.db import models
+from django.db.models import Q
+
+from tenants.models import TenantModel
+
+
+class Token(TenantModel):
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    ending = models.CharField(max_length=4, editable=False)
+    made_by = models.CharField(max_length=254, editable=False)
+    made_at = models.DateTimeField("made", auto_now_add=True)
+    last_used_at = models.DateTimeField("last used", null=True, editable=False)
+    last_used_from = models.GenericIPAddressField(null=True, editable=False)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = "API token"
+        ordering = ["-revoked_at", "name"]  # PostgreSQL puts the live ones first
+        constraints = [
+            models.UniqueConstraint(
+                "organisation", "name", condition=Q(revoked_at=None), name="live_token_unique"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Change(TenantModel):
+    """An alert's place in the feed, which outlives it. A trigger on the alerts writes it."""
+
+    alert_id = models.BigIntegerField(unique=True)
+    changed_at = models.DateTimeField()
+    position = models.BigIntegerField(null=True)
+    needs_position = models.BooleanField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["organisation", "position"], name="change_position")
+        ]
+        indexes = [
+            models.Index(
+                fields=["organisation"], condition=Q(needs_position=True), name="change_unplaced"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Alert {self.alert_id} at {self.position}"
