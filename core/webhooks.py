@@ -62,7 +62,9 @@ def read_url(text: str) -> Target:
     try:
         url = URL(text)
     except ValueError:
-        raise WebhookFailed("Give a whole URL, from https:// on.", is_permanent=True) from None
+        raise WebhookFailed(
+            "Give a whole URL that starts with https://.", is_permanent=True
+        ) from None
     if url.protocol not in ("https:", "http:"):
         raise WebhookFailed("The URL must start with https://.", is_permanent=True)
     if url.username or url.password:

@@ -1,3 +1,6 @@
+from typing import Any
+
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from analytics.alerts.notify.dispatch import dispatch
@@ -11,16 +14,14 @@ from tenants.tasks import run_later
 def notify_where_due() -> None:
     """One query over indexes, however many organisations have nothing to tell."""
     now = timezone.now()
-    with_work = [
-        rows.order_by().values("organisation")
-        for rows in (
-            News.across_tenants.filter(is_fresh=True),
-            Subscription.across_tenants.filter(due_at__lte=now),
-            Webhook.across_tenants.filter(due_at__lte=now),
-            Delivery.across_tenants.filter(next_attempt_at__lte=now),
-        )
+    work: list[QuerySet[Any]] = [
+        News.across_tenants.filter(is_fresh=True),
+        Subscription.across_tenants.filter(due_at__lte=now),
+        Webhook.across_tenants.filter(due_at__lte=now),
+        Delivery.across_tenants.filter(next_attempt_at__lte=now),
     ]
-    for organisation in Organisation.objects.filter(pk__in=with_work[0].union(*with_work[1:])):
+    first, *others = (rows.order_by().values_list("organisation", flat=True) for rows in work)
+    for organisation in Organisation.objects.filter(pk__in=first.union(*others)):
         with scope(organisation):
             run_later(notify)
 
