@@ -4,10 +4,15 @@ from django.urls import path
 from django.views.generic import RedirectView
 
 from analytics.alerts.admin import AlertAdmin
+from analytics.alerts.api.admin import TokenAdmin
+from analytics.alerts.api.models import Token
 from analytics.alerts.cases.admin import CaseAdmin
 from analytics.alerts.cases.models import Case
 from analytics.alerts.cases.originals import original
 from analytics.alerts.models import Alert
+from analytics.alerts.notify.admin import WebhookAdmin
+from analytics.alerts.notify.models import Webhook
+from analytics.alerts.notify.pages import notifications
 from analytics.alerts.uploads import upload
 from analytics.console.anomalies import anomalies
 from analytics.console.message import message
@@ -55,6 +60,9 @@ console_site.add_model(Person, PersonAdmin, "Organisation", icon="people")
 console_site.add_model(Domain, DomainAdmin, "Organisation", icon="globe")
 console_site.add_model(Connection, ConnectionAdmin, "Organisation", icon="link")
 console_site.add_model(Job, JobAdmin, "Organisation", icon="inbox")
+console_site.add_page("notifications/", notifications, "Notify", label="Notifications", icon="bell")
+console_site.add_model(Webhook, WebhookAdmin, "Notify", icon="streams")
+console_site.add_model(Token, TokenAdmin, "Notify", icon="code")
 console_site.add_model(Membership, MembershipAdmin, "Access", icon="key")
 console_site.add_model(Invitation, InvitationAdmin, "Access", icon="mail")
 console_site.add_model(AuditEvent, AuditAdmin, "Access", icon="list")

@@ -55,6 +55,9 @@ QUERY_MEMORY_MB = env.int("QUERY_MEMORY_MB", 400)
 CONCURRENT_QUERIES = env.int("CONCURRENT_QUERIES", 4)
 REPLACED_FILE_GRACE_HOURS = env.float("REPLACED_FILE_GRACE_HOURS", 12)
 
+WEBHOOK_ALLOWED_NETWORKS = env.list("WEBHOOK_ALLOWED_NETWORKS", default=[])
+API_REQUESTS_PER_MINUTE = env.int("API_REQUESTS_PER_MINUTE", 60)
+
 GEOIP_FILE = env.str("GEOIP_FILE", "")
 
 SYNC_INTERVAL_SECONDS = env.float("SYNC_INTERVAL_SECONDS", 60)
@@ -104,6 +107,8 @@ INSTALLED_APPS = [
     "analytics",
     "analytics.alerts",
     "analytics.alerts.cases",
+    "analytics.alerts.api",
+    "analytics.alerts.notify",
     "analytics.detection",
     "ingestion",
     "ingestion.connections",

@@ -6,6 +6,7 @@ from django.views.generic import RedirectView
 from django_q import admin as queue_admin
 from django_q.models import Failure, OrmQ, Schedule
 
+from analytics.alerts.api import views as api_views
 from analytics.alerts.watch import watch
 from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
 from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin
@@ -45,6 +46,7 @@ main_site.add_model(Failure, queue_admin.FailAdmin, "Background work", icon="ale
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
     path("admin/", main_site.urls),
+    path("api/v1/alerts/", api_views.alerts, name="api_alerts"),
     path("healthz", healthz),
     path("invitation/<token>/", tenant_views.accept_invitation, name="invitation"),
     path("setup/<token>/", account_views.first_operator, name="first_operator"),

@@ -15,7 +15,9 @@ from django.utils import timezone
 from django_q.models import Task
 from django_q.tasks import async_task
 
+from analytics.alerts.api.tokens import issue_token
 from analytics.alerts.cases.models import Case
+from analytics.alerts.notify.models import Delivery, Webhook
 from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
@@ -80,6 +82,9 @@ def fill(marker):
         source = Source.objects.create(connection=connection, kind="mailbox", name=marker)
         WantedMessage.objects.create(source=source, lane=0, attempts=1, error=marker)
         SyncJob.objects.create(connection=connection, kind="backfill", mailbox=marker)
+        webhook = Webhook.objects.create(name=marker, url=THEIRS, secret=THEIRS)
+        Delivery.objects.create(webhook=webhook, state="failed", outcome=marker)
+        issue_token(marker, made_by=owner.email)
         invite(f"guest@{marker}.example", "viewer")
         audit("something.done", target=marker)
         ids = {model: model.objects.latest("pk").pk for model in registered(console_site)}
