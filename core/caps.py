@@ -45,6 +45,14 @@ class Cap:
             count=F("count") - 1, last_at=F("last_at") - self.gap
         )
 
+    def is_spent(self, who: str) -> bool:
+        """Whether one more would be refused. It counts nothing."""
+        current = Tally.objects.filter(key=self._key(who), ends_at__gt=timezone.now())
+        return current.filter(count__gte=self.most).exists()
+
+    def forget(self, who: str) -> None:
+        Tally.objects.filter(key=self._key(who)).delete()
+
     def _key(self, who: str) -> str:
         return salted_hmac(self.name, who, algorithm="sha256").hexdigest()
 

@@ -6,7 +6,6 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.auth.forms import AuthenticationForm
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
@@ -26,7 +25,7 @@ class MenuItem:
     icon: str
     url_name: str
     model: type[Model] | None = None
-    for_operators: bool = False
+    shown_if: Callable[[HttpRequest], bool] | None = None
 
 
 def _is_operator(request: HttpRequest) -> bool:
@@ -59,11 +58,12 @@ class Site(admin.AdminSite):
         label: str = "",
         icon: str = "",
         name: str = "",
+        shown_if: Callable[[HttpRequest], bool] | None = None,
     ) -> None:
         """The URL takes the view's name unless given one. With a label, the page is in the menu."""
         self._pages.append(path(route, self.admin_view(view), name=name or view.__name__))
         if label:
-            self._menu.append(MenuItem(section, label, icon, view.__name__))
+            self._menu.append(MenuItem(section, label, icon, view.__name__, shown_if=shown_if))
 
     def add_model(
         self, model: type[Model], model_admin: type[admin.ModelAdmin], section: str, *, icon: str
@@ -90,7 +90,7 @@ class Site(admin.AdminSite):
         for item in self._menu:
             if item.model and not self.get_model_admin(item.model).has_view_permission(request):
                 continue
-            if item.for_operators and not _is_operator(request):
+            if item.shown_if and not item.shown_if(request):
                 continue
             url = reverse(f"admin:{item.url_name}")
             is_home = item.url_name == "index"
@@ -101,8 +101,6 @@ class Site(admin.AdminSite):
 
 class MainSite(Site):
     """`/admin/`: any user may enter, and only operators have permissions on its models."""
-
-    login_form = AuthenticationForm
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
@@ -116,8 +114,7 @@ class MainSite(Site):
                 raise PermissionDenied
             return view(request)
 
-        self.add_page(route, guarded)
-        self._menu.append(MenuItem(section, label, icon, view.__name__, for_operators=True))
+        self.add_page(route, guarded, section, label=label, icon=icon, shown_if=_is_operator)
 
 
 class ConsoleSite(Site):

@@ -14,6 +14,7 @@ from django.utils.formats import date_format
 from core.errors import UserError
 from tenants.accounts.forms import AddressField
 from tenants.accounts.models import User
+from tenants.accounts.time_zones import zone_label
 from tenants.audit.changes import AuditedChanges
 from tenants.audit.trail import audit
 from tenants.invitations import LIFETIME, invite, invite_by_mail
@@ -88,13 +89,17 @@ class MembershipAdmin(TenantAdmin):
     form = MembershipForm
     fields = ("email", "role")
     readonly_fields = ("email",)
-    list_display = ("email", "role", "created_at")
-    list_select_related = ("user",)
+    list_display = ("email", "role", "second_factor", "created_at")
+    list_select_related = ("user__second_factor",)
     ordering = ("user__email",)
 
     @admin.display(ordering="user__email")
     def email(self, membership: Membership) -> str:
         return membership.user.email
+
+    @admin.display(boolean=True)
+    def second_factor(self, membership: Membership) -> bool:
+        return membership.user.has_second_factor
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         """Nobody becomes a member without accepting."""
@@ -134,4 +139,5 @@ class InvitationAdmin(TenantAdmin):
         if invitation.expires_at is None:
             return "Its mail has not left yet"
         verb = "Expires" if invitation.expires_at > timezone.now() else "Expired"
-        return f"{verb} {date_format(invitation.expires_at, 'DATETIME_FORMAT')} UTC"
+        time = date_format(timezone.localtime(invitation.expires_at), "DATETIME_FORMAT")
+        return f"{verb} {time} {zone_label()}"

@@ -1,17 +1,46 @@
 import re
 
 from django.conf import settings
+from django.contrib.auth import logout
 from django.contrib.auth.views import redirect_to_login
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import get_script_prefix, set_script_prefix
+from django.utils import timezone
 
 from core.csp import Handler
 from tenants.accounts.models import User
+from tenants.accounts.second_factor import has_outlived_factor, owes_code
+from tenants.audit.trail import audit_operator_entry
 from tenants.models import SLUG_PATTERN
 from tenants.permissions import resolve_access
 from tenants.scope import scope
 
 CONSOLE_PATH = re.compile(rf"/t/(?P<slug>{SLUG_PATTERN})(?P<rest>/.*)?", re.DOTALL)
+CODE_PATH = "/admin/login/code/"
+ENROLMENT_PATH = "/admin/account/second-factor/"
+OPEN_BEFORE_CODE = {CODE_PATH, "/admin/logout/"}
+
+
+def demand_code(get_response: Handler) -> Handler:
+    """However a session began, it reaches nothing until it has shown its user's second factor."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if isinstance(user := request.user, User):
+            if has_outlived_factor(request, user):
+                logout(request)
+            elif owes_code(request, user) and request.path_info not in OPEN_BEFORE_CODE:
+                return redirect_to_login(request.get_full_path(), CODE_PATH)
+        return get_response(request)
+
+    return middleware
+
+
+def use_time_zone(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        with timezone.override(request.user.time_zone if isinstance(request.user, User) else None):
+            return get_response(request)
+
+    return middleware
 
 
 def enter_tenant(get_response: Handler) -> Handler:
@@ -29,6 +58,8 @@ def enter_tenant(get_response: Handler) -> Handler:
         access = resolve_access(request.user, match["slug"])
         if access is None:
             raise Http404
+        if access.organisation.awaits_second_factor_of(request.user):
+            return redirect_to_login(request.get_full_path(), ENROLMENT_PATH)
 
         request.access = access  # type: ignore[attr-defined]
         request.urlconf = settings.CONSOLE_URLCONF
@@ -37,6 +68,8 @@ def enter_tenant(get_response: Handler) -> Handler:
         set_script_prefix(f"{outer_prefix}t/{match['slug']}/")
         try:
             with scope(access.organisation):
+                if access.is_operator:
+                    audit_operator_entry(request)
                 return get_response(request)  # templates are rendered in here too
         finally:
             set_script_prefix(outer_prefix)

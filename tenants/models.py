@@ -8,6 +8,7 @@ from django.core.validators import RegexValidator
 from django.db import models
 
 from core import encryption
+from tenants.accounts.models import User
 from tenants.domain_names import clean_own_domain
 from tenants.scope import TenantManager, claim
 
@@ -35,6 +36,10 @@ class Organisation(models.Model):
         default=True,
         help_text="One that came by signup starts unapproved, and its name stays out of our mail.",
     )
+    requires_second_factor = models.BooleanField(
+        default=False,
+        help_text="Members and operators without one are led to set it up before they can enter.",
+    )
     encrypted_hashing_key = models.TextField(editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -48,6 +53,10 @@ class Organisation(models.Model):
         if not self.encrypted_hashing_key:
             self.encrypted_hashing_key = encryption.encrypt(secrets.token_bytes(32))
         super().save(*args, **kwargs)
+
+    def awaits_second_factor_of(self, user: User) -> bool:
+        """If so, the user must see nothing of it but its name."""
+        return self.requires_second_factor and not user.has_second_factor
 
     @property
     def console_path(self) -> str:

@@ -1,7 +1,6 @@
 from typing import cast
 
 from django.contrib.auth import login
-from django.contrib.auth.forms import AuthenticationForm
 from django.core.paginator import Paginator
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
@@ -13,6 +12,8 @@ from core.sites import main_site
 from tenants import invitations
 from tenants.accounts.forms import NewUserForm
 from tenants.accounts.models import User
+from tenants.accounts.proofs import LoginForm, LoginWithCodeForm
+from tenants.accounts.second_factor import finish_login
 from tenants.audit.trail import audit
 from tenants.models import Membership
 from tenants.permissions import organisations_of
@@ -44,9 +45,11 @@ def accept_invitation(request: HttpRequest, token: str) -> HttpResponse:
     form = _account_form(request, invitation.email)
     if form.is_valid():
         user = form.save() if isinstance(form, NewUserForm) else form.get_user()
-        login(request, user)
         with scope(invitation.organisation):
             invitations.accept(invitation, user)
+            login(request, user)
+            if isinstance(form, LoginWithCodeForm):
+                finish_login(request, user)
             audit("invitation.accepted", request=request, role=invitation.role)
         return redirect(invitation.organisation.console_path)
     context = {
@@ -55,15 +58,17 @@ def accept_invitation(request: HttpRequest, token: str) -> HttpResponse:
         "form": form,
         "submit": "Accept invitation",
     }
-    return render(request, "tenants/account_form.html", context)
+    page = render(request, "tenants/account_form.html", context)
+    return form.answer(page) if isinstance(form, LoginForm) else page
 
 
-def _account_form(request: HttpRequest, email: str) -> NewUserForm | AuthenticationForm:
+def _account_form(request: HttpRequest, email: str) -> NewUserForm | LoginForm:
     """The link never sets the password of an account that exists: its holder logs in."""
     data = request.POST if request.method == "POST" else None
-    form: NewUserForm | AuthenticationForm
-    if User.objects.filter(email=email).exclude(confirmed_at=None).exists():
-        form, field = AuthenticationForm(request, data), "username"
+    form: NewUserForm | LoginForm
+    if user := User.objects.filter(email=email).exclude(confirmed_at=None).first():
+        form_class = LoginWithCodeForm if user.has_second_factor else LoginForm
+        form, field = form_class(request, data), "username"
     else:
         form, field = NewUserForm(data), "email"
     form.initial[field] = email

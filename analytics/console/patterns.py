@@ -1,6 +1,6 @@
 """One page for each family of fraud, from the evidence of its rules' alerts."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
@@ -47,7 +47,8 @@ def patterns(request: HttpRequest, family: str = Family.IMPERSONATION) -> dict[s
         period = "90d" if span.is_live else "all"
     first = span.start_of(period) or min(span.first, span.last - timedelta(6))
 
-    found = raised.filter(rule__in=rules, occurred_at__date__gte=first).annotate(origin=ORIGIN)
+    start = datetime.combine(first, time(), UTC)
+    found = raised.filter(rule__in=rules, occurred_at__gte=start).annotate(origin=ORIGIN)
     chosen = {
         name: request.GET.get(name, "").replace("\0", "") for name in ("origin", "person", "rule")
     }
@@ -60,7 +61,7 @@ def patterns(request: HttpRequest, family: str = Family.IMPERSONATION) -> dict[s
         given = {name: value for name, value in (chosen | more).items() if value}
         return f"{reverse('admin:family', args=[family])}?{urlencode(given | {'period': period})}"
 
-    days = found.values_list(TruncDate("occurred_at"), "severity").annotate(Count("id"))
+    days = found.values_list(TruncDate("occurred_at", tzinfo=UTC), "severity").annotate(Count("id"))
     people = found.annotate(person=Func(F("people"), function="unnest", output_field=TextField()))
     rows = found.select_related("alert").order_by("-occurred_at", "event_id", "rule")
     return context | {

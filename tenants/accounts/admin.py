@@ -1,21 +1,52 @@
-from django.contrib.admin import EmptyFieldListFilter
+from typing import Any
+
+from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from tenants.accounts import second_factor
 from tenants.accounts.forms import NewUserForm
 from tenants.accounts.models import User
 from tenants.audit.changes import AuditedChanges
+from tenants.audit.trail import audit_account
 
 
 class UserAdmin(AuditedChanges, auth_admin.UserAdmin):
     add_form = NewUserForm
     add_fieldsets = ((None, {"fields": ("email", "name", "password1", "password2")}),)
     fieldsets = ((None, {"fields": ("email", "name", "password", "is_active", "is_superuser")}),)
-    list_display = ("email", "name", "is_superuser", "is_active", "confirmed_at", "last_login")
-    list_filter = ("is_superuser", "is_active", ("confirmed_at", EmptyFieldListFilter))
+    list_display = (
+        "email",
+        "name",
+        "is_superuser",
+        "is_active",
+        "protected",
+        "confirmed_at",
+        "last_login",
+    )
+    list_select_related = ("second_factor",)
+    list_filter = ("is_superuser", "is_active", ("confirmed_at", admin.EmptyFieldListFilter))
     search_fields = ("email", "name")
     ordering = ("email",)
     filter_horizontal = ()
+    actions = ("reset_second_factor",)
+
+    @admin.display(boolean=True, description="second factor")
+    def protected(self, user: User) -> bool:
+        return user.has_second_factor
+
+    @admin.action(description="Reset the second factor", permissions=["change"])
+    def reset_second_factor(self, request: HttpRequest, users: QuerySet[User]) -> None:
+        if request.user in users:
+            messages.warning(request, "Turn your own off under Your account, with your password.")
+        others = (user for user in users if user != request.user)
+        count = sum(second_factor.reset(user, request) for user in others)
+        self.message_user(request, f"Second factors reset: {count}.")
+
+    def _audit(self, request: HttpRequest, row: Any, verb: str, **details: Any) -> None:
+        """An operator who sets a member's password could log in as them, so owners see it."""
+        audit_account(f"user.{verb}", row, request=request, **details)
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return False  # deactivate instead: the audit trail names them

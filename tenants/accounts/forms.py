@@ -6,6 +6,7 @@ from django.contrib.auth.forms import BaseUserCreationForm
 from django.utils import timezone
 
 from tenants.accounts.models import User, normal_address
+from tenants.accounts.time_zones import zone_choices
 
 # No quoted text and no IP address, though the standard allows both.
 PLAIN_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[a-z0-9.-]+\.[a-z0-9-]+", re.ASCII)
@@ -48,3 +49,13 @@ class NewUserForm(BaseUserCreationForm):
 
 class ResetForm(forms.Form):
     email = AddressField()
+
+
+class AccountForm(forms.ModelForm):
+    time_zone = forms.ChoiceField(
+        choices=zone_choices, help_text="Times are shown in it. SQL and exports stay in UTC."
+    )
+
+    class Meta:
+        model = User
+        fields = ("name", "time_zone")

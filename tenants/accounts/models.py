@@ -1,6 +1,7 @@
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
@@ -39,6 +40,7 @@ class User(AbstractBaseUser):
     confirmed_at = models.DateTimeField(
         "confirmed", null=True, default=timezone.now, help_text="Empty until a signup is confirmed."
     )
+    time_zone = models.CharField(max_length=64, default="UTC", db_default="UTC")
 
     objects: ClassVar[UserManager] = UserManager()
 
@@ -65,8 +67,25 @@ class User(AbstractBaseUser):
     def is_staff(self) -> bool:
         return self.is_superuser
 
+    @property
+    def has_second_factor(self) -> bool:
+        return hasattr(self, "second_factor")
+
     def has_perm(self, perm: str, obj: object = None) -> bool:
         return self.is_active and self.is_superuser
 
     def has_module_perms(self, app_label: str) -> bool:
         return self.is_active and self.is_superuser
+
+
+class SecondFactor(models.Model):
+    """An authenticator app. django-otp's own models would keep its secrets in the clear."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="second_factor")
+    encrypted_secret = models.TextField(editable=False)
+    last_step = models.BigIntegerField(help_text="Codes up to this half-minute are spent.")
+    recovery_hashes = ArrayField(models.CharField(max_length=64), default=list)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"Second factor of {self.user}"

@@ -1,21 +1,63 @@
-from typing import Any
+from typing import Any, cast
 
 from django.contrib.auth import login
-from django.contrib.auth.views import PasswordResetConfirmView
+from django.contrib.auth.views import LoginView, PasswordResetConfirmView, redirect_to_login
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
 
 from core.client_ip import client_network
 from core.locks import lock_until_commit
 from mailqueue import clock
 from tenants.accounts.first_operator import is_valid
 from tenants.accounts.forms import NewUserForm, ResetForm
+from tenants.accounts.models import User
 from tenants.accounts.password_reset import request_reset
-from tenants.audit.trail import audit
+from tenants.accounts.proofs import CodeForm, LoginForm, NewPasswordForm
+from tenants.accounts.second_factor import finish_login, owes_code
+from tenants.accounts.throttling import forgive_passwords
+from tenants.audit.trail import audit, audit_account
 from tenants.letters import TurnedAway
 from tenants.signup.waiting import Ticket
+
+
+def next_url(request: HttpRequest, default: str = "/admin/") -> str:
+    wanted = request.GET.get("next", "")
+    is_ours = wanted.isprintable() and url_has_allowed_host_and_scheme(wanted, allowed_hosts=None)
+    return wanted if is_ours else default
+
+
+class Login(LoginView):
+    """The password. If a code is due as well, `tenants.middleware` asks for it next."""
+
+    form_class = LoginForm
+    template_name = "admin/login.html"
+    extra_context = {"title": "Log in"}
+
+    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.user.is_authenticated:
+            return HttpResponseRedirect(next_url(request))
+        return super().get(request, *args, **kwargs)
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        return cast(LoginForm, form).answer(super().form_invalid(form))
+
+
+@never_cache
+@sensitive_post_parameters()
+def login_code(request: HttpRequest) -> HttpResponse:
+    if not isinstance(user := request.user, User):
+        return redirect_to_login(next_url(request))
+    if owes_code(request, user):
+        form = CodeForm(request, user)
+        if not form.is_valid():
+            context = {"title": "Enter your code", "form": form}
+            return form.answer(render(request, "tenants/account/code.html", context))
+        finish_login(request, user)
+    return HttpResponseRedirect(next_url(request))
 
 
 @transaction.atomic
@@ -51,16 +93,26 @@ def password_reset(request: HttpRequest) -> HttpResponse:
 
 
 class NewPassword(PasswordResetConfirmView):
+    form_class = NewPasswordForm
     template_name = "tenants/account_form.html"
     title = "Choose a new password"
     extra_context = {"submit": "Save and log in"}
     post_reset_login = True
     success_url = "/admin/"
 
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return super().get_form_kwargs() | {"request": self.request}
+
     def form_valid(self, form: Any) -> HttpResponse:
         response = super().form_valid(form)
-        audit("password.reset", request=self.request, target=form.user.email)
+        if "code" in form.fields:
+            finish_login(self.request, form.user)
+        forgive_passwords(self.request, form.user.email)
+        audit_account("password.reset", form.user, request=self.request)
         return response
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        return cast(NewPasswordForm, form).answer(super().form_invalid(form))
 
     def render_to_response(self, context: dict[str, Any], **options: Any) -> HttpResponse:
         if not self.validlink:

@@ -6,9 +6,11 @@ from django.http import HttpRequest
 
 
 def record_login(request: HttpRequest, user: Any, **kwargs: Any) -> None:
-    from tenants.audit.trail import audit
+    from tenants.accounts.second_factor import owes_code
+    from tenants.audit.trail import audit_account
 
-    audit("user.logged_in", request=request, target=user.email)
+    action = "user.password_accepted" if owes_code(request, user) else "user.logged_in"
+    audit_account(action, user, request=request)
 
 
 class AuditConfig(AppConfig):

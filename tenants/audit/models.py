@@ -1,4 +1,5 @@
-from typing import ClassVar, Self
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
@@ -8,9 +9,9 @@ from tenants.scope import TenantManager
 
 
 class AuditEvent(models.Model):
-    """Who did what. A trigger refuses updates. Events such as logins have no organisation."""
+    """Who did what. Triggers refuse any change, and delete events only with their organisation."""
 
-    organisation = models.ForeignKey(Organisation, models.CASCADE, null=True, related_name="+")
+    organisation = models.ForeignKey(Organisation, models.DO_NOTHING, null=True, related_name="+")
     at = models.DateTimeField("time", auto_now_add=True)
     actor = models.CharField(max_length=254, help_text="An address, or 'command line'.")
     as_operator = models.BooleanField("operator", default=False)
@@ -27,6 +28,19 @@ class AuditEvent(models.Model):
 
     def __str__(self) -> str:
         return f"{self.action} by {self.actor}"
+
+    @property
+    def summary(self) -> str:
+        return " · ".join(filter(None, [self.target, *_pairs(self.details)]))
+
+
+def _pairs(details: dict[str, Any]) -> Iterator[str]:
+    for name, value in details.items():
+        if isinstance(value, dict):
+            yield from _pairs(value)
+        else:
+            text = ", ".join(map(str, value)) if isinstance(value, list) else value
+            yield f"{name.replace('_', ' ')}: {text}"
 
 
 class SiteAuditEvent(AuditEvent):

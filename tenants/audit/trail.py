@@ -1,26 +1,69 @@
+from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
+from django.db import transaction
 from django.http import HttpRequest
 
+from core.caps import Cap
 from core.client_ip import client_ip
 from tenants.accounts.models import User
 from tenants.audit.models import AuditEvent
-from tenants.scope import current_tenant_or_none
+from tenants.models import Membership
+from tenants.scope import current_tenant, current_tenant_or_none
+
+OPERATOR_ENTRIES = Cap("an operator's entries", 1, timedelta(hours=1))
 
 
 def audit(
     action: str, *, request: HttpRequest | None = None, target: str = "", **details: Any
 ) -> None:
     """Record `action` in the current tenant's trail, or the site's if there is no tenant."""
-    event = AuditEvent(
-        organisation=current_tenant_or_none(), action=action, target=target, details=details
+    tenant = current_tenant_or_none()
+    _record([tenant.pk if tenant else None], action, request, target, details)
+
+
+def audit_account(
+    action: str, user: User, *, request: HttpRequest | None = None, **details: Any
+) -> None:
+    """Record what befell an account in the site's trail, and in each of its organisations'."""
+    joined = Membership.across_tenants.filter(user=user).values_list("organisation", flat=True)
+    _record([None, *joined], action, request, user.email, details)
+
+
+@transaction.atomic
+def audit_operator_entry(request: HttpRequest) -> None:
+    """Once an hour for each operator and IP address, however many pages they open."""
+    if not OPERATOR_ENTRIES.count(f"{request.user.pk} {current_tenant().pk} {client_ip(request)}"):
+        audit("operator.entered", request=request)
+
+
+def _record(
+    trails: list[UUID | None],
+    action: str,
+    request: HttpRequest | None,
+    target: str,
+    details: dict[str, Any],
+) -> None:
+    fields = {"action": action, "target": _storable(target), "details": _storable(details)}
+    fields |= _who(request)
+    AuditEvent.across_tenants.bulk_create(
+        AuditEvent(organisation_id=each, **fields) for each in trails
     )
+
+
+def _who(request: HttpRequest | None) -> dict[str, Any]:
     if request is None:
-        event.actor, event.as_operator = "command line", True
-    else:
-        event.ip = client_ip(request)
-        if isinstance(user := getattr(request, "user", None), User):
-            event.actor, event.as_operator = user.email, user.is_superuser
-        else:
-            event.actor = "anonymous"
-    event.save()
+        return {"actor": "command line", "as_operator": True}
+    if isinstance(user := getattr(request, "user", None), User):
+        return {"actor": user.email, "as_operator": user.is_superuser, "ip": client_ip(request)}
+    return {"actor": "anonymous", "ip": client_ip(request)}
+
+
+def _storable(value: Any) -> Any:
+    """PostgreSQL takes neither a NUL nor half a surrogate pair."""
+    if isinstance(value, str):
+        return value.replace("\0", "␀").encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {_storable(name): _storable(each) for name, each in value.items()}
+    return [_storable(each) for each in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,65 @@
+"""The codes of a second factor: those from an authenticator app, and the recovery codes."""
+
+import base64
+import hashlib
+import re
+import secrets
+from urllib.parse import quote, urlencode, urlsplit
+
+import segno
+from django.conf import settings
+from django.utils.safestring import SafeString, mark_safe
+from django_otp.oath import TOTP
+
+from tenants.accounts.forms import INVISIBLE
+
+RECOVERY_CODES = 10
+RECOVERY_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # none that looks like another
+
+
+def new_secret() -> bytes:
+    return secrets.token_bytes(20)
+
+
+def plain(typed: str) -> str:
+    return re.sub(r"[\s-]", "", typed.translate(INVISIBLE)).lower()
+
+
+def is_from_app(code: str) -> bool:
+    return re.fullmatch("[0-9]{6}", code) is not None
+
+
+def step_of(code: str, secret: bytes, *, after: int = -1) -> int | None:
+    """The half-minute whose code this is: the present one, or its neighbour for a wrong clock."""
+    totp = TOTP(secret)
+    totp.time = totp.time  # stops its clock, or the step could change after the check
+    matches = is_from_app(code) and totp.verify(int(code), tolerance=1, min_t=after + 1)
+    return int(totp.t()) if matches else None
+
+
+def new_recovery_codes() -> list[str]:
+    return [
+        _in_fours("".join(secrets.choice(RECOVERY_ALPHABET) for _ in range(16)), "-")
+        for _ in range(RECOVERY_CODES)
+    ]
+
+
+def recovery_hash(code: str) -> str:
+    """At 79 random bits, a code needs neither a salt nor a slow hash."""
+    return hashlib.sha256(plain(code).encode()).hexdigest()
+
+
+def key_to_type(secret: bytes) -> str:
+    return _in_fours(base64.b32encode(secret).decode(), " ")
+
+
+def qr_code(secret: bytes, email: str) -> SafeString:
+    # With the host, so that an app keeps two installations apart.
+    label = quote(f"Mailward:{email} at {urlsplit(settings.SITE_URL).hostname}", safe=":@")
+    query = urlencode({"secret": base64.b32encode(secret), "issuer": "Mailward"})
+    code = segno.make(f"otpauth://totp/{label}?{query}")
+    return mark_safe(code.svg_inline(light="#fff", omitsize=True))
+
+
+def _in_fours(text: str, separator: str) -> str:
+    return separator.join(re.findall(".{4}", text))

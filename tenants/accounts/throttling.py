@@ -1,0 +1,85 @@
+"""Limits on guessing. A guess is counted before it is checked, so parallel ones gain nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+
+from core.caps import Cap
+from core.client_ip import client_network
+from core.durations import in_words
+from tenants.accounts.models import User
+from tenants.audit.trail import audit, audit_account
+from tenants.letters import TurnedAway
+
+WINDOW = timedelta(minutes=15)
+
+# Only an address and a network together are ever refused. Failures spread over many of either
+# shorten that allowance, but never use it up: nobody can shut out a victim or a whole office.
+PASSWORDS = Cap("passwords for an address from a network", 10, WINDOW)
+PASSWORDS_UNDER_ATTACK = replace(PASSWORDS, most=2)
+FAILURES_FOR_ADDRESS = Cap("wrong passwords for an address", 30, timedelta(hours=1))
+FAILURES_FROM_NETWORK = Cap("wrong passwords from a network", 100, timedelta(hours=1))
+
+# Six digits need a limit for the whole account. Recovery codes are too long to guess, so they
+# are counted by network, and still let the user in while a thief of the password is trying.
+APP_CODES = (
+    Cap("app codes", 5, timedelta(minutes=5)),
+    Cap("app codes in a day", 30, timedelta(days=1)),
+)
+RECOVERY_CODES = Cap("recovery codes from a network", 10, WINDOW)
+
+# The trail cannot be pruned, so what anyone can repeat at no cost is written once in a while.
+NOTED = Cap("noted in the audit trail", 1, WINDOW)
+
+
+@contextmanager
+def password_guess(request: HttpRequest, address: str) -> Iterator[None]:
+    """Around a check that raises ValidationError. An unknown address is counted like any other."""
+    network = client_network(request)
+    user = User.objects.filter(email=address).first()
+    is_attack = FAILURES_FOR_ADDRESS.is_spent(address) or FAILURES_FROM_NETWORK.is_spent(network)
+    cap = PASSWORDS_UNDER_ATTACK if is_attack else PASSWORDS
+    _count(request, user, cap, f"{address} {network}", "passwords")
+    try:
+        yield
+    except ValidationError:
+        FAILURES_FOR_ADDRESS.count(address)
+        FAILURES_FROM_NETWORK.count(network)
+        if user:
+            audit_account("user.login_failed", user, request=request, wrong="password")
+        elif not NOTED.count(network):
+            # Not what was typed, which may be a password in the wrong field.
+            audit("user.login_failed", request=request, target="an unknown address")
+        raise
+    forgive_passwords(request, address)
+
+
+def forgive_passwords(request: HttpRequest, address: str) -> None:
+    PASSWORDS.forget(f"{address} {client_network(request)}")
+
+
+@contextmanager
+def code_guess(request: HttpRequest, user: User, *, is_from_app: bool) -> Iterator[None]:
+    """Around a check that raises ValidationError."""
+    caps = APP_CODES if is_from_app else (RECOVERY_CODES,)
+    who = str(user.pk) if is_from_app else f"{user.pk} {client_network(request)}"
+    for cap in caps:
+        _count(request, user, cap, who, "codes")
+    try:
+        yield
+    except ValidationError:
+        audit_account("user.login_failed", user, request=request, wrong="code")
+        raise
+    for cap in caps:
+        cap.forget(who)
+
+
+def _count(request: HttpRequest, user: User | None, cap: Cap, who: str, what: str) -> None:
+    if wait := cap.count(who):
+        if not NOTED.count(f"{what} {who}") and user:
+            audit_account("user.login_throttled", user, request=request, too_many=what)
+        raise TurnedAway(f"Too many wrong {what}. Try again in {in_words(wait)}.", 429, wait)

@@ -1,0 +1,30 @@
+"""A user's zone changes how times are shown. What is stored, counted or exported stays in UTC."""
+
+from functools import cache
+from zoneinfo import available_timezones
+
+from django.http import HttpRequest
+from django.utils import timezone
+
+# The database's other names are old aliases and bare offsets.
+REGIONS = (
+    *("Africa/", "America/", "Antarctica/", "Arctic/", "Asia/", "Atlantic/"),
+    *("Australia/", "Europe/", "Indian/", "Pacific/"),
+)
+
+
+@cache
+def zone_choices() -> list[tuple[str, str]]:
+    names = sorted(name for name in available_timezones() if name.startswith(REGIONS))
+    return [(name, name.replace("_", " ")) for name in ("UTC", *names)]
+
+
+def zone_label() -> str:
+    """`UTC` or `Berlin time`. An abbreviation would be wrong for the other half of the year."""
+    region, _, city = timezone.get_current_timezone_name().rpartition("/")
+    return f"{city.replace('_', ' ')} time" if region else city
+
+
+def zone(request: HttpRequest) -> dict[str, str]:
+    """A context processor."""
+    return {"zone": zone_label()}
