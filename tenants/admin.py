@@ -101,6 +101,9 @@ class MembershipAdmin(TenantAdmin):
     def second_factor(self, membership: Membership) -> bool:
         return membership.user.has_second_factor
 
+    def _audit(self, request: HttpRequest, row: Any, verb: str, **details: Any) -> None:
+        super()._audit(request, row, verb, role=row.role)
+
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         """Nobody becomes a member without accepting."""
         if not self.has_add_permission(request):

@@ -22,6 +22,9 @@ class CodeField(forms.CharField):
     def to_python(self, value: Any) -> str:
         return codes.plain(super().to_python(value) or "")
 
+    def prepare_value(self, value: Any) -> str:
+        return ""  # never back into the page: it may be a recovery code that is still good
+
 
 class PasswordField(forms.CharField):
     def __init__(self, label: str = "Your password") -> None:

@@ -66,6 +66,7 @@ def test_an_owner_can_remove_a_member(client, cast):
         f"{CONSOLE}/tenants/membership/{Membership.objects.get(role='viewer').pk}/delete/",
         {"post": "yes"},
     )
-    assert AuditEvent.objects.latest("id").action == "membership.deleted"
+    event = AuditEvent.objects.latest("id")
+    assert (event.action, event.details) == ("membership.deleted", {"role": "viewer"})
     client.force_login(cast.viewer)
     assert client.get(f"{CONSOLE}/").status_code == 404

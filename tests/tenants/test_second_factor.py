@@ -170,7 +170,8 @@ def test_an_invitation_needs_the_code(client, cast, enrol):
         link = urlsplit(invite(cast.outsider.email, "viewer")).path
     for code in ("", "000000"):
         assert client.post(link, {"password": PASSWORD, "code": code}).status_code == 200
-    assert client.post(link, {"password": "guess", "code": phone.code()}).status_code == 200
+    slip = client.post(link, {"password": "guess", "code": phone.recovery[0]})
+    assert phone.recovery[0] not in slip.text
     assert not Membership.across_tenants.filter(user=cast.outsider).exists()
     joined = client.post(link, {"password": PASSWORD, "code": phone.code()})
     assert client.get(joined.url).status_code == 200
