@@ -38,6 +38,7 @@ from tenants.admin import DomainAdmin, InvitationAdmin, MembershipAdmin
 from tenants.audit.admin import AuditAdmin
 from tenants.audit.models import AuditEvent
 from tenants.models import Domain, Invitation, Membership
+from tenants.settings_page import may_manage, organisation_settings
 
 console_site.set_home(overview, label="Overview", icon="grid")
 console_site.add_model(Alert, AlertAdmin, "Investigate", icon="alert")
@@ -66,6 +67,14 @@ console_site.add_model(Token, TokenAdmin, "Notify", icon="code")
 console_site.add_model(Membership, MembershipAdmin, "Access", icon="key")
 console_site.add_model(Invitation, InvitationAdmin, "Access", icon="mail")
 console_site.add_model(AuditEvent, AuditAdmin, "Access", icon="list")
+console_site.add_page(
+    "settings/",
+    organisation_settings,
+    "Access",
+    label="Settings",
+    icon="sliders",
+    shown_if=may_manage,
+)
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

@@ -15,6 +15,7 @@ from config.ops.health import healthz
 from core.sites import main_site
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
 from tenants import views as tenant_views
+from tenants.accounts import pages as account_pages
 from tenants.accounts import views as account_views
 from tenants.accounts.admin import UserAdmin
 from tenants.accounts.models import User
@@ -27,6 +28,9 @@ from tenants.signup.admin import signup_policy
 
 main_site.set_home(tenant_views.organisations, label="Your organisations", icon="grid")
 main_site.add_page("alerts/", watch, label="Open alerts", icon="alert")
+main_site.add_page("account/", account_pages.account, label="Your account", icon="people")
+main_site.add_page("account/second-factor/", account_pages.second_factor)
+main_site.add_page("password_change/", account_pages.password_change)
 main_site.add_model(Organisation, OrganisationAdmin, "Operator", icon="building")
 main_site.add_model(User, UserAdmin, "Operator", icon="people")
 main_site.add_operator_page("signup/", signup_policy, "Operator", label="Signup", icon="key")
@@ -45,6 +49,8 @@ main_site.add_model(Failure, queue_admin.FailAdmin, "Background work", icon="ale
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
+    path("admin/login/", account_views.Login.as_view()),
+    path("admin/login/code/", account_views.login_code),
     path("admin/", main_site.urls),
     path("api/v1/alerts/", api_views.alerts, name="api_alerts"),
     path("healthz", healthz),

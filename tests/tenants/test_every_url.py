@@ -45,8 +45,11 @@ pytestmark = pytest.mark.django_db
 
 OURS, THEIRS = "aardvark", "zeppelin"
 # Anyone who has logged in may see these. The rest of the main site is for operators.
-OPEN_TO_USERS = {"index", "watch", "password_change", "password_change_done", "jsi18n"}
 ONLY_POSTED_TO = {"alerts_alert_approve", "cases_case_remove"}
+OPEN_TO_USERS = {
+    *("index", "watch", "account", "second_factor"),
+    *("password_change", "password_change_done", "jsi18n"),
+}
 NOT_PAGES = {"login", "logout", "autocomplete"}
 
 
