@@ -87,7 +87,7 @@ class MembershipAdmin(TenantAdmin):
 
     view_needs = add_needs = change_needs = delete_needs = Permission.MANAGE
     form = MembershipForm
-    fields = ("email", "role")
+    fields = ("email", "role", "may_fetch_originals")
     readonly_fields = ("email",)
     list_display = ("email", "role", "second_factor", "created_at")
     list_select_related = ("user__second_factor",)

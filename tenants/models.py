@@ -126,6 +126,9 @@ class Membership(TenantModel):
         help_text="Viewers see headers and alerts. Analysts also read excerpts and triage. "
         "Owners also manage the organisation.",
     )
+    may_fetch_originals = models.BooleanField(
+        default=False, help_text="Lets an analyst fetch whole messages. Owners always may."
+    )
     created_at = models.DateTimeField("member since", auto_now_add=True)
 
     class Meta:

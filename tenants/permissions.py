@@ -32,8 +32,11 @@ class Access:
     organisation: Organisation
     role: Role | None
     is_operator: bool
+    may_fetch_originals: bool = False
 
     def allows(self, permission: Permission) -> bool:
+        if permission == Permission.FETCH_ORIGINALS and self.may_fetch_originals:
+            return self.allows(Permission.READ_EXCERPTS)
         return self.is_operator or (self.role is not None and permission in GRANTS[self.role])
 
 
@@ -43,7 +46,10 @@ def resolve_access(user: User, slug: str) -> Access | None:
     if organisation is None:
         return None
     membership = Membership.across_tenants.filter(organisation=organisation, user=user).first()
-    return Access(organisation, Role(membership.role) if membership else None, user.is_superuser)
+    if membership is None:
+        return Access(organisation, None, user.is_superuser)
+    role = Role(membership.role)
+    return Access(organisation, role, user.is_superuser, membership.may_fetch_originals)
 
 
 def organisations_of(user: User) -> QuerySet[Organisation]:

@@ -24,7 +24,9 @@ MOST_ALERTS = 25
 
 def watch(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
-    theirs = organisations_of(user)
+    barred = Organisation.objects.filter(requires_second_factor=True)
+    barred = barred.none() if user.has_second_factor else barred
+    theirs = organisations_of(user).exclude(pk__in=barred)
     alerts = Alert.across_tenants.filter(OPEN, organisation__in=theirs)
     worst = alerts.filter(organisation=OuterRef("pk")).values("severity")[:1]
     ranked = theirs.annotate(worst=Coalesce(Subquery(worst), 0)).order_by("-worst", "name", "slug")
@@ -36,6 +38,7 @@ def watch(request: HttpRequest) -> HttpResponse:
         **main_site.each_context(request),
         "title": "Open alerts",
         "page": page,
+        "barred": organisations_of(user).filter(pk__in=barred).count(),
         "rows": [_summary(organisation) for organisation in page],
         "severities": list(reversed(Severity)),
         "alerts": readable[:MOST_ALERTS],

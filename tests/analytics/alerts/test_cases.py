@@ -5,6 +5,7 @@ import pytest
 
 from analytics.alerts.cases.models import Case, Original
 from tenants.audit.models import AuditEvent
+from tenants.models import Membership
 from tests.support.detection import only_rules
 from tests.support.mail import message, store
 from tests.support.vendors import PAT, ago, rows
@@ -87,7 +88,11 @@ def test_an_original_takes_its_own_permission_and_a_reason(analyst, cast, vendor
     page, client = f"{CONSOLE}/mail/{email_id}/original/", analyst
     assert client.post(page, {"reason": "Curious"}).status_code == 403
 
-    client.force_login(cast.owner)
+    Membership.objects.update(may_fetch_originals=True)
+    client.force_login(cast.viewer)
+    assert client.post(page, {"reason": "Curious"}).status_code == 403
+
+    client.force_login(cast.analyst)
     assert "required" in client.post(page, {"reason": " "}).text
     assert client.post(page, {"reason": "For the bank"}).content == raw
     digest = hashlib.sha256(raw).hexdigest()

@@ -1,6 +1,7 @@
 from analytics.alerts.models import Alert
 from analytics.detection.engine import detect
 from tenants.audit.models import AuditEvent
+from tenants.models import Organisation
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
 from tests.support.detection import only_rules
@@ -87,6 +88,9 @@ def test_one_page_has_the_alerts_of_all_one_s_organisations(client, cast, alert)
     assert "northvvind" in page
     assert "secondvvind" in page
     assert "foreign" not in page.lower()
+
+    Organisation.objects.filter(slug="second").update(requires_second_factor=True)
+    assert "secondvvind" not in client.get("/admin/alerts/").text
 
     client.force_login(cast.operator)
     page = client.get("/admin/alerts/").text
