@@ -1,0 +1,73 @@
+"""The activity search's filters, and the SQL condition for each."""
+
+from typing import Any
+
+from analytics.console import mentions
+from analytics.console.filter_form import (
+    ANY,
+    PERIOD_CHOICES,
+    WHOLE_ADDRESS,
+    FilterForm,
+    IndicatorField,
+    address_in,
+    all_given,
+    choice_field,
+    holds_words,
+    indicator_from,
+    text_field,
+)
+from analytics.console.indicators import Kind
+from analytics.console.periods import PERIODS
+from ingestion.providers.activity import Action
+
+ACTIONS = {
+    action.value: action.replace("sign_", "sign-").replace("_", " ").capitalize()
+    for action in Action
+} | {"mfa_added": "MFA added", "mfa_removed": "MFA removed"}
+OUTCOMES = {"success": "Success", "failure": "Failure", "interrupted": "Interrupted"}
+
+DETAILS = "concat_ws(' ', raw_action, target, target_addresses, user_agent, device, parameters)"
+NEWEST_DAY = "(SELECT max(occurred_at)::DATE FROM activity WHERE occurred_at <= now()::TIMESTAMP)"
+
+
+class ActivityForm(FilterForm):
+    actor = text_field("Address, or part of one", "Person")
+    action = choice_field(ANY + sorted(ACTIONS.items()))
+    outcome = choice_field(ANY + list(OUTCOMES.items()))
+    ip = text_field("203.0.113.9", "IP address")
+    country = text_field("Two letters, such as GB", longest=2)
+    words = text_field("Rule, file, device…", "Words in the details")
+    period = choice_field(PERIOD_CHOICES)
+    app = text_field("Name or id")
+    about = IndicatorField(required=False)
+
+    MAIN = ("actor", "action", "outcome", "ip", "country", "words", "period")
+    MORE = ("since", "until", "app")
+
+    def clean_ip(self) -> str:
+        typed: str = self.cleaned_data["ip"]
+        return typed and indicator_from(Kind.IP, typed).value
+
+    def condition(self) -> tuple[str, dict[str, Any]]:
+        """Over the view `activity`. A period counts back from the newest event."""
+        values, about = dict(self.cleaned_data), self.cleaned_data["about"]
+        has_words, terms = holds_words(DETAILS, values["words"])
+        values |= terms | (mentions.values_of(about) if about else {})
+        values |= {
+            "actor": address_in(values["actor"]),
+            "country": values["country"].upper(),
+            "app": values["app"].lower(),
+            "period": values["period"] and PERIODS[values["period"]][1],
+        }
+        is_whole = WHOLE_ADDRESS.fullmatch(values["actor"])
+        conditions = {
+            "actor": "actor = $actor" if is_whole else "contains(lower(actor), $actor)",
+            **{name: f"{name} = ${name}" for name in ("action", "outcome", "ip", "country")},
+            "words": has_words,
+            "app": "contains(lower(app_name), $app) OR lower(app_id) = $app",
+            "about": mentions.in_activity(about) if about else "",
+            "period": f"occurred_at >= {NEWEST_DAY} - to_days($period - 1)",
+            "since": "occurred_at >= $since",
+            "until": "occurred_at < $until + INTERVAL 1 DAY",
+        }
+        return all_given(conditions, values), values

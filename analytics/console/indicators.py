@@ -1,0 +1,181 @@
+"""Addresses, domains, links, file hashes and IPs, read as people paste them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import StrEnum, auto
+from ipaddress import ip_address
+from typing import NamedTuple
+
+from core.domains import has_known_suffix, to_ascii
+from core.errors import UserError
+from core.hostile_text import defang, reveal
+from ingestion.parsing.html import Anchor
+from ingestion.parsing.links import describe_links
+from ingestion.parsing.sentences import INVISIBLE
+
+MOST_INDICATORS = 10_000
+# So many characters tell links apart, and still fit in the address of a page.
+LINK_CHARACTERS = 1_000
+SHA256 = re.compile(r"[0-9a-f]{64}")
+
+_FANGS = {
+    re.compile(f"[{INVISIBLE}\ufeff]"): "",
+    re.compile(r"(?i) ?[\[({](?:\.|dot)[\])}] ?|\\\."): ".",
+    re.compile(r"(?i) ?[\[({](?:@|at)[\])}] ?"): "@",
+    re.compile(r"\[(://|:|/)\]"): r"\1",
+    re.compile(r"(?i)\bh(?:xx|\*\*|\[tt\])p(s?):"): r"http\1:",
+    re.compile(r"(?i)\bfxp:"): "ftp:",
+}
+_LABEL = re.compile(r"(?i)\A(?:mailto|smtp|sha-?256|ip|url|domain|email)[:=]")
+_WITH_PORT = re.compile(r"\[(.+)\](?::\d+)?|([^:]+):\d+")
+_HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.){1,20}[a-z][a-z0-9-]{1,62}")
+_UNLISTED_SUFFIXES = (".test", ".invalid", ".local", ".internal")
+_BETWEEN_WORDS = re.compile(r'[\s"“”<>]+')
+_MEANT_AS_INDICATOR = re.compile(r"\w[.@]\w|://|[0-9A-Fa-f]{32}")
+
+
+class Kind(StrEnum):
+    ADDRESS = auto()
+    DOMAIN = auto()
+    LINK = auto()
+    FILE = auto()
+    IP = auto()
+
+    @property
+    def label(self) -> str:
+        return "IP address" if self is Kind.IP else self.capitalize()
+
+
+class Indicator(NamedTuple):
+    kind: Kind
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.value}"
+
+    @property
+    def shown(self) -> str:
+        return reveal(defang(self.value) if self.kind is Kind.LINK else self.value)
+
+
+class Unread(NamedTuple):
+    line: int
+    text: str
+
+    @property
+    def is_other_hash(self) -> bool:
+        return re.fullmatch(r"(?i)[0-9a-f]{32}|[0-9a-f]{40}", self.text) is not None
+
+
+def refang(text: str) -> str:
+    for fang, plain in _FANGS.items():
+        text = fang.sub(plain, text)
+    return text.strip()
+
+
+def as_ip(text: str) -> str | None:
+    if found := _WITH_PORT.fullmatch(text):
+        text = found[1] or found[2]
+    with suppress(ValueError):
+        address = ip_address(text)
+        return str(getattr(address, "ipv4_mapped", None) or address)
+    return None
+
+
+def as_link(text: str) -> dict[str, str] | None:
+    """Its `url`, `host` and `domain` as the parser would store them, out of any wrapper."""
+    url = text if re.match(r"\w+://", text) else f"http://{text}"
+    found = describe_links([(Anchor(url, None), "text")], set())
+    return found[0] if found and found[0]["host"] else None
+
+
+def of_kind(kind: Kind, text: str) -> Indicator:
+    """Lenient, because a page links to whatever a sender wrote, however malformed."""
+    if "\0" in text or len(text) > 2 * LINK_CHARACTERS:
+        raise UserError("That is too long, or holds a null character.")
+    plain = text.strip() if reveal(text) != text else refang(text)
+    if kind is Kind.LINK:
+        is_as_stored = re.match("(?:https?|ftp|file|javascript|data):", text)
+        link = None if is_as_stored else as_link(plain)
+        return Indicator(kind, (link["url"] if link else text)[:LINK_CHARACTERS])
+    if kind is Kind.IP:
+        if (ip := as_ip(plain)) is None:
+            raise UserError("That is not an IP address.")
+        return Indicator(kind, ip)
+    if kind is Kind.FILE and not SHA256.fullmatch(plain.lower()):
+        raise UserError("A file is known by its SHA-256, which has 64 hexadecimal digits.")
+    local, at, host = plain.rpartition("@")
+    return Indicator(kind, local.lower() + at + to_ascii(host))
+
+
+def recognise(word: str) -> Indicator | None:
+    """Strict, so that a typing mistake is named instead of being reported as never seen."""
+    word = _LABEL.sub("", word.strip(",;|'`‘’"))
+    if word[:1] + word[-1:] in ("()", "[]", "{}"):
+        word = word[1:-1]
+    if SHA256.fullmatch(word.lower()):
+        return Indicator(Kind.FILE, word.lower())
+    if "/" in word:
+        return _link(word)
+    if ip := as_ip(word.rstrip(".")):
+        return Indicator(Kind.IP, ip)
+    local, _, host = word.rpartition("@")
+    host = to_ascii(re.sub(r":\d+\Z", "", host).strip("*."))
+    if not _is_host(host):
+        return None
+    if local and local != "*":
+        return Indicator(Kind.ADDRESS, f"{local.lower()}@{host}")
+    return Indicator(Kind.DOMAIN, host.removeprefix("www.") if host.count(".") > 1 else host)
+
+
+def read_list(text: str) -> tuple[list[Indicator], list[Unread]]:
+    """Words beside an indicator, such as a name or a remark, are passed over."""
+    indicators: dict[Indicator, None] = {}
+    unread = []
+    for number, written in enumerate(text.splitlines(), start=1):
+        line = refang(written)
+        if not line or line.startswith("#"):
+            continue
+        read = {word: recognise(word) for word in _words(line)}
+        if any(read.values()):
+            indicators |= dict.fromkeys(filter(None, read.values()))
+            missed = (word for word, found in read.items() if not found)
+            unread += [Unread(number, each) for each in filter(_MEANT_AS_INDICATOR.search, missed)]
+        else:
+            unread.append(Unread(number, written.strip()))
+        if len(indicators) > MOST_INDICATORS:
+            raise UserError(f"A sweep takes up to {MOST_INDICATORS:,} indicators. Split the list.")
+    return list(indicators), unread
+
+
+def _words(line: str) -> Iterator[str]:
+    for run in _BETWEEN_WORDS.split(line):
+        word = ""
+        for piece in re.split("(?=[,;|])", run):
+            # Commas part a list, but links hold them too.
+            goes_on = "?" in word or ("/" in word and re.search("[/=]", piece))
+            if goes_on and len(word) < LINK_CHARACTERS and not recognise(piece):
+                word += piece
+            else:
+                yield word.strip(",;|")
+                word = piece
+        yield word.strip(",;|")
+
+
+def _link(word: str) -> Indicator | None:
+    if re.fullmatch(r"[\d.]+/\d+", word):
+        return None  # a network, or a date
+    if (link := as_link(word)) is None:
+        return None
+    host, is_written_out = link["host"], "://" in word
+    if not (_is_host(host) or (as_ip(host) and (is_written_out or word.startswith(host)))):
+        return None
+    if link["url"].partition("://")[2] == f"{host}/":
+        return recognise(host)
+    return Indicator(Kind.LINK, link["url"][:LINK_CHARACTERS])
+
+
+def _is_host(host: str) -> bool:
+    is_well_formed = _HOST.fullmatch(host) is not None
+    return is_well_formed and (has_known_suffix(host) or host.endswith(_UNLISTED_SUFFIXES))

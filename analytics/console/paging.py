@@ -1,0 +1,91 @@
+"""Pages that start after a row, so that new events do not shift them."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from analytics.query.events import Events, Row
+
+PAGE_SIZE = 50
+TIME_COLUMNS = {"emails": "received_at", "activity": "occurred_at"}
+
+_CURSOR = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+)_([0-9a-f]{32})")
+
+
+class Cursor(NamedTuple):
+    moment: datetime
+    id: str
+
+    @classmethod
+    def at(cls, row: Row) -> "Cursor":
+        return cls(row["moment"], row["id"])
+
+    @classmethod
+    def read(cls, text: str) -> "Cursor | None":
+        with suppress(ValueError):
+            if found := _CURSOR.fullmatch(text):
+                return cls(datetime.fromisoformat(found[1]).replace(tzinfo=UTC), found[2])
+        return None
+
+    def __str__(self) -> str:
+        return f"{self.moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}_{self.id}"
+
+
+class Matches(NamedTuple):
+    """The rows of `emails` or `activity` that meet a condition."""
+
+    table: str
+    condition: str
+    values: dict[str, Any]
+
+    @property
+    def time(self) -> str:
+        return TIME_COLUMNS[self.table]
+
+
+def newest(
+    events: Events,
+    matches: Matches,
+    columns: str,
+    days: list[Row],
+    before: Cursor | None = None,
+    size: int = PAGE_SIZE,
+) -> list[Row]:
+    """One row more than `size`, if there is one. `days` counts the matches of each day."""
+    if (start := _start_of_page(days, before, size)) is None:
+        return []
+    time, values = matches.time, matches.values | {"page_start": start}
+    condition = f"{time} >= $page_start AND ({matches.condition})"
+    if before:
+        condition += f" AND {time} <= $page_time AND ({time} < $page_time OR id < $page_id)"
+        values |= {"page_time": before.moment, "page_id": before.id}
+    return events.rows(
+        f"""
+        SELECT id, {time} AS moment, {columns} FROM {matches.table} WHERE {condition}
+        ORDER BY {time} DESC, id DESC LIMIT {size + 1}
+        """,
+        **values,
+    )
+
+
+def page_of(rows: list[Row], before: Cursor | None, url: Callable[..., str]) -> dict[str, Any]:
+    return {
+        "rows": rows[:PAGE_SIZE],
+        "newest_url": url() if before else None,
+        "older_url": url(before=Cursor.at(rows[PAGE_SIZE - 1])) if rows[PAGE_SIZE:] else None,
+    }
+
+
+def _start_of_page(days: list[Row], before: Cursor | None, size: int) -> date | None:
+    """How far back the page reaches, so that the wide columns of older rows are never read."""
+    start, events = None, 0
+    for row in sorted(days, key=itemgetter("day"), reverse=True):
+        start = row["day"]
+        if before is None or start < before.moment.date():
+            events += row["events"]
+        if events > size:
+            break
+    return start
