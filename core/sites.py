@@ -9,11 +9,11 @@ from django.contrib import admin
 from django.contrib.auth.forms import AuthenticationForm
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, URLResolver, path, reverse
 from django.utils.text import capfirst
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 # The menu replaces the pages per app, and `view_on_site` looks up any object by its id.
 UNUSED_ADMIN_ROUTES = {"app_list", "view_on_site"}
@@ -111,7 +111,7 @@ class MainSite(Site):
         self, route: str, view: View, section: str, *, label: str, icon: str
     ) -> None:
         @wraps(view)
-        def guarded(request: HttpRequest) -> HttpResponse:
+        def guarded(request: HttpRequest) -> HttpResponseBase:
             if not _is_operator(request):
                 raise PermissionDenied
             return view(request)

@@ -5,14 +5,14 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 from django.urls import reverse
 
 from analytics.query.slots import QueryError
 from core.sites import View, console_site
 
-BuildContext = Callable[..., dict[str, Any] | HttpResponse]
+BuildContext = Callable[..., dict[str, Any] | HttpResponseBase]
 
 DIRECTIONS = {
     "inbound": "Inbound",
@@ -27,14 +27,14 @@ def console_page(template: str, title: str) -> Callable[[BuildContext], View]:
 
     def decorate(build_context: BuildContext) -> View:
         @wraps(build_context)
-        def view(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        def view(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
             context = console_site.each_context(request) | {"title": title}
             try:
                 built = build_context(request, **arguments)
             except QueryError as error:
                 context["problem"] = str(error)
                 return render(request, "analytics/query_stopped.html", context, status=503)
-            if isinstance(built, HttpResponse):
+            if isinstance(built, HttpResponseBase):
                 return built
             return render(request, template, context | built)
 

@@ -1,8 +1,11 @@
 """Alerts as plain records, and as OCSF Detection Findings."""
 
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from analytics.alerts.models import Alert, Severity
 from analytics.detection.tuning import find_rule
@@ -10,10 +13,23 @@ from analytics.detection.tuning import find_rule
 OCSF_VERSION = "1.8.0"
 DETECTION_FINDING = 2004
 OCSF_STATUS = {Alert.Status.NEW: 1, Alert.Status.IN_PROGRESS: 2, Alert.Status.RESOLVED: 4}
+OCSF_VERDICT = {"": 0, "false_alarm": 1, "threat": 2, "expected": 5}
 FIELDS = [
     *("id", "rule", "severity", "status", "title", "reasons", "first_at", "last_at"),
     *("people", "message_ids", "email_ids", "url", "activity_ids", "historic"),
+    *("verdict", "owner", "resolved_at"),
 ]
+
+
+def with_evidence(alerts: QuerySet[Alert]) -> Iterator[Alert]:
+    """A few at a time, so that memory does not grow with their number."""
+    related = alerts.select_related("organisation", "owner").prefetch_related("evidence")
+    return related.iterator(chunk_size=100)
+
+
+def alert_rows(alerts: QuerySet[Alert], fields: list[str]) -> Iterator[list[Any]]:
+    records = map(alert_record, with_evidence(alerts))
+    return ([record[name] for name in fields] for record in records)
 
 
 def alert_record(alert: Alert) -> dict[str, Any]:
@@ -35,6 +51,9 @@ def alert_record(alert: Alert) -> dict[str, Any]:
         "activity_ids": [each.event_id for each in evidence if not each.is_mail],
         "historic": alert.is_historic,
         "url": f"{console}alerts/alert/{alert.pk}/change/",
+        "verdict": alert.verdict or None,
+        "owner": alert.owner.email if alert.owner else None,
+        "resolved_at": alert.resolved_at.isoformat() if alert.resolved_at else None,
     }
 
 
@@ -48,10 +67,16 @@ def ocsf_finding(alert: Alert) -> dict[str, Any]:
         "class_uid": DETECTION_FINDING,
         "activity_id": 1,
         "type_uid": DETECTION_FINDING * 100 + 1,
-        "time": int(alert.last_at.timestamp() * 1000),
+        "time": _milliseconds(alert.last_at),
         "severity_id": alert.severity + 1,  # OCSF has "informational" below our lowest
         "status_id": OCSF_STATUS[Alert.Status(alert.status)],
+        "verdict_id": OCSF_VERDICT[alert.verdict],
+        **({"assignee": {"name": record["owner"]}} if record["owner"] else {}),
+        "is_alert": True,
+        "count": alert.events,
         "metadata": {
+            "profiles": ["incident"],  # which has the verdict and the assignee
+            "tenant_uid": alert.organisation.slug,
             "version": OCSF_VERSION,
             "product": {"name": "Mailward", "vendor_name": "Mailward"},
         },
@@ -59,6 +84,9 @@ def ocsf_finding(alert: Alert) -> dict[str, Any]:
             "uid": str(alert.pk),
             "title": alert.title,
             "desc": " ".join(alert.reasons),
+            "created_time": _milliseconds(alert.raised_at),
+            "first_seen_time": _milliseconds(alert.first_at),
+            "last_seen_time": _milliseconds(alert.last_at),
             "src_url": record["url"],
             "analytic": {
                 "uid": alert.rule,
@@ -69,3 +97,7 @@ def ocsf_finding(alert: Alert) -> dict[str, Any]:
         },
         "evidences": [{"data": each.snapshot} for each in alert.evidence.all()],
     }
+
+
+def _milliseconds(moment: datetime) -> int:
+    return int(moment.timestamp() * 1000)

@@ -2,8 +2,9 @@
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
 
 from rich.cells import cell_len, set_cell_size
 
@@ -14,8 +15,22 @@ WIDEST_COLUMN = 80
 Rows = Iterable[Sequence[Any]]
 
 
+class Cell(NamedTuple):
+    """Of a table on a page, where `kind` is its class."""
+
+    text: str
+    kind: str
+
+
 class Output(Protocol):
     def write(self, text: str, /) -> object: ...
+
+
+class _Echo:
+    """Makes `csv.writer` return each line."""
+
+    def write(self, text: str) -> str:
+        return text
 
 
 def write_json(output: Output, records: Iterable[dict[str, Any]]) -> None:
@@ -39,13 +54,21 @@ def as_records(columns: list[str], rows: Rows) -> Iterable[dict[str, Any]]:
 
 
 def write_csv(output: Output, columns: list[str], rows: Rows) -> None:
-    writer = csv.writer(output)
-    writer.writerow(map(_spreadsheet_cell, columns))
-    writer.writerows(map(_spreadsheet_cell, row) for row in rows)
+    for line in csv_lines(columns, rows):
+        output.write(line)
+
+
+def csv_lines(columns: list[str], rows: Rows) -> Iterator[str]:
+    writer = csv.writer(_Echo())
+    return (writer.writerow(map(_spreadsheet_cell, row)) for row in chain([columns], rows))
+
+
+def json_lines(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+    return (f"{json.dumps(record)}\n" for record in records)
 
 
 def write_table(output: Output, columns: list[str], rows: Rows) -> None:
-    lines = [[" ".join(_text(cell).split()) for cell in row] for row in (columns, *rows)]
+    lines = [[" ".join(cell_text(cell).split()) for cell in row] for row in (columns, *rows)]
     widths = [min(WIDEST_COLUMN, max(map(cell_len, column))) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
@@ -61,10 +84,10 @@ def _fitted(text: str, width: int) -> str:
 
 
 def _spreadsheet_cell(value: Any) -> str:
-    return spreadsheet_text(_text(value)) if isinstance(value, str) else _text(value)
+    return spreadsheet_text(cell_text(value)) if isinstance(value, str) else cell_text(value)
 
 
-def _text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if value is None:
         return ""
     return reveal(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

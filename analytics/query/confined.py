@@ -3,15 +3,19 @@
 import json
 import subprocess
 import sys
+import tempfile
+import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Self, cast
 
 from django.conf import settings
 
 from analytics.query.events import Events
-from analytics.query.slots import QueryError, query_slot
+from analytics.query.slots import QueryError, analyst_slot
 from analytics.query.views import readable_files, view_definitions
 from ingestion.store import duck
 from ingestion.store.files import path_of
@@ -22,65 +26,126 @@ LARGEST_RESULT_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
+class Limits:
+    """What a caller would settle for. The settings hold whatever it asks."""
+
+    seconds: float = sys.maxsize
+    rows: int = sys.maxsize
+    size: int = LARGEST_RESULT_BYTES
+    patience: float = sys.maxsize  # in waiting for a slot
+
+    def within_settings(self) -> Self:
+        seconds = min(self.seconds, settings.SQL_DEADLINE_SECONDS)
+        return replace(
+            self,
+            seconds=seconds,
+            rows=min(self.rows, settings.SQL_MAX_ROWS),
+            size=min(self.size, LARGEST_RESULT_BYTES),
+            patience=min(self.patience, seconds),
+        )
+
+
+@dataclass(frozen=True)
 class Result:
     columns: list[str]
     rows: list[list[Any]]  # as JSON has them: times are ISO 8601 text
     was_cut: bool
 
 
+@dataclass(frozen=True)
+class Spooled:
+    """A finished result on disk, whose rows can be read once."""
+
+    columns: list[str]
+    rows: Iterator[list[Any]]
+    was_cut: bool
+    count: int
+
+    def load(self) -> Result:
+        return Result(self.columns, list(self.rows), self.was_cut)
+
+
 def run_confined(sql: str, *, excerpts: bool, seconds: float | None = None) -> Result:
     """One SELECT on the current tenant's views. `seconds` can only shorten the deadline."""
+    with spool_confined(sql, Limits(seconds or sys.maxsize), excerpts=excerpts) as result:
+        return result.load()
+
+
+@contextmanager
+def spool_confined(sql: str, limits: Limits, *, excerpts: bool) -> Iterator[Spooled]:
+    """The query has ended and freed its slot before a row is read, however slow the reader."""
+    limits = limits.within_settings()
     files = readable_files(excerpts=excerpts)
     definitions = view_definitions(files, excerpts=excerpts, people=True)
-    with query_slot(time.monotonic() + _deadline(seconds)):
-        return _run_child(sql, files, definitions, seconds, settings.SQL_MAX_ROWS)
+    with _spool() as spool:
+        with analyst_slot(time.monotonic() + limits.patience):
+            result = _run_child(sql, files, definitions, limits, spool)
+        yield result
 
 
 def run_beside(events: Events, sql: str, *, max_rows: int, seconds: float | None = None) -> Result:
-    """The same, on what `events` sees and in its slot."""
-    return _run_child(sql, events.files, events.definitions_for(sql), seconds, max_rows)
+    """As `run_confined`, on what `events` sees and in its slot."""
+    limits = replace(Limits(seconds or sys.maxsize).within_settings(), rows=max_rows)
+    with _spool() as spool:
+        return _run_child(sql, events.files, events.definitions_for(sql), limits, spool).load()
 
 
-def _deadline(seconds: float | None) -> float:
-    return float(min(seconds or settings.SQL_DEADLINE_SECONDS, settings.SQL_DEADLINE_SECONDS))
+def _spool() -> IO[bytes]:
+    """It has no name, so not even a killed process leaves it behind."""
+    return tempfile.SpooledTemporaryFile(2**20, dir=Path(settings.DATA_DIR) / "run")
 
 
 def _run_child(
-    sql: str,
-    files: list[EventFile],
-    definitions: dict[str, str],
-    seconds: float | None,
-    max_rows: int,
-) -> Result:
+    sql: str, files: list[EventFile], definitions: dict[str, str], limits: Limits, spool: IO[bytes]
+) -> Spooled:
     if len(sql) > LONGEST_SQL:
         raise QueryError(f"The query is over the limit of {LONGEST_SQL:,} characters.")
-    seconds = _deadline(seconds)
     request = {
         "sql": sql,
         "configuration": duck.configuration(),
         "paths": [str(path_of(file)) for file in files],
         "definitions": list(definitions.values()),
-        "seconds": seconds,
-        "max_rows": max_rows,
-        "max_bytes": LARGEST_RESULT_BYTES,
+        "seconds": limits.seconds,
+        "max_rows": limits.rows,
+        "max_bytes": limits.size,
         "memory_mb": settings.QUERY_MEMORY_MB,
     }
-    try:
-        child = subprocess.run(
-            [sys.executable, "-I", "-B", Path(__file__).with_name("confined_child.py")],
-            input=json.dumps(request).encode(),
-            capture_output=True,
-            timeout=seconds,
-            env={},
-            cwd="/",
-        )
-    except subprocess.TimeoutExpired:
-        raise QueryError(
-            f"The query was stopped after {seconds:g} seconds (SQL_DEADLINE_SECONDS)."
-        ) from None
-    if child.returncode:
-        raise QueryError("The query was stopped, most likely for its memory (QUERY_MEMORY_MB).")
-    *rows, ending = map(json.loads, child.stdout.splitlines())
+    count, last_line = 0, b""
+    with _child(json.dumps(request).encode(), limits.seconds) as output:
+        for last_line in output:
+            if last_line.startswith(b"["):
+                spool.write(last_line)
+                count += 1
+    ending = json.loads(last_line)
     if "error" in ending:
         raise QueryError(ending["error"])
-    return Result(ending["columns"], rows, ending["was_cut"])
+    spool.seek(0)
+    return Spooled(ending["columns"], map(json.loads, spool), ending["was_cut"], count)
+
+
+@contextmanager
+def _child(request: bytes, seconds: float) -> Iterator[IO[bytes]]:
+    """Its output. On the way out, raises if it did not end by itself."""
+    deadline = time.monotonic() + seconds
+    with subprocess.Popen(
+        [sys.executable, "-I", "-B", Path(__file__).with_name("confined_child.py")],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env={},
+        cwd="/",
+    ) as child:
+        timer = threading.Timer(seconds, child.kill)
+        timer.start()
+        try:
+            with suppress(BrokenPipeError), cast(IO[bytes], child.stdin) as stdin:
+                stdin.write(request)
+            yield cast(IO[bytes], child.stdout)
+            child.wait()
+        finally:
+            timer.cancel()
+            child.kill()
+    if child.returncode and time.monotonic() >= deadline:
+        raise QueryError(f"The query was stopped after {seconds:g} seconds (SQL_DEADLINE_SECONDS).")
+    if child.returncode:
+        raise QueryError("The query was stopped, most likely for its memory (QUERY_MEMORY_MB).")

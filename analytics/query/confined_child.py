@@ -43,6 +43,7 @@ def main() -> None:
 def limit_process(seconds: float, memory_mb: int) -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.nice(5)  # pages come first
     signal.alarm(math.ceil(seconds) + 1)  # in case the parent is gone
 
     def watch_memory() -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from django.conf import settings
 
-from analytics.query.slots import QueryError, query_slot
+from analytics.query.slots import PATIENCE_SECONDS, QueryError, analyst_slot, query_slot
 from analytics.query.views import readable_files, table_of, view_definitions
 from ingestion.store import duck
 from ingestion.store.models import EventFile
@@ -62,6 +62,18 @@ class Events:
     def column(self, sql: str, **parameters: Any) -> list[Any]:
         return [value for row in self.rows(sql, **parameters) for value in row.values()]
 
+    def write(self, sql: str, **parameters: Any) -> None:
+        """For a statement that makes a file, whose failure is no fault of the event store."""
+        import duckdb
+
+        try:
+            self.rows(sql, **parameters)
+        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+            logger.error("An export failed: %s", error)
+            raise QueryError(
+                "The export cannot be written. Is the disk full? The server's log has the cause."
+            ) from error
+
     def has(self, name: str) -> bool:
         return name in self._definitions
 
@@ -77,20 +89,40 @@ class Events:
 @contextmanager
 def open_events(*, excerpts: bool = False, background: bool = False) -> Iterator[Events]:
     """All the queries inside share one deadline, so a page cannot take longer by asking twice."""
+    seconds = BACKGROUND_DEADLINE_SECONDS if background else settings.PAGE_DEADLINE_SECONDS
+    setting = "" if background else " (PAGE_DEADLINE_SECONDS)"
+    too_slow = f"The query was stopped after {seconds:g} seconds{setting}. Narrow the dates."
+    deadline = time.monotonic() + seconds
+    with (
+        query_slot(deadline, background=background),
+        _snapshot(deadline, too_slow, excerpts=excerpts, people=background) as events,
+    ):
+        yield events
+
+
+@contextmanager
+def open_for_download(*, excerpts: bool = False, advice: str) -> Iterator[Events]:
+    """With the deadline and the slots of an analyst's SQL. `advice` is for when time runs out."""
+    seconds = settings.SQL_DEADLINE_SECONDS
+    too_slow = f"The export was stopped after {seconds:g} seconds (SQL_DEADLINE_SECONDS). {advice}"
+    with (
+        analyst_slot(time.monotonic() + PATIENCE_SECONDS),
+        _snapshot(time.monotonic() + seconds, too_slow, excerpts=excerpts, people=True) as events,
+    ):
+        yield events
+
+
+@contextmanager
+def _snapshot(deadline: float, too_slow: str, *, excerpts: bool, people: bool) -> Iterator[Events]:
     import duckdb
 
-    seconds = BACKGROUND_DEADLINE_SECONDS if background else settings.PAGE_DEADLINE_SECONDS
-    deadline = time.monotonic() + seconds
-    with query_slot(deadline), duck.connect() as connection, _interrupting(connection, deadline):
+    with duck.connect() as connection, _interrupting(connection, deadline):
         files = readable_files(excerpts=excerpts)
-        definitions = view_definitions(files, excerpts=excerpts, people=background)
+        definitions = view_definitions(files, excerpts=excerpts, people=people)
         try:
             yield Events(connection, files, definitions)
         except duckdb.InterruptException as error:
-            setting = "" if background else " (PAGE_DEADLINE_SECONDS)"
-            raise QueryError(
-                f"The query was stopped after {seconds:g} seconds{setting}. Narrow the dates."
-            ) from error
+            raise QueryError(too_slow) from error
         except duckdb.OutOfMemoryException as error:
             raise QueryError("The query needs more memory than QUERY_MEMORY_MB allows.") from error
         except duckdb.IOException as error:

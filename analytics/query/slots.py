@@ -1,26 +1,72 @@
-"""Caps how many queries run at once on this host, since each may take its full memory."""
+"""Caps what runs at once on this host, so that long work always leaves room for pages."""
 
 import fcntl
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from django.conf import settings
 
 from core.errors import UserError
+from tenants.scope import current_tenant
+
+# Fewer than the threads of one web worker, as they may all land on the same one.
+LONG_REQUESTS = 3
+LONG_REQUESTS_PER_TENANT = 2
+# How long such a request waits for a slot, holding its thread.
+PATIENCE_SECONDS = 2.0
+
+HOST_IS_FULL = "Too many queries are running (CONCURRENT_QUERIES). Try again."
 
 
 class QueryError(UserError):
     pass
 
 
+class Busy(QueryError):
+    """Nothing is wrong with the query."""
+
+
+def query_slot(give_up_at: float, *, background: bool = False) -> AbstractContextManager[None]:
+    """Each query may take its full memory. The last slot is kept for pages."""
+    slots = range(settings.CONCURRENT_QUERIES)
+    usable = (slots[:-1] or slots) if background else slots
+    return _one_of("query", usable[::-1], give_up_at, HOST_IS_FULL)
+
+
 @contextmanager
-def query_slot(give_up_at: float) -> Iterator[None]:
+def analyst_slot(give_up_at: float) -> Iterator[None]:
+    """For SQL and exports: one at a time in a tenant, and in half of the slots at most."""
+    first_half = range(max(1, settings.CONCURRENT_QUERIES // 2))
+    taken = (
+        "Another query or export of this organisation is running. Try again when it ends, "
+        f"within {settings.SQL_DEADLINE_SECONDS:g} seconds."
+    )
+    with (
+        _one_of(f"analyst-{current_tenant().pk}", [0], give_up_at, taken),
+        _one_of("query", first_half, give_up_at, HOST_IS_FULL),
+    ):
+        yield
+
+
+@contextmanager
+def long_request() -> Iterator[None]:
+    """Leave to keep a web thread for long. It refuses at once, as waiting would keep one too."""
+    full = "Too many queries and downloads are under way. Try again when one has ended."
+    with (
+        _one_of(f"request-{current_tenant().pk}", range(LONG_REQUESTS_PER_TENANT), 0, full),
+        _one_of("request", range(LONG_REQUESTS), 0, full),
+    ):
+        yield
+
+
+@contextmanager
+def _one_of(pool: str, numbers: Sequence[int], give_up_at: float, refusal: str) -> Iterator[None]:
     folder = Path(settings.DATA_DIR) / "run"
     while True:
-        for number in range(settings.CONCURRENT_QUERIES):
-            with (folder / f"query-{number}.lock").open("w") as slot:
+        for number in numbers:
+            with (folder / f"{pool}-{number}.lock").open("w") as slot:
                 try:
                     fcntl.flock(slot, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
@@ -28,5 +74,5 @@ def query_slot(give_up_at: float) -> Iterator[None]:
                 yield
                 return
         if time.monotonic() > give_up_at:
-            raise QueryError("Too many queries are running (CONCURRENT_QUERIES). Try again.")
+            raise Busy(refusal)
         time.sleep(0.02)

@@ -11,6 +11,8 @@ from ingestion.store.models import EventFile
 from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, FLAG, TEXT, TEXTS
 from tenants.models import own_domains
 
+VIEWS = ("emails", "recipients", "attachments", "links", "excerpts", "activity", "people")
+
 # From alone would file every spoof of our own domain as internal, so it takes evidence.
 DIRECTION = """
     CASE
@@ -48,12 +50,8 @@ def readable_files(*, excerpts: bool) -> list[EventFile]:
 def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool) -> dict[str, str]:
     """By name, each after those that it needs."""
     files = list(files)
-    own = " OR ".join(
-        f"domain = {literal(name)} OR ends_with(domain, {literal('.' + name)})"
-        for name in own_domains()
-    )
     definitions = {
-        "is_own": f"CREATE MACRO is_own(domain) AS coalesce({own or 'false'}, false)",
+        "is_own": f"CREATE MACRO is_own(domain) AS {own_domain_test()}",
         "emails": f"CREATE VIEW emails AS SELECT *, {DIRECTION} AS direction "
         f"FROM {scan(EMAILS, files)}",
         "activity": f"CREATE VIEW activity AS FROM {scan(ACTIVITY, files)}",
@@ -72,6 +70,14 @@ def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool
     if people:
         definitions["people"] = table_of("people", list(Person.objects.values(*PEOPLE)), **PEOPLE)
     return definitions
+
+
+def own_domain_test() -> str:
+    own = " OR ".join(
+        f"domain = {literal(name)} OR ends_with(domain, {literal('.' + name)})"
+        for name in own_domains()
+    )
+    return f"coalesce({own or 'false'}, false)"
 
 
 def table_of(name: str, rows: list[dict[str, Any]], /, **columns: str) -> str:

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from analytics.alerts.models import Alert
-from analytics.exports.alerts import FIELDS, alert_record, ocsf_finding
+from analytics.exports.alerts import FIELDS, alert_record, alert_rows, ocsf_finding, with_evidence
 from analytics.exports.tables import write_csv, write_json, write_table
 from tenants.audit.trail import audit
 from tenants.commands import TenantCommand
@@ -21,11 +21,10 @@ class Command(TenantCommand):
     def handle_tenant(self, format: str, **options: Any) -> None:
         audit("alerts.exported", format=format)
         self.stdout.ending = ""
-        selected = Alert.objects.filter(is_silent=False).select_related("organisation")
-        alerts = selected.prefetch_related("evidence").iterator(chunk_size=200)
+        alerts = Alert.objects.filter(is_silent=False)
         if format in ("json", "ocsf"):
-            write_json(self.stdout, map(ocsf_finding if format == "ocsf" else alert_record, alerts))
+            as_record = ocsf_finding if format == "ocsf" else alert_record
+            write_json(self.stdout, map(as_record, with_evidence(alerts)))
         else:
             write, fields = (write_csv, FIELDS) if format == "csv" else (write_table, TABLE_FIELDS)
-            records = map(alert_record, alerts)
-            write(self.stdout, fields, ([record[name] for name in fields] for record in records))
+            write(self.stdout, fields, alert_rows(alerts, fields))

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from analytics.exports.tables import as_records, write_csv, write_json, write_table
-from analytics.query.confined import run_confined
+from analytics.query.confined import Limits, spool_confined
 from ingestion.parsing.charsets import storable
 from tenants.audit.trail import audit
 from tenants.commands import TenantCommand
@@ -20,15 +20,15 @@ class Command(TenantCommand):
     def handle_tenant(self, sql: str, format: str, **options: Any) -> None:
         sql = storable(sql)
         audit("sql.run", target=sql[:10_000])
-        result = run_confined(sql, excerpts=True)
         self.stdout.ending = ""
-        if format == "json":
-            write_json(self.stdout, as_records(result.columns, result.rows))
-        else:
-            write = write_csv if format == "csv" else write_table
-            write(self.stdout, result.columns, result.rows)
+        with spool_confined(sql, Limits(), excerpts=True) as result:
+            if format == "json":
+                write_json(self.stdout, as_records(result.columns, result.rows))
+            else:
+                write = write_csv if format == "csv" else write_table
+                write(self.stdout, result.columns, result.rows)
         if result.was_cut:
             self.stderr.write(
-                f"The result was cut after {len(result.rows):,} rows: it may hold at most "
+                f"The result was cut after {result.count:,} rows: it may hold at most "
                 "SQL_MAX_ROWS rows and 128 MB. Narrow the query."
             )

@@ -1,0 +1,125 @@
+"""What was being watched, and what was not."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date, timedelta
+from itertools import pairwise
+
+from analytics.detection.rule import Mode
+from analytics.detection.statuses import Status, rule_statuses
+from analytics.exports.auditor.table import Table
+from analytics.exports.period import Period
+from analytics.query.events import Events
+from ingestion.connections import health
+from ingestion.connections.models import Connection, Source
+from ingestion.people.models import Person
+from ingestion.providers.registry import provider_classes
+
+A_DAY = timedelta(days=1)
+STREAMS = {"Mail": ("emails", "received_at"), "Activity": ("activity", "occurred_at")}
+
+
+def coverage(events: Events, period: Period) -> list[Table]:
+    return [*_connections(), *_data(events, period), _people_without_mail(events, period), _rules()]
+
+
+def _connections() -> list[Table]:
+    started = Connection.objects.exclude(state=Connection.State.DRAFT)
+    rows, gaps, blind_spots = [], [], []
+    for connection in started:
+        lines = health.coverage(connection)
+        mailboxes = Counter(e.state for e in lines if e.source.kind == Source.Kind.MAILBOX)
+        rows.append(
+            [connection, connection.get_state_display(), connection.ran_at]
+            + [mailboxes[state] for state in reversed(health.STATES)]
+        )
+        gaps += [
+            (line.source.name, line.source.get_kind_display(), line.label, line.why)
+            for line in lines
+            if line.state != "current"
+        ]
+        if vendor := provider_classes().get(connection.provider):
+            blind_spots += [(str(connection), spot) for spot in vendor.blind_spots]
+    connections = Table(
+        "Connections today",
+        ["Connection", "State", "Last sync", *reversed(health.STATES.values())],
+        rows,
+        empty="None, so nothing is being read. All data came from imported files.",
+        note="The numbers are mailboxes.",
+    )
+    if not rows:
+        return [connections]
+    return [
+        connections,
+        Table("Mailboxes and logs not read in full today", ["Name", "Kind", "State", "Why"], gaps),
+        Table("What a connection cannot see", ["Connection", "Blind spot"], blind_spots),
+    ]
+
+
+def _data(events: Events, period: Period) -> list[Table]:
+    totals, gaps = [], []
+    for label, (view, time) in STREAMS.items():
+        counts = events.rows(
+            f"SELECT {time}::DATE AS day, count(*) AS events FROM {view} "
+            f"WHERE {time} >= $start AND {time} < $end GROUP BY day",
+            **period.bounds,
+        )
+        days = [row["day"] for row in counts]
+        total = sum(row["events"] for row in counts)
+        totals.append((label, total, len(days), period.days - len(days)))
+        gaps += [(label, *gap, gap.days) for gap in _gaps(days, period)]
+    return [
+        Table("Data in the period", ["Kind", "Events", "Days with data", "Days without"], totals),
+        Table(
+            "Days without data",
+            ["Kind", "From", "To", "Days"],
+            gaps,
+            note="A weekend or a holiday may be such a gap too.",
+        ),
+    ]
+
+
+def _gaps(days: Iterable[date], period: Period) -> list[Period]:
+    posts = [period.since - A_DAY, *sorted(days), period.until + A_DAY]
+    return [Period(a + A_DAY, b - A_DAY) for a, b in pairwise(posts) if b - a > A_DAY]
+
+
+def _people_without_mail(events: Events, period: Period) -> Table:
+    mailboxes = set(
+        events.column(
+            "SELECT DISTINCT mailbox FROM emails "
+            "WHERE received_at >= $start AND received_at < $end",
+            **period.bounds,
+        )
+    )
+    return Table(
+        "People with no mail in the period",
+        ["Address", "Name", "Department"],
+        [
+            (person.email, person.name, person.department)
+            for person in Person.objects.order_by("email")
+            if mailboxes.isdisjoint([person.email, *person.aliases])
+        ],
+        note=f"Of those in today's directory. Mailboxes with mail in it: {len(mailboxes):,}.",
+    )
+
+
+def _rules() -> Table:
+    statuses = rule_statuses().values()
+    idle = [(status.rule.title, why) for status in statuses if (why := _why_idle(status))]
+    return Table(
+        "Rules that raise no alerts today",
+        ["Rule", "Why"],
+        idle,
+        note=f"{len(statuses) - len(idle)} of {len(statuses)} rules are at work.",
+    )
+
+
+def _why_idle(status: Status) -> str | None:
+    if status.mode != Mode.ON:
+        return f"Set to {status.mode}"
+    if status.is_failing:
+        return "Failing"
+    if status.missing:
+        return f"Needs {' and '.join(status.missing)}"
+    return None if status.state else "Not run yet"

@@ -1,0 +1,99 @@
+"""The mail and files that left the organisation."""
+
+from analytics.alerts.models import Severity
+from analytics.detection.rule import Family
+from analytics.detection.tuning import all_rules
+from analytics.exports.auditor.outcomes import VERDICTS
+from analytics.exports.auditor.table import Table
+from analytics.exports.period import Period
+from analytics.query.events import Events
+from core.domains import FREE_MAIL
+
+TOP_DOMAINS = 10
+SENT = "emails WHERE direction = 'outbound' AND received_at >= $start AND received_at < $end"
+KINDS_OF_MAIL = {
+    "Messages sent outside": "true",
+    "… with attachments": "len(attachment_names) > 0",
+    "… to free mail providers": "to_free_mail",
+    "… with a card number": "'card' IN kinds",
+    "… with an IBAN": "'iban' IN kinds",
+    "… with a private key or a token": "'private_key' IN kinds OR 'token' IN kinds",
+}
+FILE_ACTIONS = {
+    "file_shared": "Files shared, inside or outside",
+    "file_downloaded": "Files downloaded",
+    "file_synced": "Files synced to a device",
+}
+
+
+def data_leaving(events: Events, period: Period) -> list[Table]:
+    domains = _domains(events, period)
+    free = [domain for domain, *_ in domains if domain in FREE_MAIL]
+    return [
+        Table("In all", ["What", "Count"], _mail(events, period, free) + _files(events, period)),
+        Table(
+            "Domains that were sent the most",
+            ["Domain", "Messages", "With attachments", "Senders"],
+            domains[:TOP_DOMAINS],
+            empty="No sent mail is stored for the period.",
+        ),
+        _alerts(period),
+    ]
+
+
+def _domains(events: Events, period: Period) -> list[tuple[str, int, int, int]]:
+    rows = events.rows(
+        f"""
+        SELECT domain, count(*) AS messages, count(*) FILTER (has_files) AS with_files,
+            count(DISTINCT from_address) AS senders
+        FROM (
+            SELECT unnest(recipient_domains) AS domain, from_address,
+                len(attachment_names) > 0 AS has_files
+            FROM {SENT}
+        )
+        WHERE NOT is_own(domain) GROUP BY domain ORDER BY messages DESC, domain
+        """,
+        **period.bounds,
+    )
+    return [tuple(row.values()) for row in rows]
+
+
+def _mail(events: Events, period: Period, free_domains: list[str]) -> list[tuple[str, int]]:
+    counts = ", ".join(f"count(*) FILTER ({condition})" for condition in KINDS_OF_MAIL.values())
+    found = events.column(
+        f"""
+        SELECT {counts} FROM (
+            SELECT attachment_names, [item.kind FOR item IN sensitive] AS kinds,
+                list_has_any(recipient_domains, $free::VARCHAR[]) AS to_free_mail
+            FROM {SENT}
+        )
+        """,
+        free=free_domains,
+        **period.bounds,
+    )
+    return list(zip(KINDS_OF_MAIL, found, strict=True))
+
+
+def _files(events: Events, period: Period) -> list[tuple[str, int]]:
+    """An action that never occurs is left out: its log may not be read at all."""
+    rows = events.rows(
+        """
+        SELECT action, count(*) AS events FROM activity
+        WHERE action IN $actions AND occurred_at >= $start AND occurred_at < $end
+            AND outcome IS DISTINCT FROM 'failure'
+        GROUP BY action ORDER BY action
+        """,
+        actions=list(FILE_ACTIONS),
+        **period.bounds,
+    )
+    return [(FILE_ACTIONS[row["action"]], row["events"]) for row in rows]
+
+
+def _alerts(period: Period) -> Table:
+    rules = [name for name, rule in all_rules().items() if rule.family == Family.DATA_LEAVING]
+    alerts = period.alerts().filter(rule__in=rules)
+    return Table(
+        "Alerts on data leaving",
+        ["Alert", "Severity", "Last event", "Verdict"],
+        [(a.title, Severity(a.severity).label, a.last_at, VERDICTS[a.verdict]) for a in alerts],
+    )

@@ -1,0 +1,58 @@
+"""What became of the period's alerts."""
+
+from collections import Counter, defaultdict
+from statistics import median
+
+from analytics.alerts.models import Alert, Severity
+from analytics.exports.auditor.table import Table
+from analytics.exports.period import Period
+from core.durations import in_words
+
+VERDICTS = {verdict.value: str(verdict.label) for verdict in Alert.Verdict} | {"": "No verdict"}
+NO_ALERTS = "No alert has an event in the period."
+
+
+def outcomes(period: Period) -> list[Table]:
+    return [_by_verdict(period), _time_to_close(period)]
+
+
+def _by_verdict(period: Period) -> Table:
+    counts = Counter(period.alerts().values_list("severity", "verdict"))
+    rows = {
+        str(severity.label): [counts[severity, verdict] for verdict in VERDICTS]
+        for severity in reversed(Severity)
+    }
+    rows["All"] = [sum(column) for column in zip(*rows.values(), strict=True)]
+    return Table(
+        "By verdict",
+        ["Severity", *VERDICTS.values(), "All"],
+        [(label, *row, sum(row)) for label, row in rows.items()] if counts else [],
+        empty=NO_ALERTS,
+    )
+
+
+def _time_to_close(period: Period) -> Table:
+    counts: Counter[tuple[int, bool]] = Counter()
+    waits = defaultdict(list)
+    alerts = period.alerts().values_list("severity", "status", "raised_at", "resolved_at")
+    for severity, status, raised_at, resolved_at in alerts:
+        is_resolved = status == Alert.Status.RESOLVED
+        counts[severity, is_resolved] += 1
+        if is_resolved and resolved_at:
+            waits[severity].append((resolved_at - raised_at).total_seconds())
+    return Table(
+        "Time to close",
+        ["Severity", "Median", "Longest", "Resolved", "Still open"],
+        [
+            (
+                severity.label,
+                *(in_words(of(waits[severity])) if waits[severity] else "" for of in (median, max)),
+                counts[severity, True],
+                counts[severity, False],
+            )
+            for severity in reversed(Severity)
+            if counts
+        ],
+        empty=NO_ALERTS,
+        note="From when Mailward raised an alert to when it was last resolved.",
+    )

@@ -1,0 +1,146 @@
+"""The forwards, delegates and apps that reach mail today.
+
+A mailbox's settings say so directly. What a vendor shows only in its logs is replayed from them,
+and an entry whose end cannot be matched stays: for an auditor, one too many is the safer mistake.
+"""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from analytics.exports.auditor.table import Table
+from analytics.query.events import Events, Row
+from ingestion.connections.models import Source
+from ingestion.providers.values import lower, text
+from tenants.models import own_domains
+
+FORWARDS = {"forwarding": "Whole mailbox", "rule": "Rule", "transport_rule": "Transport rule"}
+FROM_LOGS = (
+    "What is known only from a log may have been removed unseen, "
+    "and what was set before that log begins is missing."
+)
+CHANGES = """
+    SELECT occurred_at, source, actor, action, raw_action, target, target_addresses, parameters
+    FROM activity
+    WHERE action SIMILAR TO '(forwarding|rule|transport_rule|delegate)_(added|changed|removed)'
+        AND log IS DISTINCT FROM 'settings' AND outcome IS DISTINCT FROM 'failure'
+    ORDER BY occurred_at, id
+"""
+GRANTS = """
+    WITH changes AS (
+        -- Of Entra's several records of one consent, only the service principal is in all.
+        SELECT coalesce(target_id, app_id, parameters ->> 'API_CLIENT_NAME', target) AS app, *,
+            max(occurred_at) FILTER (action = 'app_revoked') OVER (PARTITION BY app, actor)
+                AS revoked_at
+        FROM activity
+        WHERE action IN ('app_granted', 'app_revoked') AND outcome IS DISTINCT FROM 'failure'
+    )
+    SELECT arg_max(app_name, occurred_at) AS name, coalesce(max(app_id), app) AS client_id,
+        list_sort(list(DISTINCT actor) FILTER (actor IS NOT NULL)) AS people,
+        list_sort(list_distinct(flatten(list(DISTINCT coalesce(
+            nullif(scopes, []), regexp_extract_all(parameters ->> 'API_SCOPES', '[^][ ,"]+')
+        ))))) AS scopes,
+        max(occurred_at) AS granted_at
+    FROM changes
+    WHERE action = 'app_granted' AND (revoked_at IS NULL OR occurred_at > revoked_at)
+    GROUP BY app ORDER BY granted_at DESC, client_id
+"""
+NAMED_PEOPLE = 3
+
+
+class Access(NamedTuple):
+    mailbox: str
+    kind: str
+    name: str
+    addresses: list[str]
+    known_from: str
+    at: datetime | None
+
+
+def standing_access(events: Events) -> list[Table]:
+    looked_at = Source.objects.filter(kind=Source.Kind.SETTINGS).exclude(cursor=None)
+    found = [access for source in looked_at for access in _in_settings(source)]
+    found += _in_logs(events.rows(CHANGES), {source.name for source in looked_at})
+    found.sort(key=lambda access: access[:3])
+    own = tuple(f"{mark}{domain}" for domain in own_domains() for mark in "@.")
+    forwards = [
+        (each.mailbox, outside, f"{FORWARDS[each.kind]} {each.name}", each.known_from, each.at)
+        for each in found
+        if each.kind in FORWARDS and (outside := [a for a in each.addresses if not a.endswith(own)])
+    ]
+    delegates = [
+        (each.mailbox, each.addresses, each.known_from, each.at)
+        for each in found
+        if each.kind == "delegate"
+    ]
+    none, provenance = "None is known.", ["Known from", "As of"]
+    return [
+        Table("Outside forwards", ["Mailbox", "To", "By", *provenance], forwards, none, FROM_LOGS),
+        Table("Delegates", ["Mailbox", "Delegate", *provenance], delegates, none, FROM_LOGS),
+        Table(
+            "OAuth grants",
+            ["App", "Client id", "Granted by", "Scopes", "Last granted"],
+            [_grant(**row) for row in events.rows(GRANTS)],
+            none,
+            "All are from the logs, so older grants are missing. "
+            "A grant is listed until the account that made it revokes it.",
+        ),
+    ]
+
+
+def _in_settings(source: Source) -> Iterator[Access]:
+    for setting in (source.cursor or {}).values():
+        if lower(setting["details"], "isEnabled") != "false":
+            kind, addresses = setting["kind"], setting["addresses"]
+            name = f"“{setting['name']}”" if kind == "rule" else ""
+            yield Access(source.name, kind, name, addresses, "Settings", source.polled_at)
+
+
+def _in_logs(changes: list[Row], looked_at: set[str]) -> list[Access]:
+    standing: dict[tuple[str, ...], Access] = {}
+    disabled = set()
+    for change in changes:
+        given, verb = json.loads(change["parameters"] or "{}"), (change["raw_action"] or "").lower()
+        access = _access(change, given)
+        # Gmail's settings show everything, and Graph's only the rules.
+        if access.mailbox in looked_at and (change["source"] == "google" or access.kind == "rule"):
+            continue
+        key = (*access[:3], *(access.addresses if access.kind == "delegate" else ()))
+        if change["action"].endswith("_removed") or verb.startswith("remove-"):
+            standing.pop(key, None)
+        elif access.addresses:
+            standing[key] = access
+        if verb.startswith("disable-"):
+            disabled.add(key)
+        elif verb.startswith(("enable-", "new-")):
+            disabled.discard(key)
+    return [access for key, access in standing.items() if key not in disabled]
+
+
+def _access(change: Row, given: dict[str, Any]) -> Access:
+    kind, addresses = change["action"].rpartition("_")[0], change["target_addresses"] or []
+    identity = text(given, "Identity") or change["target"] or ""
+    mailbox, name = lower(given, "MailboxOwnerUPN") or lower(given, "Mailbox"), ""
+    if kind.endswith("rule"):
+        # Exchange writes a rule's identity as MAILBOX\NAME.
+        called = text(given, "RuleName") or text(given, "Name") or identity.rpartition("\\")[2]
+        name = f"“{called}”" if called else ""
+    else:
+        mailbox = mailbox or identity.lower()
+    if kind == "transport_rule":
+        mailbox = "(any)"
+    if kind == "delegate" and not addresses:
+        addresses = list(filter(None, (text(given, key) for key in ("User", "Trustee"))))
+    mailbox = mailbox or change["actor"] or ""
+    return Access(mailbox, kind, name, addresses, "Log", change["occurred_at"])
+
+
+def _grant(
+    name: str, client_id: str, people: list[str] | None, scopes: list[str], granted_at: datetime
+) -> tuple[Any, ...]:
+    who = people or []
+    if len(who) > NAMED_PEOPLE:
+        who = [*who[: NAMED_PEOPLE - 1], f"and {len(who) - NAMED_PEOPLE + 1:,} more"]
+    short_scopes = [scope.rstrip("/").rpartition("/")[2] for scope in scopes or ()]
+    return name, client_id, who, short_scopes, granted_at

@@ -1,0 +1,60 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+from django.template.defaultfilters import date as date_text
+
+from analytics.exports.tables import Cell
+from core.hostile_text import reveal
+
+MOST_ROWS = 1_000
+LONG_WORD = 24  # it may have to be broken to fit the paper
+
+
+@dataclass(frozen=True)
+class Table:
+    """One part of the report. `empty` stands in for it when it has no rows."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    empty: str = "None."
+    note: str = ""
+
+    @property
+    def head(self) -> list[Cell]:
+        first = map(_cell, self.rows[0])
+        return [Cell(name, cell.kind) for name, cell in zip(self.columns, first, strict=True)]
+
+    @property
+    def body(self) -> list[list[Cell]]:
+        return [list(map(_cell, row)) for row in self.rows[:MOST_ROWS]]
+
+    @property
+    def left_out(self) -> int:
+        return max(0, len(self.rows) - MOST_ROWS)
+
+
+def _cell(value: Any) -> Cell:
+    text = _text(value)
+    if isinstance(value, int):
+        return Cell(text, "figure")
+    if isinstance(value, date):
+        return Cell(text, "label")
+    return Cell(text, "long" if any(len(word) > LONG_WORD for word in text.split()) else "text")
+
+
+def _text(value: Any) -> str:
+    match value:
+        case None | "" | []:
+            return "–"
+        case int():
+            return f"{value:,}"
+        case datetime():
+            return date_text(value, "DATETIME_FORMAT")
+        case date():
+            return date_text(value)
+        case list():
+            return ", ".join(map(_text, value))
+    return reveal(str(value))

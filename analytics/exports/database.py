@@ -1,0 +1,75 @@
+"""The tenant's views as the tables of a `.duckdb` file, which needs nothing of ours to be read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from django.conf import settings
+from django.db.models import Sum
+
+from analytics.exports.downloads import CHUNK_BYTES, Chunks, Download
+from analytics.exports.scratch import scratch_file
+from analytics.query.events import Events, open_events, open_for_download
+from analytics.query.slots import QueryError
+from analytics.query.views import VIEWS, own_domain_test
+from core.errors import UserError
+from ingestion.store.duck import literal
+from ingestion.store.files import listed_files
+from ingestion.store.tables import ACTIVITY, EMAILS
+from tenants.scope import current_tenant
+
+# Small row groups, as each thread holds a whole one in memory. An old format, for old shells.
+FILE_OPTIONS = "TYPE duckdb, ROW_GROUP_SIZE 16384, STORAGE_VERSION 'v1.2.0'"
+
+
+def stored_events() -> int:
+    files = listed_files().filter(table__in=[EMAILS.name, ACTIVITY.name])
+    return files.aggregate(rows=Sum("rows"))["rows"] or 0
+
+
+def fits_a_download() -> bool:
+    return bool(stored_events() <= settings.SQL_MAX_ROWS)
+
+
+def database_download(*, excerpts: bool) -> Download:
+    return Download("events", "duckdb", _database(excerpts=excerpts))
+
+
+def save_database(path: Path, *, excerpts: bool) -> None:
+    """The file appears whole or not at all, and only its owner can read it."""
+    if path.exists():
+        raise UserError(f"{path} exists already. Remove it, or choose another name.")
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".mailward-") as folder:
+            draft = Path(folder, "draft.duckdb")
+            with open_events(excerpts=excerpts, background=True) as events:
+                _write(events, draft)
+            draft.chmod(0o600)
+            draft.rename(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def _database(*, excerpts: bool) -> Iterator[Chunks]:
+    advice = f"An operator can run: mailward export_duckdb {current_tenant().slug} FILE"
+    if not fits_a_download():
+        raise QueryError(
+            f"A download holds at most {settings.SQL_MAX_ROWS:,} events (SQL_MAX_ROWS). {advice}"
+        )
+    with scratch_file("export.duckdb") as path:
+        with open_for_download(excerpts=excerpts, advice=advice) as events:
+            _write(events, path)
+        with path.open("rb") as file:
+            yield iter(partial(file.read, CHUNK_BYTES), b"")
+
+
+def _write(events: Events, path: Path) -> None:
+    events.write("SET preserve_insertion_order = false")  # or rows wait in memory for their turn
+    events.write(f"ATTACH {literal(path)} AS copied ({FILE_OPTIONS})")
+    for view in filter(events.has, VIEWS):
+        events.write(f"CREATE TABLE copied.{view} AS FROM {view}")
+    events.write(f"CREATE MACRO copied.is_own(domain) AS {own_domain_test()}")
+    events.write("CHECKPOINT copied")

@@ -1,0 +1,81 @@
+"""Streams a file to the browser."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from itertools import chain
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from analytics.exports.tables import Rows, as_records, csv_lines, json_lines
+from analytics.query.slots import long_request
+from tenants.models import Organisation
+from tenants.permissions import Permission, can
+from tenants.scope import current_tenant, scope
+
+CHUNK_BYTES = 2**16
+TABLE_FORMATS = {"csv": "CSV", "jsonl": "JSON Lines"}
+FILE_TYPES = {
+    "csv": ("csv", "text/csv; charset=utf-8"),
+    "jsonl": ("jsonl", "application/x-ndjson"),
+    "ocsf": ("ocsf.jsonl", "application/x-ndjson"),
+    "duckdb": ("duckdb", "application/octet-stream"),
+}
+
+Chunks = Iterator[bytes]
+
+
+class Download(StreamingHttpResponse):
+    """Enters `body` at once and leaves it when the response closes.
+
+    So whatever can fail does so on entry, while a page can still say why.
+    """
+
+    def __init__(self, name: str, format: str, body: AbstractContextManager[Chunks]) -> None:
+        tenant = current_tenant()
+        extension, content_type = FILE_TYPES[format]
+        with ExitStack() as held:
+            held.enter_context(long_request())
+            super().__init__(_in_scope(tenant, held.enter_context(body)), content_type)
+            self._held = held.pop_all()
+        filename = f"{tenant.slug}-{name}-{timezone.now():%Y%m%d-%H%M%S}.{extension}"
+        self["Content-Disposition"] = str(content_disposition_header(True, filename))
+
+    def close(self) -> None:
+        self._held.close()
+        super().close()
+
+
+def require_export(request: HttpRequest) -> None:
+    if not can(request, Permission.EXPORT):
+        raise PermissionDenied
+
+
+def table_chunks(columns: list[str], rows: Rows, format: str) -> Chunks:
+    if format == "csv":
+        # Without the byte order mark, Excel reads UTF-8 as the local code page.
+        return in_chunks(chain("\ufeff", csv_lines(columns, rows)))
+    return in_chunks(json_lines(as_records(columns, rows)))
+
+
+def in_chunks(lines: Iterable[str]) -> Chunks:
+    chunk = bytearray()
+    for line in lines:
+        chunk += line.encode(errors="replace")
+        if len(chunk) >= CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    if chunk:
+        yield bytes(chunk)
+
+
+def _in_scope(tenant: Organisation, chunks: Chunks) -> Chunks:
+    """The middleware's scope has ended by now. Ours must not stay open between two chunks."""
+    while True:
+        with scope(tenant):
+            chunk = next(chunks, None)
+        if chunk is None:
+            return
+        yield chunk

@@ -1,0 +1,129 @@
+"""The Exports page, and the downloads that other pages offer."""
+
+from contextlib import nullcontext
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+
+from analytics.alerts.models import Alert
+from analytics.console.activity_form import ActivityForm
+from analytics.console.pages import console_page
+from analytics.console.periods import span_of_mail
+from analytics.console.search_form import SearchForm
+from analytics.exports import database
+from analytics.exports.alerts import FIELDS, alert_rows, ocsf_finding, with_evidence
+from analytics.exports.downloads import (
+    TABLE_FORMATS,
+    Download,
+    in_chunks,
+    require_export,
+    table_chunks,
+)
+from analytics.exports.period import PeriodForm
+from analytics.exports.results import ACTIVITY, MAIL, Condition, Searched, search_download
+from analytics.exports.tables import json_lines
+from analytics.query.events import Events
+from analytics.query.slots import Busy, QueryError
+from core.sites import console_site
+from tenants.audit.trail import audit
+from tenants.permissions import Permission, can
+
+ALERT_FORMATS = TABLE_FORMATS | {"ocsf": "OCSF"}
+
+
+class AlertsForm(PeriodForm):
+    format = forms.ChoiceField(choices=ALERT_FORMATS)
+
+
+@console_page("analytics/exports/exports.html", "Exports")
+def exports(request: HttpRequest) -> dict[str, Any] | HttpResponseBase:
+    if request.method == "POST":
+        require_export(request)
+    may_read = can(request, Permission.READ_EXCERPTS)
+    if "database" in request.POST:
+        return _database_download(request, excerpts=may_read and "excerpts" in request.POST)
+    form = AlertsForm(request.POST or None)
+    if form.is_valid():
+        given = {name: value for name, value in form.cleaned_data.items() if value}
+        return alerts_download(request, form.period().alerts(), **given)
+    return {
+        "form": form,
+        "may_export": can(request, Permission.EXPORT),
+        "may_read": may_read,
+        "may_manage": can(request, Permission.MANAGE),
+        "alerts": Alert.objects.filter(is_silent=False).count(),
+        "events": database.stored_events(),
+        "fits": database.fits_a_download(),
+    }
+
+
+def alerts_download(
+    request: HttpRequest, alerts: QuerySet[Alert], format: str, **details: Any
+) -> HttpResponseBase:
+    """`format` is one of ALERT_FORMATS. It checks the permission, and audits with `details`."""
+    require_export(request)
+    audit("alerts.exported", request=request, format=format, count=alerts.count(), **details)
+    if format == "ocsf":
+        chunks = in_chunks(json_lines(map(ocsf_finding, with_evidence(alerts))))
+    else:
+        chunks = table_chunks(FIELDS, alert_rows(alerts, FIELDS), format)
+    try:
+        return Download("alerts", format, nullcontext(chunks))
+    except QueryError as error:
+        return _refusal(request, error)
+
+
+def export_mail(request: HttpRequest) -> HttpResponseBase:
+    form = SearchForm(_filters(request, SearchForm))
+
+    def condition(events: Events) -> tuple[str, dict[str, Any]]:
+        since, period = form.cleaned_data["since"], form.cleaned_data["period"]
+        span = span_of_mail(events) if period else None
+        return form.condition(span.start_of(period) if span else since)
+
+    return _search_download(request, MAIL, form, condition)
+
+
+def export_activity(request: HttpRequest) -> HttpResponseBase:
+    form = ActivityForm(_filters(request, ActivityForm))
+    return _search_download(request, ACTIVITY, form, lambda events: form.condition())
+
+
+def _filters(request: HttpRequest, form: type[forms.Form]) -> dict[str, str]:
+    """Without the page's cursor: a download has every page."""
+    return {name: request.GET.get(name, "") for name in form.base_fields} | {"before": ""}
+
+
+def _search_download(
+    request: HttpRequest, searched: Searched, form: forms.Form, condition: Condition
+) -> HttpResponseBase:
+    require_export(request)
+    format = request.GET.get("format", "csv")
+    try:
+        if format not in TABLE_FORMATS:
+            raise QueryError(f"The format must be {' or '.join(TABLE_FORMATS)}.")
+        if not form.is_valid():
+            faults = (f"{field.label}: {error}" for field in form for error in field.errors)
+            raise QueryError(" ".join([*faults, *map(str, form.non_field_errors())]))
+        filters = {name: value for name, value in form.data.items() if value}
+        audit(f"{searched.name}.exported", request=request, format=format, filters=filters)
+        return search_download(searched, condition, format)
+    except QueryError as error:
+        return _refusal(request, error)
+
+
+def _database_download(request: HttpRequest, *, excerpts: bool) -> HttpResponseBase:
+    audit("database.exported", request=request, excerpts=excerpts)
+    try:
+        return database.database_download(excerpts=excerpts)
+    except QueryError as error:
+        return _refusal(request, error)
+
+
+def _refusal(request: HttpRequest, error: QueryError) -> HttpResponse:
+    context = console_site.each_context(request) | {"title": "Not exported", "problem": str(error)}
+    status = 503 if isinstance(error, Busy) else 400
+    return render(request, "analytics/query_stopped.html", context, status=status)

@@ -1,0 +1,64 @@
+"""A range of days in UTC, both ends included."""
+
+from datetime import UTC, date, datetime, time, timedelta
+from typing import NamedTuple
+
+from django import forms
+from django.db.models import QuerySet
+from django.utils.formats import date_format
+
+from analytics.alerts.models import Alert
+
+EARLIEST, LATEST = date(1900, 1, 1), date(2999, 12, 31)
+
+
+class Period(NamedTuple):
+    since: date
+    until: date
+
+    @property
+    def start(self) -> datetime:
+        return datetime.combine(self.since, time(), UTC)
+
+    @property
+    def end(self) -> datetime:
+        """The first moment after it."""
+        return datetime.combine(self.until, time(), UTC) + timedelta(days=1)
+
+    @property
+    def bounds(self) -> dict[str, datetime]:
+        """As a query's parameters."""
+        return {"start": self.start, "end": self.end}
+
+    @property
+    def days(self) -> int:
+        return (self.until - self.since).days + 1
+
+    def alerts(self) -> QuerySet[Alert]:
+        """By the time of their events, since old mail may be imported and judged at any time."""
+        return Alert.objects.filter(is_silent=False, first_at__lt=self.end, last_at__gte=self.start)
+
+
+class DayField(forms.DateField):
+    def __init__(self, label: str) -> None:
+        widget = forms.DateInput({"type": "date"}, format="%Y-%m-%d")
+        super().__init__(label=label, required=False, widget=widget)
+
+    def validate(self, value: date | None) -> None:
+        super().validate(value)
+        if value and not EARLIEST <= value <= LATEST:
+            raise forms.ValidationError(f"Give a year from {EARLIEST.year} to {LATEST.year}.")
+
+
+class PeriodForm(forms.Form):
+    since = DayField("From date")
+    until = DayField("To date")
+
+    def clean(self) -> None:
+        since, until = self.period()
+        if since > until:
+            self.add_error("since", f"This is after the period's end, {date_format(until)}.")
+
+    def period(self) -> Period:
+        given = self.cleaned_data
+        return Period(given.get("since") or EARLIEST, given.get("until") or LATEST)

@@ -1,0 +1,95 @@
+"""The whole result of a query or a search, as a download. It is refused rather than cut."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+
+from analytics.exports.downloads import Chunks, Download, table_chunks
+from analytics.exports.scratch import scratch_file
+from analytics.query.confined import LARGEST_RESULT_BYTES, Limits, spool_confined
+from analytics.query.events import Events, open_for_download
+from analytics.query.slots import PATIENCE_SECONDS, QueryError
+from ingestion.store.duck import literal
+
+Condition = Callable[[Events], tuple[str, dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Searched:
+    name: str
+    view: str
+    time_column: str
+    other_columns: list[str]
+
+
+MAIL = Searched(
+    "mail",
+    "emails",
+    "received_at",
+    [
+        *("direction", "mailbox", "folder", "from_address", "from_name", "reply_to"),
+        *("recipient_addresses", "subject", "attachment_names", "link_domains", "authenticated"),
+        *("spf", "dkim", "dmarc", "client_ip", "size", "message_id", "id"),
+    ],
+)
+ACTIVITY = Searched(
+    "activity",
+    "activity",
+    "occurred_at",
+    [
+        *("actor", "action", "outcome", "failure", "ip", "country", "city", "user_agent"),
+        *("app_name", "app_id", "scopes", "target", "target_addresses", "source", "log"),
+        *("raw_action", "parameters", "id"),
+    ],
+)
+
+
+def sql_download(sql: str, format: str, *, excerpts: bool) -> Download:
+    return Download("query", format, _result_of(sql, format, excerpts=excerpts))
+
+
+def search_download(searched: Searched, condition: Condition, format: str) -> Download:
+    return Download(searched.name, format, _matches(searched, condition, format))
+
+
+@contextmanager
+def _result_of(sql: str, format: str, *, excerpts: bool) -> Iterator[Chunks]:
+    with spool_confined(sql, Limits(patience=PATIENCE_SECONDS), excerpts=excerpts) as result:
+        if result.was_cut:
+            raise QueryError(
+                f"A download holds at most {settings.SQL_MAX_ROWS:,} rows (SQL_MAX_ROWS) and "
+                f"{LARGEST_RESULT_BYTES // 2**20} MB. Narrow the query, or export the database."
+            )
+        yield table_chunks(result.columns, result.rows, format)
+
+
+@contextmanager
+def _matches(searched: Searched, condition: Condition, format: str) -> Iterator[Chunks]:
+    """By way of a file, so that a slow reader keeps no query slot."""
+    view, time, others = searched.view, searched.time_column, searched.other_columns
+    with scratch_file("matches.jsonl") as path:
+        with open_for_download(advice="Narrow the search.") as events:
+            where, values = condition(events)
+            [count] = events.column(f"SELECT count(*) FROM {view} WHERE {where}", **values)
+            if count > settings.SQL_MAX_ROWS:
+                raise QueryError(
+                    f"The search has {count:,} results, and a download holds at most "
+                    f"{settings.SQL_MAX_ROWS:,} (SQL_MAX_ROWS). Narrow it, or export the database."
+                )
+            events.write(
+                f"""
+                COPY (
+                    SELECT replace({time}::VARCHAR, ' ', 'T') || '+00:00' AS time_in_iso,
+                        {", ".join(others)}
+                    FROM {view} WHERE {where} ORDER BY {time} DESC, id DESC
+                ) TO {literal(path)} (FORMAT json)
+                """,
+                **values,
+            )
+        with path.open("rb") as lines:
+            rows = (list(json.loads(line).values()) for line in lines)
+            yield table_chunks([time, *others], rows, format)

@@ -1,0 +1,156 @@
+"""No tenant is in scope here, as none is while a server sends a body."""
+
+import json
+from datetime import timedelta
+
+import duckdb
+import pytest
+from jsonschema import Draft202012Validator
+from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
+
+from analytics.alerts.models import Alert
+from analytics.detection.engine import detect
+from analytics.exports.alerts import FIELDS, OCSF_VERSION
+from analytics.query.slots import analyst_slot
+from analytics.query.views import VIEWS
+from core.errors import UserError
+from ingestion.providers.activity import Action, activity_row
+from ingestion.store.duck import spill_root
+from ingestion.store.writing import writing
+from tenants.audit.models import AuditEvent
+from tenants.scope import current_tenant_or_none, scope
+from tests.support.detection import only_rules
+from tests.support.downloads import csv_rows, json_rows
+from tests.support.factories import OrganisationFactory, PersonFactory
+from tests.support.mail import START, message, store
+
+EXPORTS = "/t/northwind/admin/exports/"
+
+
+@pytest.fixture(autouse=True)
+def logged_in(client, cast):
+    client.force_login(cast.analyst)
+
+
+@pytest.fixture
+def mail(northwind):
+    with scope(OrganisationFactory()):
+        store(message(subject="Not ours"))
+    with scope(northwind):
+        PersonFactory()
+        store(
+            message("a@n0rthwind.example", subject="=Счёт()", day=-40),
+            message("b@northwlnd.example", subject="Second", body="https://a.example/"),
+            message(subject="Third", day=1),
+        )
+
+
+def audited():
+    events = AuditEvent.across_tenants.filter(action__endswith=".exported").order_by("id")
+    return list(events.values_list("action", "details"))
+
+
+def test_alerts_in_every_format(client, cast, northwind, mail, command):
+    with scope(northwind):
+        only_rules("lookalike_domain")
+        detect()
+        decided = {"status": "resolved", "verdict": "threat", "resolved_at": START + timedelta(2)}
+        Alert.objects.filter(last_at=START).update(owner=cast.analyst, **decided)
+
+    [row] = csv_rows(client.post(EXPORTS, {"format": "csv", "since": "2024-01-01"}))
+    assert list(row) == FIELDS
+    assert (row["verdict"], row["owner"]) == ("threat", cast.analyst.email)
+    assert row["resolved_at"] == "2024-01-03T09:00:00+00:00"
+    [record] = json_rows(client.post(EXPORTS, {"format": "jsonl", "until": "2023-12-31"}))
+    assert (record["verdict"], record["owner"], record["resolved_at"]) == (None, None, None)
+    assert audited()[0] == ("alerts.exported", {"format": "csv", "count": 1, "since": "2024-01-01"})
+
+    findings = json_rows(client.post(EXPORTS, {"format": "ocsf"}))
+    assert findings == json.loads(command("alerts", "northwind", "--format=ocsf"))
+    assert {finding["verdict_id"] for finding in findings} == {0, 2}
+    schemas = OcsfJsonSchemaEmbedded(get_ocsf_schema(version=OCSF_VERSION))
+    for finding in findings:
+        name = schemas.lookup_class_name_from_uid(finding["class_uid"])
+        schema = schemas.get_class_schema(name, finding["metadata"].get("profiles", []))
+        validator = Draft202012Validator(schema)
+        assert [error.message for error in validator.iter_errors(finding)] == []
+        assert not validator.is_valid(finding | {"severity_id": 7})
+
+
+def test_a_search_of_mail(client, mail, settings):
+    def subjects(query):
+        return [row["subject"] for row in csv_rows(client.get(f"{EXPORTS}mail/?{query}"))]
+
+    assert subjects(f"before=2023-01-01T00:00:00_{'0' * 32}") == ["Third", "Second", "'=Счёт()"]
+    assert subjects("period=7d&format=csv") == ["Third", "Second"]
+    assert subjects("subject=nothing") == []
+    [row] = json_rows(client.get(f"{EXPORTS}mail/?domain=northwlnd.example&format=jsonl"))
+    assert (row["received_at"], row["link_domains"]) == ("2024-01-01T09:00:00+00:00", ["a.example"])
+    filters = {"domain": "northwlnd.example"}
+    assert audited()[-1] == ("mail.exported", {"format": "jsonl", "filters": filters})
+
+    settings.SQL_MAX_ROWS = 2
+    refusals = {"": "has 3 results", "format=xls": "csv or jsonl", "subject=%00": "Null characters"}
+    for query, problem in refusals.items():
+        response = client.get(f"{EXPORTS}mail/?{query}")
+        assert (response.status_code, problem in response.text) == (400, True)
+    assert not list(spill_root().iterdir())
+
+
+def test_a_search_of_activity(client, northwind):
+    with scope(northwind), writing() as writer:
+        writer.add_activity(
+            activity_row("google", (actor,), START, Action.SIGN_IN, {}, actor=actor, city="@x")
+            for actor in ("dana@northwind.example", "pat@northwind.example")
+        )
+    [row] = csv_rows(client.get(f"{EXPORTS}activity/?actor=dana&period=7d"))
+    assert (row["occurred_at"], row["city"]) == ("2024-01-01T09:00:00+00:00", "'@x")
+    assert [action for action, _ in audited()] == ["activity.exported"]
+
+
+def test_a_slow_reader_keeps_no_query_slot_and_few_threads(client, northwind, mail):
+    slow = [client.get(f"{EXPORTS}mail/") for _ in range(2)]
+    assert b"Third" in next(slow[0].streaming_content)
+    assert current_tenant_or_none() is None
+    with scope(northwind), analyst_slot(0):
+        assert client.get(f"{EXPORTS}mail/").status_code == 503
+    for response in slow:
+        response.getvalue()
+    assert not list(spill_root().iterdir())
+    assert csv_rows(client.post(EXPORTS, {"format": "csv"})) == []
+
+
+def test_the_database_opens_by_itself(client, mail, tmp_path, command, settings):
+    def tables(path):
+        with duckdb.connect(path, read_only=True, config={"enable_external_access": False}) as file:
+            sql = "SELECT count(*), count_if(is_own(split_part(address, '@', 2))) FROM recipients"
+            assert file.execute(sql).fetchall() == [(3, 3)]
+            assert file.execute("SELECT name FROM people").fetchall() == [("Dana Whitlock",)]
+            return {name for (name,) in file.execute("SHOW TABLES").fetchall()}
+
+    downloaded, saved = tmp_path / "downloaded.duckdb", tmp_path / "it's.duckdb"
+    downloaded.write_bytes(client.post(EXPORTS, {"database": 1, "excerpts": "on"}).getvalue())
+    assert tables(downloaded) == set(VIEWS)
+    assert not list(spill_root().iterdir())
+
+    settings.SQL_MAX_ROWS = 2
+    for response in (client.get(EXPORTS), client.post(EXPORTS, {"database": 1})):
+        assert "mailward export_duckdb northwind" in response.text
+    command("export_duckdb", "northwind", saved)
+    assert tables(saved) == set(VIEWS) - {"excerpts"}
+    assert saved.stat().st_mode & 0o777 == 0o600
+    assert audited()[0] == ("database.exported", {"excerpts": True})
+    for path, problem in {saved: "exists already", tmp_path / "no/a": "No such file"}.items():
+        with pytest.raises(UserError, match=problem):
+            command("export_duckdb", "northwind", path)
+    assert set(tmp_path.iterdir()) == {downloaded, saved}
+
+
+def test_a_viewer_and_an_outsider_export_nothing(client, cast):
+    for user, status in ((cast.viewer, 403), (cast.outsider, 404)):
+        client.force_login(user)
+        for search in ("mail", "activity"):
+            assert client.get(f"{EXPORTS}{search}/").status_code == status
+        for asked in ({"format": "csv"}, {"database": 1}):
+            assert client.post(EXPORTS, asked).status_code == status
+    assert audited() == []

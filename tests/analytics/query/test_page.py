@@ -1,0 +1,110 @@
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from analytics.query import page
+from analytics.query.events import open_events
+from analytics.query.examples import EXAMPLES
+from analytics.query.slots import Busy, analyst_slot, long_request, query_slot
+from tenants.audit.models import AuditEvent
+from tenants.scope import scope
+from tests.support.downloads import csv_rows, json_rows
+from tests.support.factories import OrganisationFactory
+from tests.support.mail import message, store
+
+CONSOLE = "/t/northwind/admin/"
+SQL = f"{CONSOLE}sql/"
+
+
+@pytest.fixture(autouse=True)
+def logged_in(client, cast, tenant):
+    client.force_login(cast.analyst)
+
+
+def trail():
+    return list(AuditEvent.objects.filter(action__startswith="sql").values_list("action", "target"))
+
+
+def test_a_result_is_shown_as_text_and_says_when_it_was_cut(client):
+    [row] = store(message(subject="<b>Pay</b>\u202e at https://evil.example/x"))
+    sql = 'SELECT id AS email_id, subject AS "<i>", excerpt\nFROM emails, excerpts, range(201)'
+    shown = client.post(SQL, {"sql": "\ufeff" + sql.replace("\n", "\r\n")}).text
+    assert shown.count("&lt;b&gt;Pay&lt;/b&gt;‹U+202E› at hxxps://evil[.]example/x") == 200
+    assert "<i>" not in shown
+    assert "Good morning." in shown
+    assert f"{CONSOLE}mail/{row['id']}/" in shown
+    assert "cut after 200 rows" in shown
+    assert trail() == [("sql.run", sql)]
+
+
+def test_a_download_has_every_row_or_is_refused(client, settings):
+    sql = "SELECT range AS n, '=Счёт' AS text FROM range(9000)"
+    rows = csv_rows(client.post(SQL, {"sql": sql, "format": "csv"}))
+    assert (len(rows), rows[-1]) == (9000, {"n": "8999", "text": "'=Счёт"})
+    assert json_rows(client.post(SQL, {"sql": sql, "format": "jsonl"}))[0]["text"] == "=Счёт"
+    assert trail() == [("sql.exported", sql)] * 2
+    settings.SQL_MAX_ROWS = 8999
+    assert "at most 8,999 rows" in client.post(SQL, {"sql": sql, "format": "csv"}).text
+
+
+def test_a_viewer_queries_without_excerpts_or_downloads(client, cast):
+    store(message(subject="Lunch"))
+    assert "excerpts" in client.get(SQL).context["schema"]
+    client.force_login(cast.viewer)
+    response = client.post(SQL, {"sql": "SELECT subject FROM emails"})
+    assert "Lunch" in response.text
+    assert "Download" not in response.text
+    assert "excerpts" not in response.context["schema"]
+    assert "does not include reading excerpts" in client.post(SQL, {"sql": "FROM excerpts"}).text
+    assert client.post(SQL, {"sql": "SELECT 1", "format": "csv"}).status_code == 403
+
+
+def test_nothing_runs_from_a_link_or_bad_input_or_before_approval(client, tenant):
+    assert "SELECT 42</textarea>" in client.get(SQL, {"sql": "SELECT 42"}).text
+    for sql, problem in {" ": "Type a query", "a\0": "Null", "1" * 100_001: "100,000"}.items():
+        assert problem in client.post(SQL, {"sql": sql}).text
+    tenant.is_approved = False
+    tenant.save()
+    assert "SQL is off" in client.get(SQL).text
+    assert client.post(SQL, {"sql": "SELECT 1"}).status_code == 403
+    assert trail() == []
+
+
+def test_every_example_runs():
+    store(message())
+    with open_events(background=True) as events:
+        found = {title: events.rows(sql) for title, sql in EXAMPLES.items()}
+    assert found["Newest outside domains"][0]["domain"] == "supplier.example"
+
+
+def test_a_runaway_query_is_stopped_and_frees_what_it_held(client, settings):
+    settings.SQL_DEADLINE_SECONDS = 0.3
+    response = client.post(SQL, {"sql": "SELECT sum(hash(range)) FROM range(1000000000000000)"})
+    assert "stopped after 0.3 seconds" in response.text
+    with long_request(), long_request(), analyst_slot(0):
+        pass
+
+
+def test_long_work_leaves_room_for_pages_and_other_tenants(client, monkeypatch):
+    monkeypatch.setattr(page, "ON_SCREEN", replace(page.ON_SCREEN, patience=0))
+
+    def problem():
+        return client.post(SQL, {"sql": "SELECT 1"}).context["problem"]
+
+    with analyst_slot(0):
+        assert "of this organisation is running" in problem()
+    with long_request(), long_request():
+        assert "under way" in problem()
+    with ExitStack() as held:
+        for _ in range(2):
+            with scope(OrganisationFactory()):
+                held.enter_context(long_request())
+                held.enter_context(analyst_slot(0))
+        assert "CONCURRENT_QUERIES" in problem()
+        held.enter_context(long_request())
+        assert "under way" in problem()
+        held.enter_context(query_slot(0, background=True))
+        with pytest.raises(Busy):
+            held.enter_context(query_slot(0, background=True))
+        assert client.get(CONSOLE).status_code == 200
