@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db.models import Sum
 
 from analytics.exports.downloads import CHUNK_BYTES, Chunks, Download
-from analytics.exports.scratch import scratch_file
+from analytics.exports.scratch import scratch_folder
 from analytics.query.events import Events, open_events, open_for_download
 from analytics.query.slots import QueryError
 from analytics.query.views import VIEWS, own_domain_test
@@ -59,7 +59,8 @@ def _database(*, excerpts: bool) -> Iterator[Chunks]:
         raise QueryError(
             f"A download holds at most {settings.SQL_MAX_ROWS:,} events (SQL_MAX_ROWS). {advice}"
         )
-    with scratch_file("export.duckdb") as path:
+    with scratch_folder() as folder:
+        path = folder / "export.duckdb"
         with open_for_download(excerpts=excerpts, advice=advice) as events:
             _write(events, path)
         with path.open("rb") as file:

@@ -1,7 +1,7 @@
 """A range of days in UTC, both ends included."""
 
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import NamedTuple
 
 from django import forms
 from django.db.models import QuerySet
@@ -12,7 +12,8 @@ from analytics.alerts.models import Alert
 EARLIEST, LATEST = date(1900, 1, 1), date(2999, 12, 31)
 
 
-class Period(NamedTuple):
+@dataclass(frozen=True)
+class Period:
     since: date
     until: date
 
@@ -55,9 +56,9 @@ class PeriodForm(forms.Form):
     until = DayField("To date")
 
     def clean(self) -> None:
-        since, until = self.period()
-        if since > until:
-            self.add_error("since", f"This is after the period's end, {date_format(until)}.")
+        period = self.period()
+        if period.days < 1:
+            self.add_error("since", f"This is after the period's end, {date_format(period.until)}.")
 
     def period(self) -> Period:
         given = self.cleaned_data

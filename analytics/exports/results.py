@@ -1,19 +1,24 @@
 """The whole result of a query or a search, as a download. It is refused rather than cut."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import date
+from itertools import accumulate, groupby
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 
 from analytics.exports.downloads import Chunks, Download, table_chunks
-from analytics.exports.scratch import scratch_file
+from analytics.exports.scratch import scratch_folder
 from analytics.query.confined import LARGEST_RESULT_BYTES, Limits, spool_confined
-from analytics.query.events import Events, open_for_download
+from analytics.query.events import Events, Row, open_for_download
 from analytics.query.slots import PATIENCE_SECONDS, QueryError
 from ingestion.store.duck import literal
+
+SORTED_AT_ONCE = 50_000
 
 Condition = Callable[[Events], tuple[str, dict[str, Any]]]
 
@@ -69,27 +74,52 @@ def _result_of(sql: str, format: str, *, excerpts: bool) -> Iterator[Chunks]:
 
 @contextmanager
 def _matches(searched: Searched, condition: Condition, format: str) -> Iterator[Chunks]:
-    """By way of a file, so that a slow reader keeps no query slot."""
+    """By way of files, so that a slow reader keeps no query slot."""
     view, time, others = searched.view, searched.time_column, searched.other_columns
-    with scratch_file("matches.jsonl") as path:
+    with scratch_folder() as folder:
         with open_for_download(advice="Narrow the search.") as events:
             where, values = condition(events)
-            [count] = events.column(f"SELECT count(*) FROM {view} WHERE {where}", **values)
-            if count > settings.SQL_MAX_ROWS:
-                raise QueryError(
-                    f"The search has {count:,} results, and a download holds at most "
-                    f"{settings.SQL_MAX_ROWS:,} (SQL_MAX_ROWS). Narrow it, or export the database."
-                )
-            events.write(
-                f"""
-                COPY (
-                    SELECT replace({time}::VARCHAR, ' ', 'T') || '+00:00' AS time_in_iso,
-                        {", ".join(others)}
-                    FROM {view} WHERE {where} ORDER BY {time} DESC, id DESC
-                ) TO {literal(path)} (FORMAT json)
-                """,
+            days = events.rows(
+                f"SELECT {time}::DATE AS day, count(*) AS matches FROM {view} WHERE {where} "
+                "GROUP BY day ORDER BY day DESC",
                 **values,
             )
-        with path.open("rb") as lines:
-            rows = (list(json.loads(line).values()) for line in lines)
+            _require_few_enough(sum(row["matches"] for row in days))
+            parts = {folder / f"{first}.jsonl": (first, last) for first, last in _stretches(days)}
+            for path, (first, last) in parts.items():
+                events.write(
+                    f"""
+                    COPY (
+                        SELECT replace({time}::VARCHAR, ' ', 'T') || '+00:00' AS time_in_iso,
+                            {", ".join(others)}
+                        FROM {view}
+                        WHERE ({where}) AND {time} >= DATE '{first}' AND {time} < DATE '{last}' + 1
+                        ORDER BY {time} DESC, id DESC
+                    ) TO {literal(path)} (FORMAT json)
+                    """,
+                    **values,
+                )
+        with closing(_rows_in(parts)) as rows:
             yield table_chunks([time, *others], rows, format)
+
+
+def _require_few_enough(count: int) -> None:
+    if count > settings.SQL_MAX_ROWS:
+        raise QueryError(
+            f"The search has {count:,} results, and a download holds at most "
+            f"{settings.SQL_MAX_ROWS:,} (SQL_MAX_ROWS). Narrow it, or export the database."
+        )
+
+
+def _stretches(days: list[Row]) -> Iterator[tuple[date, date]]:
+    """The first and last day of each part, as all the rows may be too many to sort in memory."""
+    sums = accumulate(row["matches"] for row in days)
+    for _, part in groupby(zip(sums, days, strict=True), lambda pair: pair[0] // SORTED_AT_ONCE):
+        dates = [row["day"] for _, row in part]
+        yield min(dates), max(dates)
+
+
+def _rows_in(paths: Iterable[Path]) -> Generator[list[Any]]:
+    for path in paths:
+        with path.open("rb") as lines:
+            yield from (list(json.loads(line).values()) for line in lines)

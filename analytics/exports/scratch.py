@@ -7,8 +7,8 @@ from ingestion.store.duck import spill_root
 
 
 @contextmanager
-def scratch_file(name: str) -> Iterator[Path]:
-    """A path among DuckDB's spills, where a schedule removes what a killed process leaves."""
+def scratch_folder() -> Iterator[Path]:
+    """Among DuckDB's spills, where a schedule removes what a killed process leaves."""
     spill_root().mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=spill_root(), ignore_cleanup_errors=True) as folder:
-        yield Path(folder, name)
+        yield Path(folder)

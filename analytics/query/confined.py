@@ -92,7 +92,7 @@ def run_beside(events: Events, sql: str, *, max_rows: int, seconds: float | None
 
 def _spool() -> IO[bytes]:
     """It has no name, so not even a killed process leaves it behind."""
-    return tempfile.SpooledTemporaryFile(2**20, dir=Path(settings.DATA_DIR) / "run")
+    return tempfile.SpooledTemporaryFile(2**20, dir=str(Path(settings.DATA_DIR, "run")))
 
 
 def _run_child(

@@ -67,7 +67,7 @@ def _data(events: Events, period: Period) -> list[Table]:
         days = [row["day"] for row in counts]
         total = sum(row["events"] for row in counts)
         totals.append((label, total, len(days), period.days - len(days)))
-        gaps += [(label, *gap, gap.days) for gap in _gaps(days, period)]
+        gaps += [(label, gap.since, gap.until, gap.days) for gap in _gaps(days, period)]
     return [
         Table("Data in the period", ["Kind", "Events", "Days with data", "Days without"], totals),
         Table(

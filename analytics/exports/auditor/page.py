@@ -46,9 +46,9 @@ def auditor_report(request: HttpRequest) -> dict[str, Any]:
             "Members": members(),
             "Who read what": readers(events, period),
         }
-    audit("report.exported", request=request, **period._asdict())
+    audit("report.exported", request=request, **vars(period))
     return {
-        "form": ReportForm(initial=period._asdict()),
+        "form": ReportForm(initial=vars(period)),
         "period": period,
         "sections": sections,
         "made_at": timezone.now(),

@@ -31,7 +31,7 @@ def members() -> list[Table]:
         for each in memberships
     ]
     columns = ["Member", "Role", "Since", "Last in the audit trail"]
-    return [Table("Members today", columns, rows, note="Operators can enter without being one.")]
+    return [Table("Members today", columns, rows, note="Operators may enter as well.")]
 
 
 def readers(events: Events, period: Period) -> list[Table]:

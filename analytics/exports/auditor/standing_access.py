@@ -59,9 +59,9 @@ class Access(NamedTuple):
 
 
 def standing_access(events: Events) -> list[Table]:
-    looked_at = Source.objects.filter(kind=Source.Kind.SETTINGS).exclude(cursor=None)
-    found = [access for source in looked_at for access in _in_settings(source)]
-    found += _in_logs(events.rows(CHANGES), {source.name for source in looked_at})
+    sources = Source.objects.filter(kind=Source.Kind.SETTINGS, cursor__isnull=False)
+    found = [access for source in sources for access in _in_settings(source)]
+    found += _in_logs(events.rows(CHANGES), {source.name: source.polled_at for source in sources})
     found.sort(key=lambda access: access[:3])
     own = tuple(f"{mark}{domain}" for domain in own_domains() for mark in "@.")
     forwards = [
@@ -97,14 +97,16 @@ def _in_settings(source: Source) -> Iterator[Access]:
             yield Access(source.name, kind, name, addresses, "Settings", source.polled_at)
 
 
-def _in_logs(changes: list[Row], looked_at: set[str]) -> list[Access]:
+def _in_logs(changes: list[Row], last_looks: dict[str, datetime | None]) -> list[Access]:
     standing: dict[tuple[str, ...], Access] = {}
     disabled = set()
     for change in changes:
         given, verb = json.loads(change["parameters"] or "{}"), (change["raw_action"] or "").lower()
         access = _access(change, given)
         # Gmail's settings show everything, and Graph's only the rules.
-        if access.mailbox in looked_at and (change["source"] == "google" or access.kind == "rule"):
+        is_in_settings = change["source"] == "google" or access.kind == "rule"
+        last_look = last_looks.get(access.mailbox)
+        if is_in_settings and last_look and change["occurred_at"] <= last_look:
             continue
         key = (*access[:3], *(access.addresses if access.kind == "delegate" else ()))
         if change["action"].endswith("_removed") or verb.startswith("remove-"):

@@ -86,9 +86,14 @@ def test_only_the_access_that_still_stands(client):
         "2": Setting("rule", "Off", ["off@a.example"], {"isEnabled": False}),
     }
     source.cursor, rows = compare_settings("microsoft", source, rules, START)
+    source.polled_at = START
     source.save()
+    Source.objects.create(
+        connection=connection, kind="settings", name=DANA, polled_at=timezone.now()
+    )
     records = [
         cmdlet("New-InboxRule", MAILBOX, Name="Gone unseen", ForwardTo="gone@a.example"),
+        cmdlet("New-InboxRule", MAILBOX, Name="Since the look", ForwardTo="new@a.example"),
         cmdlet("Set-Mailbox", Identity=MAILBOX, ForwardingSmtpAddress="smtp:all@a.example"),
         cmdlet("Set-Mailbox", Identity=DANA, ForwardingSmtpAddress="smtp:ended@a.example"),
         cmdlet("Set-Mailbox", Identity=DANA, ForwardingSmtpAddress=""),
@@ -118,6 +123,7 @@ def test_only_the_access_that_still_stands(client):
         (DANA, ["z@a.example"], "Log"),
         (MAILBOX, ["all@a.example"], "Log"),
         (MAILBOX, ["out@a.example"], "Settings"),
+        (MAILBOX, ["new@a.example"], "Log"),
     ]
     assert [row[:2] for row in found["Delegates"]] == [(MAILBOX, ["Sam Kept"])]
     assert [row[1:4] for row in found["OAuth grants"]] == [("a", [MAILBOX], ["mail.google.com"])]

@@ -10,6 +10,7 @@ from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from analytics.alerts.models import Alert
 from analytics.detection.engine import detect
+from analytics.exports import results
 from analytics.exports.alerts import FIELDS, OCSF_VERSION
 from analytics.query.slots import analyst_slot
 from analytics.query.views import VIEWS
@@ -77,7 +78,9 @@ def test_alerts_in_every_format(client, cast, northwind, mail, command):
         assert not validator.is_valid(finding | {"severity_id": 7})
 
 
-def test_a_search_of_mail(client, mail, settings):
+def test_a_search_of_mail(client, mail, settings, monkeypatch):
+    monkeypatch.setattr(results, "SORTED_AT_ONCE", 2)
+
     def subjects(query):
         return [row["subject"] for row in csv_rows(client.get(f"{EXPORTS}mail/?{query}"))]
 
