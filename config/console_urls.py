@@ -20,6 +20,9 @@ from analytics.console.overview import overview
 from analytics.console.patterns import patterns
 from analytics.console.search import search
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
+from analytics.exports.auditor.page import auditor_report
+from analytics.exports.pages import export_activity, export_mail, exports
+from analytics.query.page import sql_console
 from analytics.tuning.admin import (
     AllowEntryAdmin,
     ApprovedAccountAdmin,
@@ -50,6 +53,11 @@ console_site.add_page("mail/<slug:email_id>/original/", original)
 console_site.add_page("patterns/", patterns, "Investigate", label="Fraud patterns", icon="bars")
 console_site.add_page("patterns/<slug:family>/", patterns, name="family")
 console_site.add_page("anomalies/", anomalies, "Investigate", label="Anomalies", icon="pulse")
+console_site.add_page("sql/", sql_console, "Investigate", label="SQL console", icon="terminal")
+console_site.add_page("exports/", exports, "Investigate", label="Exports", icon="download")
+console_site.add_page("exports/mail/", export_mail)
+console_site.add_page("exports/activity/", export_activity)
+console_site.add_page("exports/report/", auditor_report)
 console_site.add_page("rules/", rules, "Tune", label="Rules", icon="sliders")
 console_site.add_page("rules/<slug:rule_name>/", rule)
 console_site.add_page("rules/backtests/<int:backtest_id>/", backtest)

@@ -5,6 +5,7 @@ A new model or route joins by itself. If it needs a row or an argument, the walk
 """
 
 import re
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -24,7 +25,9 @@ from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, 
 from core.csp import POLICY
 from core.sites import console_site, main_site
 from ingestion.connections.models import Connection, Source, SyncJob, WantedMessage
+from ingestion.providers.activity import Action, activity_row
 from ingestion.providers.records import Credentials
+from ingestion.store.writing import writing
 from ingestion.sync.models import Job, SkippedFile
 from mailqueue.models import Suppression
 from tenants.audit.trail import audit
@@ -65,6 +68,8 @@ def fill(marker):
             f"a@{marker}s.example", f"dana@{marker}.example", marker, f"https://{marker}.example"
         )
         [row] = store(raw, mailbox=f"dana@{marker}.example")
+        with writing() as writer:
+            writer.add_activity([activity_row("google", (), START, Action.OTHER, {}, actor=marker)])
         only_rules("lookalike_domain")
         detect()
         Case.objects.create(title=marker, opened_by=owner.email).notes.create(text=marker)
@@ -149,12 +154,18 @@ def is_offered(name, model_admin):
     return not (model_admin and needs) or getattr(model_admin, needs) is not None
 
 
+@cache
+def read(response):
+    """A download's body can be read only once."""
+    return response.getvalue().decode()
+
+
 def assert_clean(response):
-    assert THEIRS not in response.text.lower()
+    assert THEIRS not in read(response).lower()
     assert response.headers["Content-Security-Policy"] == POLICY
     assert not re.search(
         r"<script(?![^>]*\b(src|type=\"application/json\"))|<style|\sstyle=\"|\son\w+=\"",
-        response.text,
+        read(response),
     )
 
 
@@ -179,7 +190,7 @@ def test_the_owner_gets_every_console_page_and_nothing_of_another_tenant(client,
         response = client.get(path, follow=name in ONLY_POSTED_TO)
         assert response.status_code == (200 if is_offered(name, model_admin) else 403), path
         assert_clean(response)
-        assert name == "jsi18n" or OURS in response.text.lower() or response.status_code == 403
+        assert name == "jsi18n" or OURS in read(response).lower() or response.status_code == 403
 
     answered = [client.get(path) for path in autocompletes(console_site, ROOT)]
     assert any(response.status_code == 200 and OURS in response.text for response in answered)
