@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
@@ -16,6 +16,7 @@ from analytics.alerts.page import alert_context, unapproved_account, worst_evide
 from analytics.alerts.triage import triage
 from analytics.detection.tasks import detect_soon
 from analytics.detection.tuning import rule_title
+from analytics.exports.pages import alerts_download
 from analytics.tuning.forms import ApprovalForm
 from core.hostile_text import reveal
 from tenants.admin import TenantAdmin
@@ -55,6 +56,7 @@ class AlertAdmin(TenantAdmin):
             for each in Verdict
         ),
         "add_to_case",
+        "export",
     )
     change_form_template = "analytics/alert.html"
     change_list_template = "analytics/alert_queue.html"
@@ -88,6 +90,13 @@ class AlertAdmin(TenantAdmin):
             self.message_user(request, f"Add at most {MOST_INTO_A_CASE} at a time.", "error")
             return None
         return redirect(f"{reverse('admin:cases_case_add')}?{urlencode({'alert': ids}, True)}")
+
+    @admin.action(description="Export as CSV", permissions=["export"])
+    def export(self, request: HttpRequest, alerts: QuerySet[Alert]) -> HttpResponseBase:
+        return alerts_download(request, alerts, "csv")
+
+    def has_export_permission(self, request: HttpRequest) -> bool:
+        return can(request, Permission.EXPORT)
 
     def save_model(self, request: HttpRequest, obj: Alert, form: Any, change: bool) -> None:
         if form.has_changed():
