@@ -10,6 +10,7 @@ import pytest
 from django.core.management import get_commands, load_command_class
 from django.utils.module_loading import import_string
 
+from analytics.console.activity_form import ActivityForm
 from analytics.console.search_form import SearchForm
 from analytics.detection.catalogue import catalogue
 from analytics.detection.custom import try_sql
@@ -100,8 +101,9 @@ def test_the_custom_rule_runs_and_every_weak_signal_is_listed(tenant):
     assert re.findall(r"`(\w+)`", text.partition("The weak signals")[2]) == list(LABELS)
 
 
-def test_every_search_filter():
-    assert {*first_cells(section("console", "Search")), "before"} == set(SearchForm.base_fields)
+@pytest.mark.parametrize(("heading", "form"), [("Mail", SearchForm), ("Activity", ActivityForm)])
+def test_every_search_filter(heading, form):
+    assert {*first_cells(section("searching", heading)), "before"} == set(form.base_fields)
 
 
 @pytest.mark.parametrize("listed", first_cells(page("python-api")))

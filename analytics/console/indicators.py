@@ -20,7 +20,7 @@ LINK_CHARACTERS = 1_000
 SHA256 = re.compile(r"[0-9a-f]{64}")
 
 _FANGS = {
-    re.compile(f"[{INVISIBLE}\ufeff]"): "",
+    re.compile(f"[{INVISIBLE}]"): "",
     re.compile(r"(?i) ?[\[({](?:\.|dot)[\])}] ?|\\\."): ".",
     re.compile(r"(?i) ?[\[({](?:@|at)[\])}] ?"): "@",
     re.compile(r"\[(://|:|/)\]"): r"\1",
@@ -31,6 +31,7 @@ _LABEL = re.compile(r"(?i)\A(?:mailto|smtp|sha-?256|ip|url|domain|email)[:=]")
 _WITH_PORT = re.compile(r"\[(.+)\](?::\d+)?|([^:]+):\d+")
 _HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.){1,20}[a-z][a-z0-9-]{1,62}")
 _UNLISTED_SUFFIXES = (".test", ".invalid", ".local", ".internal")
+_PUNCTUATION = ",;|.'`‘’"
 _BETWEEN_WORDS = re.compile(r'[\s"“”<>]+')
 _MEANT_AS_INDICATOR = re.compile(r"\w[.@]\w|://|[0-9A-Fa-f]{32}")
 
@@ -111,14 +112,12 @@ def of_kind(kind: Kind, text: str) -> Indicator:
 
 def recognise(word: str) -> Indicator | None:
     """Strict, so that a typing mistake is named instead of being reported as never seen."""
-    word = _LABEL.sub("", word.strip(",;|'`‘’"))
-    if word[:1] + word[-1:] in ("()", "[]", "{}"):
-        word = word[1:-1]
+    word = _LABEL.sub("", _unwrapped(word))
     if SHA256.fullmatch(word.lower()):
         return Indicator(Kind.FILE, word.lower())
     if "/" in word:
         return _link(word)
-    if ip := as_ip(word.rstrip(".")):
+    if ip := as_ip(word):
         return Indicator(Kind.IP, ip)
     local, _, host = word.rpartition("@")
     host = to_ascii(re.sub(r":\d+\Z", "", host).strip("*."))
@@ -161,6 +160,14 @@ def _words(line: str) -> Iterator[str]:
                 yield word.strip(",;|")
                 word = piece
         yield word.strip(",;|")
+
+
+def _unwrapped(word: str) -> str:
+    """Without the quotes and brackets around it. A link or an IPv6 address keeps its own."""
+    if not re.match(r"\[[\dA-Fa-f:]+\]:", word):
+        word = word.lstrip(_PUNCTUATION + "([{")
+    closers = "".join(closer for opener, closer in ("()", "[]", "{}") if opener not in word)
+    return word.rstrip(_PUNCTUATION + closers)
 
 
 def _link(word: str) -> Indicator | None:

@@ -30,6 +30,10 @@ def is_under(host: str, domain: str) -> str:
     return f"({host} = {domain} OR ends_with({host}, '.' || {domain}))"
 
 
+def any_under(hosts: str, domain: str = "$about") -> str:
+    return f"len([host FOR host IN {hosts} IF {is_under('host', domain)}]) > 0"
+
+
 def link_domain(indicator: Indicator) -> str | None:
     """How the flat list `link_domains` would name it."""
     if indicator.kind is Kind.LINK:
@@ -58,9 +62,9 @@ def roles_in_mail(indicator: Indicator) -> dict[str, str]:
             is_subdomain = link_domain(indicator) != indicator.value
             return {
                 "from": is_under("from_domain", "$about"),
-                "to": _any_under("recipient_domains"),
-                "reply_to": _any_under(REPLY_HOSTS),
-                "link": _any_under(LINK_HOSTS if is_subdomain else "link_domains"),
+                "to": any_under("recipient_domains"),
+                "reply_to": any_under(REPLY_HOSTS),
+                "link": any_under(LINK_HOSTS if is_subdomain else "link_domains"),
             }
         case Kind.LINK:
             quick = is_linked if link_domain(indicator) else "true"
@@ -78,10 +82,6 @@ def in_mail(indicator: Indicator) -> str:
 def in_activity(indicator: Indicator) -> str:
     return {
         Kind.ADDRESS: "actor = $about OR target = $about OR $about IN target_addresses",
-        Kind.DOMAIN: _any_under(ACTIVITY_HOSTS),
+        Kind.DOMAIN: any_under(ACTIVITY_HOSTS),
         Kind.IP: "ip = $about",
     }.get(indicator.kind, "false")
-
-
-def _any_under(hosts: str) -> str:
-    return f"len([host FOR host IN {hosts} IF {is_under('host', '$about')}]) > 0"

@@ -4,6 +4,7 @@ from typing import Any
 from django.http import Http404, HttpRequest
 
 from analytics.alerts.models import Alert, Evidence
+from analytics.console.conversation import THREAD_REACH, copies_of, repliers, thread_of
 from analytics.console.pages import DIRECTIONS, console_page
 from analytics.detection.judging import labels_of
 from analytics.query.events import open_events
@@ -14,7 +15,6 @@ from ingestion.parsing.identity import id_hash
 from tenants.audit.trail import audit
 from tenants.permissions import Permission, can
 
-MOST_COPIES = 50
 THIS_MESSAGE = "id_hash = $id_hash AND id = $id"
 TIME_SOURCES = {
     "provider": "from the provider",
@@ -37,15 +37,11 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
             raise Http404
         key["at"] = times[0]
         [email] = events.rows(f"FROM emails WHERE received_at = $at AND {THIS_MESSAGE}", **key)
-        copies = events.rows(
-            """
-            SELECT id, mailbox, folder, received_at FROM emails
-            WHERE fingerprint = $fingerprint AND id != $id ORDER BY mailbox, id LIMIT $most
-            """,
-            fingerprint=email["fingerprint"],
-            id=email_id,
-            most=MOST_COPIES,
-        )
+        copies, thread = copies_of(events, email), thread_of(events, email)
+        # Inbound mail may bear the address of the very person who then answers it.
+        author = "" if email["direction"] == "inbound" else email["from_address"] or ""
+        message_ids = [email["message_id"]] if email["message_id"] else []
+        replies = repliers(events, message_ids, email["received_at"], but=author)
         labels = labels_of(events, email)
         excerpt_sql = "SELECT excerpt FROM excerpts WHERE received_at = $at AND email_id = $id"
         excerpts = events.column(excerpt_sql, **key) if may_read else []
@@ -62,7 +58,9 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
         "excerpt": excerpts[0] if excerpts else None,
         "may_read": may_read,
         "copies": copies,
-        "has_more_copies": len(copies) == MOST_COPIES,
+        "thread": thread,
+        "thread_days": THREAD_REACH.days,
+        "repliers": replies,
         "defects": [defect for defect in Defect if defect.value in email["defects"]],
         "alerts": Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False),
         "labels": labels,

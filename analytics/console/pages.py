@@ -9,8 +9,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
+from analytics.console.indicators import LINK_CHARACTERS, Kind
 from analytics.query.slots import QueryError
 from core.sites import View, console_site
+from tenants.permissions import Permission, can
 
 BuildContext = Callable[..., dict[str, Any] | HttpResponse]
 
@@ -43,6 +45,24 @@ def console_page(template: str, title: str) -> Callable[[BuildContext], View]:
     return decorate
 
 
-def search_url(**filters: object) -> str:
+def page_url(url_name: str, /, **filters: object) -> str:
     given = {name: value for name, value in filters.items() if value}
-    return reverse("admin:search") + (f"?{urlencode(given)}" if given else "")
+    return reverse(f"admin:{url_name}") + (f"?{urlencode(given)}" if given else "")
+
+
+def search_url(**filters: object) -> str:
+    return page_url("search", **filters)
+
+
+def profile_url(kind: str, value: str) -> str:
+    """`kind` is "person" or that of an indicator."""
+    if kind == "person":
+        return page_url("person", address=value)
+    return page_url("profile", **{Kind(kind): value[:LINK_CHARACTERS]})
+
+
+def saving_url(request: HttpRequest, page: str, filters: dict[str, Any]) -> str | None:
+    """Where to give this search a name, if there is anything to save and the member may."""
+    if not (filters and can(request, Permission.TRIAGE)):
+        return None
+    return page_url("searches_savedsearch_add", page=page, query=urlencode(filters))

@@ -1,87 +1,86 @@
-"""The search's filters, and the SQL condition for each. Typed text is only ever a parameter."""
+"""The mail search's filters, and the SQL condition for each."""
 
-import re
-from contextlib import suppress
-from datetime import UTC, date, datetime
+from collections.abc import Mapping
+from datetime import date
 from typing import Any
 
 from django import forms
 
+from analytics.console import mentions
+from analytics.console.filter_form import (
+    ANY,
+    PERIOD_CHOICES,
+    WHOLE_ADDRESS,
+    FilterForm,
+    IndicatorField,
+    address_in,
+    all_given,
+    choice_field,
+    hidden_choice,
+    holds_words,
+    indicator_from,
+    text_field,
+)
+from analytics.console.indicators import (
+    LINK_CHARACTERS,
+    SHA256,
+    Indicator,
+    Kind,
+    as_link,
+    recognise,
+    refang,
+)
 from analytics.console.pages import DIRECTIONS
-from analytics.console.periods import PERIODS
 from core.domains import to_ascii
 from ingestion.people.directory import addresses_in, departments
 
-ANY = [("", "Any")]
 VERDICTS = ANY + [
     (each, each.capitalize()) for each in ("pass", "fail", "none", "other", "unknown")
 ]
-
-_WHOLE_ADDRESS = re.compile(r"[^\s@]+@[^\s@]+\.\w{2,}")
-_NAME_AND_ADDRESS = re.compile(r".*<(\S+@\S+)>")
-_TERMS = re.compile(r'"([^"]+)"|(\S+)')
-_SHA256 = re.compile(r"[0-9a-f]{64}")
-_CURSOR = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+)_([0-9a-f]{32})")
+VIEWS = {"": "Messages", "attachments": "Attachments", "links": "Links"}
 
 
-def _text(placeholder: str, label: str | None = None) -> forms.CharField:
-    widget = forms.TextInput({"placeholder": placeholder, "autocomplete": "off"})
-    return forms.CharField(label=label, max_length=300, required=False, widget=widget)
-
-
-def _date(label: str) -> forms.DateField:
-    return forms.DateField(label=label, required=False, widget=forms.DateInput({"type": "date"}))
-
-
-def _choice(choices: list[tuple[str, str]], label: str | None = None) -> forms.ChoiceField:
-    return forms.ChoiceField(label=label, choices=choices, required=False)
-
-
-class SearchForm(forms.Form):
-    sender = _text("Address or name")
-    domain = _text("example.com", "Sender's domain")
-    recipient = _text("Address or mailbox")
+class SearchForm(FilterForm):
+    sender = text_field("Address or name")
+    domain = text_field("example.com", "Sender's domain")
+    recipient = text_field("Address or mailbox")
     department = forms.CharField(label="To department", required=False, widget=forms.Select)
-    subject = _text("Words in the subject")
-    direction = _choice(ANY + list(DIRECTIONS.items()))
-    period = _choice([("", "All time")] + [(k, f"Last {v[0]}") for k, v in PERIODS.items()])
-    since = _date("From date")
-    until = _date("To date")
-    attachment = _text("Name or SHA-256")
-    has_attachment = _choice([*ANY, ("yes", "With"), ("no", "Without")], "Attachments")
-    authenticated = _choice([*ANY, ("yes", "Yes"), ("no", "No"), ("unknown", "Unknown")])
-    spf = _choice(VERDICTS, "SPF")
-    dkim = _choice(VERDICTS, "DKIM")
-    dmarc = _choice(VERDICTS, "DMARC")
-    before = forms.CharField(required=False, widget=forms.HiddenInput)
+    subject = text_field("Words in the subject")
+    direction = choice_field(ANY + list(DIRECTIONS.items()))
+    period = choice_field(PERIOD_CHOICES)
+    attachment = text_field("Name or SHA-256")
+    has_attachment = choice_field([*ANY, ("yes", "With"), ("no", "Without")], "Attachments")
+    link = text_field("URL or domain", longest=2 * LINK_CHARACTERS)
+    message_id = text_field("<id@example.com>", "Message-ID", longest=LINK_CHARACTERS)
+    mailbox = text_field("Where the copy is")
+    ip = text_field("203.0.113.9", "Sending IP")
+    authenticated = choice_field([*ANY, ("yes", "Yes"), ("no", "No"), ("unknown", "Unknown")])
+    spf = choice_field(VERDICTS, "SPF")
+    dkim = choice_field(VERDICTS, "DKIM")
+    dmarc = choice_field(VERDICTS, "DMARC")
+    account = forms.RegexField(
+        r"\A[0-9a-f]{32}\Z",
+        required=False,
+        widget=forms.HiddenInput,
+        error_messages={"invalid": "A bank account's number goes into its own box, not a link."},
+    )
+    about = IndicatorField(required=False)
+    role = hidden_choice(mentions.ROLES)
+    view = hidden_choice(VIEWS)
 
+    MAIN = ("sender", "domain", "recipient", "department", "subject", "direction", "period")
     MORE = (
-        "since",
-        "until",
-        "attachment",
-        "has_attachment",
-        "authenticated",
-        "spf",
-        "dkim",
-        "dmarc",
+        *("since", "until", "attachment", "has_attachment"),
+        *("link", "message_id", "mailbox", "ip"),
+        *("authenticated", "spf", "dkim", "dmarc"),
     )
 
-    def __init__(self, data: dict[str, str]) -> None:
-        known = departments()
-        typed = data.get("department", "")
-        data["department"] = next((each for each in known if each.lower() == typed.lower()), typed)
-        super().__init__(data, label_suffix="")
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        super().__init__(data)
+        known, typed = departments(), self.typed["department"]
+        self.typed["department"] = next((d for d in known if d.lower() == typed.lower()), typed)
         self._departments = known
         self.fields["department"].widget.choices = ANY + [(each, each) for each in known]
-
-    def main_fields(self) -> list[forms.BoundField]:
-        return [field for field in self.visible_fields() if field.name not in self.MORE]
-
-    def more_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.MORE]
-
-    def uses_more_fields(self) -> bool:
-        return any(self.data.get(name) for name in self.MORE)
 
     def clean_department(self) -> str:
         department: str = self.cleaned_data["department"]
@@ -89,69 +88,93 @@ class SearchForm(forms.Form):
             raise forms.ValidationError(f"Nobody is in a department named “{department}”.")
         return department
 
-    def clean_before(self) -> tuple[datetime, str] | None:
-        if not self.cleaned_data["before"]:
-            return None
-        with suppress(ValueError):
-            if found := _CURSOR.fullmatch(self.cleaned_data["before"]):
-                return datetime.fromisoformat(found[1]).replace(tzinfo=UTC), found[2]
-        raise forms.ValidationError("This link to a later page is damaged. Search again.")
+    def clean_ip(self) -> str:
+        typed: str = self.cleaned_data["ip"]
+        return typed and indicator_from(Kind.IP, typed).value
 
-    def clean(self) -> None:
-        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
-        if since and until and since > until:
-            self.add_error("until", "This is before the first date.")
-        if since or until:
-            self.data["period"] = self.cleaned_data["period"] = ""  # type: ignore[index]
+    def clean_link(self) -> Indicator | None:
+        if not (typed := refang(self.cleaned_data["link"]).strip('"<>')):
+            return None
+        found = recognise(typed)
+        if found is None and "://" in typed and (link := as_link(typed)):
+            found = Indicator(Kind.LINK, link["url"])
+        if found is None or found.kind in (Kind.ADDRESS, Kind.FILE):
+            raise forms.ValidationError("Give a URL or a whole domain, such as example.com.")
+        if found.kind is Kind.IP:
+            return Indicator(Kind.DOMAIN, str(mentions.link_domain(found)))
+        return found
 
     def condition(self, since: date | None) -> tuple[str, dict[str, Any]]:
         """`since` stands in for the period, whose start depends on the data."""
         values = {**self.cleaned_data, "since": since}
-        for name in ("sender", "recipient", "subject", "attachment"):
-            values[name] = values[name].lower()
-        for name in ("sender", "recipient"):
-            if pasted := _NAME_AND_ADDRESS.fullmatch(values[name]):
-                values[name] = pasted[1]
-        values["domain"] = _domain_in(values["domain"])
-        terms = [phrase or word for phrase, word in _TERMS.findall(values["subject"])]
-        values |= {f"term_{number}": term for number, term in enumerate(terms)}
-        values["staff"] = addresses_in(values["department"]) if values["department"] else []
+        link, about = values["link"], values["about"]
+        has_words, terms = holds_words("subject", values["subject"])
+        values |= terms | (mentions.values_of(about) if about else {})
+        values |= {name: address_in(values[name]) for name in ("sender", "recipient", "mailbox")}
+        values |= {
+            "domain": _domain_in(values["domain"]),
+            "attachment": values["attachment"].lower(),
+            "message_id": _message_id_in(values["message_id"]),
+            "link": link and mentions.without_scheme(link.value),
+            "link_domain": link and mentions.link_domain(link),
+            "staff": addresses_in(values["department"]) if values["department"] else [],
+        }
         conditions = {
             "sender": _sender(values["sender"]),
-            "domain": "from_domain = $domain OR ends_with(from_domain, '.' || $domain)",
+            "domain": mentions.is_under("from_domain", "$domain"),
             "recipient": _recipient(values["recipient"]),
             "department": _department("received_at >= $since" if since else "true"),
-            "subject": " AND ".join(
-                f"contains(lower(subject), $term_{number})" for number in range(len(terms))
-            ),
+            "subject": has_words,
             "direction": "direction = $direction",
             "since": "received_at >= $since",
             "until": "received_at < $until + INTERVAL 1 DAY",
             "attachment": _attachment(values["attachment"]),
             "has_attachment": "(len(attachment_names) > 0) = ($has_attachment = 'yes')",
+            "link": _link(link)[0],
+            "message_id": "message_id = $message_id",
+            "mailbox": _mailbox(values["mailbox"]),
+            "ip": "client_ip = $ip",
+            "account": "$account IN [found.hash FOR found IN sensitive]",
+            "about": _about(about, values["role"]),
             "authenticated": {"yes": "authenticated", "no": "NOT authenticated"}.get(
                 values["authenticated"], "authenticated IS NULL"
             ),
             **{method: _verdict(method, values[method]) for method in ("spf", "dkim", "dmarc")},
+            "view": "len(link_domains) > 0"
+            if values["view"] == "links"
+            else "len(attachment_names) > 0 OR $attachment != ''",
         }
-        chosen = [f"({sql})" for name, sql in conditions.items() if values[name]]
-        return " AND ".join(chosen) or "true", values
+        return all_given(conditions, values), values
+
+    def listed_items(self) -> str:
+        """SQL for the attachments or links of a message that the chosen view lists."""
+        if self.cleaned_data["view"] == "links":
+            return f"[link FOR link IN links IF {_link(self.cleaned_data['link'])[1]}]"
+        if self.cleaned_data["view"] == "attachments":
+            is_named = "NOT file.inline AND contains(lower(coalesce(file.name, '')), $attachment)"
+            return f"[file FOR file IN attachments IF file.sha256 = $attachment OR ({is_named})]"
+        return "[]"
 
 
 def _domain_in(typed: str) -> str:
     """Also from a pasted address or link, defanged or not."""
-    host = typed.replace("[.]", ".").rpartition("://")[2].partition("/")[0].rpartition("@")[2]
+    host = refang(typed).rpartition("://")[2].partition("/")[0].rpartition("@")[2]
     return to_ascii(host.strip("*.> ").removeprefix("www.")) or typed
 
 
+def _message_id_in(typed: str) -> str:
+    """Also from the whole header."""
+    return "".join(typed.rpartition("<")[2].partition(">")[0].split()) or typed
+
+
 def _sender(typed: str) -> str:
-    if _WHOLE_ADDRESS.fullmatch(typed):
+    if WHOLE_ADDRESS.fullmatch(typed):
         return "from_address = $sender"
     return "contains(from_address, $sender) OR contains(lower(from_name), $sender)"
 
 
 def _recipient(typed: str) -> str:
-    if _WHOLE_ADDRESS.fullmatch(typed):
+    if WHOLE_ADDRESS.fullmatch(typed):
         return "$recipient IN recipient_addresses OR (mailbox = $recipient AND NOT in_sent)"
     return (
         "list_bool_or([contains(a, $recipient) FOR a IN recipient_addresses]) "
@@ -170,8 +193,33 @@ def _department(dates: str) -> str:
     """
 
 
+def _mailbox(typed: str) -> str:
+    if WHOLE_ADDRESS.fullmatch(typed):
+        return "lower(mailbox) = $mailbox"
+    return "contains(lower(mailbox), $mailbox)"
+
+
+def _link(typed: Indicator | None) -> tuple[str, str]:
+    """The condition on a message, and that on each `link` in it."""
+    if typed is None:
+        return "", "true"
+    if typed.kind is Kind.LINK:
+        each = "starts_with(regexp_replace(link.url, '^[a-z]+://', ''), $link)"
+    else:
+        each = mentions.is_under("link.host", "$link")
+    if typed.kind is not Kind.LINK and mentions.link_domain(typed) == typed.value:
+        return mentions.any_under("link_domains", "$link"), each
+    return f"$link_domain IN link_domains AND list_bool_or([{each} FOR link IN links])", each
+
+
+def _about(about: Indicator | None, role: str) -> str:
+    if about is None:
+        return ""
+    return mentions.roles_in_mail(about).get(role, "false") if role else mentions.in_mail(about)
+
+
 def _attachment(typed: str) -> str:
-    if _SHA256.fullmatch(typed):
+    if SHA256.fullmatch(typed):
         return "list_contains([a.sha256 FOR a IN attachments], $attachment)"
     return "list_bool_or([contains(lower(name), $attachment) FOR name IN attachment_names])"
 

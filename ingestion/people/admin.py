@@ -3,7 +3,9 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.utils.html import format_html_join
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+from django.utils.http import urlencode
 
 from ingestion.people.models import Person
 from tenants.admin import TenantAdmin
@@ -13,7 +15,7 @@ from tenants.permissions import Permission
 
 class PersonAdmin(TenantAdmin):
     add_needs = change_needs = delete_needs = Permission.MANAGE
-    list_display = ("email", "name", "department", "title", "badge")
+    list_display = ("email", "name", "department", "title", "badge", "timeline")
     list_filter = ("vip", "finance", "department")
     search_fields = ("email", "name", "title")
     actions = ("mark_vip", "unmark_vip")
@@ -29,6 +31,11 @@ class PersonAdmin(TenantAdmin):
             [name] for name, is_so in (("VIP", person.vip), ("Finance", person.finance)) if is_so
         ]
         return format_html_join(" ", '<span class="badge running">{}</span>', marks)
+
+    @admin.display()
+    def timeline(self, person: Person) -> str:
+        url = f"{reverse('admin:person')}?{urlencode({'address': person.email})}"
+        return format_html('<a href="{}" aria-label="Timeline of {}">Timeline</a>', url, person)
 
     def save_model(self, request: HttpRequest, obj: Person, form: Any, change: bool) -> None:
         obj.edited_fields = sorted({*obj.edited_fields, *form.changed_data})

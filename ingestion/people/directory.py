@@ -55,3 +55,10 @@ def departments() -> list[str]:
 def addresses_in(department: str) -> list[str]:
     staff = Person.objects.filter(department__iexact=department).values_list("email", "aliases")
     return [address for email, aliases in staff for address in (email, *aliases)]
+
+
+def person_at(address: str) -> Person | None:
+    people = Person.objects.all()
+    return (
+        people.filter(email=address).first() or people.filter(aliases__contains=[address]).first()
+    )

@@ -1,0 +1,107 @@
+"""One scan that counts matching events by day, and by the values of several facets."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from analytics.console import charts
+from analytics.console.paging import Matches
+from analytics.console.periods import without_strays
+from analytics.query.events import Events, Row
+
+TOP = 6
+SHORTEST_CHART = timedelta(days=13)
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    days: list[Row]
+    facets: dict[str, list[Row]]
+
+    @property
+    def total(self) -> int:
+        return self.tally("events")
+
+    @property
+    def first(self) -> datetime | None:
+        return min((row["first"] for row in self.days), default=None)
+
+    @property
+    def last(self) -> datetime | None:
+        return max((row["last"] for row in self.days), default=None)
+
+    def tally(self, name: str) -> int:
+        return sum(row.get(name, 0) for row in self.days)
+
+    def facet(
+        self, name: str, title: str, url: Callable[[str], str], label: Callable[[str], str] = str
+    ) -> dict[str, Any]:
+        """For `analytics/facets.html`."""
+        rows = self.facets[name]
+        return {
+            "title": title,
+            "rows": charts.ranking((label(r["value"]), r["events"], url(r["value"])) for r in rows),
+            "of": rows[0]["distinct_values"] if rows else 0,
+        }
+
+
+def break_down(
+    events: Events,
+    matches: Matches,
+    series: str,
+    facets: Mapping[str, str],
+    tallies: Mapping[str, str] | None = None,
+    top: int = TOP,
+) -> Breakdown:
+    """`series` and each facet are SQL for a text, and each tally is a condition to count."""
+    keys = {f"facet_{name}": sql for name, sql in facets.items()}
+    rows = events.rows(
+        f"""
+        SELECT *, count(*) OVER (PARTITION BY facet) AS distinct_values
+        FROM (
+            SELECT day, series, count(*) AS events, min(moment) AS first, max(moment) AS last,
+                {"".join(f'count_if(is_{name}) AS "{name}", ' for name in tallies or {})}
+                CASE WHEN day IS NOT NULL THEN ''
+                    {" ".join(f"WHEN facet_{name} IS NOT NULL THEN '{name}'" for name in facets)}
+                END AS facet,
+                coalesce({", ".join([*keys, "''"])}) AS value
+            FROM (
+                SELECT {matches.time} AS moment, moment::DATE AS day, {series} AS series,
+                    {"".join(f"({sql}) AS {key}, " for key, sql in keys.items())}
+                    {"".join(f"({sql}) IS true AS is_{n}, " for n, sql in (tallies or {}).items())}
+                FROM {matches.table} WHERE {matches.condition}
+            )
+            GROUP BY GROUPING SETS ({", ".join(["(day, series)", *keys])})
+        )
+        WHERE facet = '' OR value != ''
+        QUALIFY facet = ''
+            OR row_number() OVER (PARTITION BY facet ORDER BY events DESC, value) <= {top}
+        ORDER BY events DESC, value
+        """,
+        **matches.values,
+    )
+    by_facet = defaultdict(list)
+    for row in rows:
+        by_facet[row["facet"]].append(row)
+    return Breakdown(by_facet[""], {name: by_facet[name] for name in facets})
+
+
+def histogram(
+    days: list[Row], series: dict[str, str], url: Callable[..., str]
+) -> dict[str, Any] | None:
+    """From the first event to the last. Each bar leads to `url` with its `since` and `until`."""
+    counts: Counter[date] = Counter()
+    for row in days:
+        counts[row["day"]] += row["events"]
+    if (span := without_strays(sorted(counts.items()))) is None:
+        return None
+    return charts.timeline(
+        ((row["day"], row["series"], row["events"]) for row in days),
+        series,
+        min(span.first, span.last - SHORTEST_CHART),
+        span.last,
+        link=lambda since, until: url(since=since, until=until),
+        height=80,
+    )

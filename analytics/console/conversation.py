@@ -1,0 +1,97 @@
+"""What became of a message: its thread, its copies, and who answered it."""
+
+import json
+from datetime import datetime, timedelta
+
+from analytics.query.events import Events, Row
+
+MOST_COPIES = 200
+MOST_IN_THREAD = 30
+MOST_REPLIERS = 20
+THREAD_REACH = timedelta(days=180)
+
+# A forward names its parent just as a reply does, so only the subject tells them apart.
+IS_FORWARD = r"regexp_matches(coalesce(subject, ''), '(?i)^\s*(fwd?|wg|tr|rv|enc)\s*:')"
+
+
+def copies_of(events: Events, email: Row) -> list[Row]:
+    """This one first. One that has moved has `moved_at`, and the folder that it is `now_in`."""
+    copies = events.rows(
+        f"""
+        SELECT id, mailbox, folder, count(*) OVER () AS copies FROM emails
+        WHERE fingerprint = $fingerprint ORDER BY id != $id, mailbox, id LIMIT {MOST_COPIES}
+        """,
+        **email,
+    )
+    moves = events.rows(
+        """
+        SELECT DISTINCT ON (email_id) email_id, action, occurred_at, parameters FROM activity
+        WHERE action IN ('mail_moved', 'mail_deleted') AND email_id IN (SELECT unnest($ids))
+        ORDER BY email_id, occurred_at DESC, batch DESC
+        """,
+        ids=[copy["id"] for copy in copies],
+    )
+    places = {
+        move["email_id"]: {
+            "moved_at": move["occurred_at"],
+            "now_in": json.loads(move["parameters"] or "{}").get("to"),
+            "is_deleted": move["action"] == "mail_deleted",
+        }
+        for move in moves
+    }
+    return [copy | places.get(copy["id"], {}) for copy in copies]
+
+
+def thread_of(events: Events, email: Row) -> list[Row]:
+    """One copy of each of the nearest messages, in order. Senders can forge these headers."""
+    ids = [*email["reference_ids"], email["in_reply_to"], email["message_id"]]
+    rows = events.rows(
+        f"""
+        SELECT *, count(*) OVER () AS messages
+        FROM (
+            SELECT DISTINCT ON (fingerprint) id, received_at, from_name, from_address, subject
+            FROM emails
+            WHERE received_at BETWEEN $since AND $until AND (
+                id_hash = $id_hash OR message_id IN $ids OR in_reply_to IN $ids
+                OR reference_ids[1] IN $ids OR (thread_id = $thread_id AND mailbox = $mailbox)
+            )
+            ORDER BY fingerprint, id != $id, mailbox != $mailbox, id
+        )
+        ORDER BY id != $id, abs(epoch(received_at - $received_at)), id LIMIT {MOST_IN_THREAD}
+        """,
+        **email,
+        ids=sorted(set(filter(None, ids))),
+        since=email["received_at"] - THREAD_REACH,
+        until=email["received_at"] + THREAD_REACH,
+    )
+    return sorted(rows, key=lambda row: (row["received_at"], row["id"]))
+
+
+def repliers(
+    events: Events,
+    message_ids: list[str],
+    since: datetime,
+    *,
+    only_ours: bool = False,
+    but: str = "",
+) -> list[Row]:
+    """Who answered or forwarded any of those messages by hand, each with their latest."""
+    if not message_ids:
+        return []
+    return events.rows(
+        f"""
+        SELECT from_address, {IS_FORWARD} AS is_forward, count(DISTINCT fingerprint) AS times,
+            max(received_at) AS last, arg_max(id, (received_at, in_sent)) AS id,
+            arg_max(recipient_addresses[1], received_at) AS recipient, count(*) OVER () AS repliers,
+            bool_or(in_sent OR (is_own(from_domain) AND direction != 'inbound')) AS is_ours
+        FROM emails
+        WHERE received_at >= $since AND in_reply_to IN (SELECT unnest($ids))
+          AND from_address != $but AND coalesce(auto_submitted, 'no') = 'no'
+        GROUP BY from_address, is_forward HAVING is_ours OR NOT $only_ours
+        ORDER BY last DESC, from_address LIMIT {MOST_REPLIERS}
+        """,
+        ids=message_ids,
+        since=since - timedelta(days=1),  # clocks differ
+        only_ours=only_ours,
+        but=but,
+    )

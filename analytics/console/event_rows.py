@@ -1,0 +1,54 @@
+"""The columns that the tables of mail and activity show, and what is added to each row."""
+
+import json
+
+from analytics.alerts.models import Evidence, Severity
+from analytics.console.activity_form import ACTIONS
+from analytics.console.pages import DIRECTIONS
+from analytics.query.events import Row
+
+MAIL_COLUMNS = """
+    direction, mailbox, folder, from_name, from_address, subject, authenticated,
+    recipient_addresses[1] AS recipient, len(recipient_addresses) - 1 AS other_recipients,
+    len(attachment_names) AS files
+"""
+ACTIVITY_COLUMNS = """
+    actor, action, raw_action, log, outcome, failure, ip, city, country, user_agent, device,
+    app_name, scopes, target, target_addresses, email_id, parameters
+"""
+
+TRUST = {"yes": "Authenticated", "no": "Not authenticated", "unknown": "No trusted verdict"}
+TRUST_SQL = "CASE authenticated WHEN true THEN 'yes' WHEN false THEN 'no' ELSE 'unknown' END"
+ACTIVITY_SERIES = {"sign-ins": "Sign-ins", "failures": "Failed", "changes": "Other activity"}
+ACTIVITY_SERIES_SQL = """
+    CASE WHEN outcome = 'failure' THEN 'failures'
+        WHEN starts_with(action, 'sign_') THEN 'sign-ins' ELSE 'changes' END
+"""
+
+
+def described(rows: list[Row]) -> list[Row]:
+    """Each with its labels, and the worst alert that it is evidence for."""
+    evidence = Evidence.objects.filter(event_id__in=[row["id"] for row in rows])
+    found = evidence.filter(alert__is_silent=False).values_list("event_id", "alert_id", "severity")
+    worst = {
+        event_id: {"alert_id": alert_id, "severity": Severity(severity).label}
+        for event_id, alert_id, severity in found.order_by("severity")
+    }
+    return [row | _labels(row) | worst.get(row["id"], {}) for row in rows]
+
+
+def action_label(action: str) -> str:
+    return ACTIONS.get(action, action)
+
+
+def _labels(row: Row) -> Row:
+    if "direction" in row:
+        return {"direction_label": DIRECTIONS[row["direction"]]}
+    if "action" in row:
+        parameters = json.loads(row["parameters"] or "{}")
+        vendor_s_name = row["raw_action"] if row["action"] == "other" else None
+        return {
+            "action_label": vendor_s_name or action_label(row["action"]),
+            "parameters": parameters and json.dumps(parameters, indent=2, ensure_ascii=False),
+        }
+    return {}

@@ -1,0 +1,224 @@
+"""All that is known of one address, domain, link, file or IP address."""
+
+from functools import partial
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+
+from analytics.alerts.models import Alert, Evidence
+from analytics.console import mentions
+from analytics.console.breakdown import Breakdown, break_down, histogram
+from analytics.console.conversation import repliers
+from analytics.console.event_rows import (
+    ACTIVITY_COLUMNS,
+    ACTIVITY_SERIES,
+    ACTIVITY_SERIES_SQL,
+    MAIL_COLUMNS,
+    TRUST,
+    TRUST_SQL,
+    action_label,
+    described,
+)
+from analytics.console.indicators import Indicator, Kind, of_kind
+from analytics.console.pages import DIRECTIONS, console_page, page_url, profile_url, search_url
+from analytics.console.paging import Matches, newest
+from analytics.detection.models import ApprovedAccount
+from analytics.query.events import Events, Row, open_events
+from core.domains import is_free_mail, registrable_domain, to_unicode
+from core.errors import UserError
+from ingestion.people.directory import person_at
+from tenants.audit.trail import audit
+
+TOP = 10
+LATEST = 10
+MOST_ACCOUNTS = 20
+MOST_ALERTS = 20
+# Replies and alerts are looked up for this many of the newest events.
+MOST_FOLLOWED = 5_000
+
+
+@console_page("analytics/profile.html", "Profile")
+def profile(request: HttpRequest) -> dict[str, Any]:
+    kind = next((kind for kind in Kind if request.GET.get(kind, "").strip()), None)
+    if kind is None:
+        return {}
+    try:
+        about = of_kind(kind, request.GET[kind])
+    except UserError as error:
+        return {"problem": str(error)}
+    audit("profile.viewed", request=request, target=about.value, kind=kind)
+
+    with open_events() as events:
+        mail, acts = _mail(events, about), _activity(events, about)
+    found = [each["found"] for each in (mail, acts) if each]
+    alerts = _alerts(about, [*mail.get("ids", ()), *acts.get("ids", ())])
+    return {
+        "title": about.shown,
+        "about": about,
+        "first": min((each.first for each in found), default=None),
+        "last": max((each.last for each in found), default=None),
+        "mail": mail,
+        "activity": acts,
+        "followed": any(each.total > MOST_FOLLOWED for each in found) and MOST_FOLLOWED,
+        "alerts": alerts[:MOST_ALERTS],
+        "alert_count": alerts.count(),
+        "threats": alerts.filter(verdict=Alert.Verdict.THREAT).count(),
+        **_surroundings(about),
+    }
+
+
+def _mail(events: Events, about: Indicator) -> dict[str, Any]:
+    roles = mentions.roles_in_mail(about)
+    matches = Matches("emails", mentions.in_mail(about), mentions.values_of(about))
+    facets = _mail_facets(about, roles)
+    # With one role, every match has it.
+    found = break_down(events, matches, "direction", facets, roles if len(roles) > 1 else {}, TOP)
+    if found.first is None:
+        return {}
+    is_received = f"NOT in_sent AND ({_brought(roles)})"
+    columns = f"if({is_received}, message_id, NULL) AS message_id"
+    followed = newest(events, matches, columns, found.days, size=MOST_FOLLOWED)[:MOST_FOLLOWED]
+    message_ids = sorted({row["message_id"] for row in followed if row["message_id"]})
+    url = partial(search_url, about=about)
+    return {
+        "found": found,
+        "url": url(),
+        "roles": [
+            {"label": mentions.ROLES[role], "count": count, "url": url(role=role)}
+            for role in roles
+            if (count := found.tally(role) if len(roles) > 1 else found.total)
+            or (role in ("from", "to") and about.kind is not Kind.IP)
+        ],
+        "chart": histogram(found.days, DIRECTIONS, url),
+        "facets": _shown_facets(about, found),
+        "rows": described(newest(events, matches, MAIL_COLUMNS, found.days, size=LATEST)[:LATEST]),
+        "ids": [row["id"] for row in followed],
+        "repliers": repliers(events, message_ids, followed[-1]["moment"], only_ours=True),
+        "accounts": _accounts(events, about, found) if found.tally("from") else [],
+    }
+
+
+def _brought(roles: dict[str, str]) -> str:
+    """The condition that a message carried the indicator, rather than went to it."""
+    return " OR ".join(f"({sql})" for role, sql in roles.items() if role != "to")
+
+
+def _mail_facets(about: Indicator, roles: dict[str, str]) -> dict[str, str]:
+    is_its_own = roles.get("from", "true")
+    facets = {
+        "mailbox": f"if(NOT in_sent AND ({_brought(roles)}), mailbox, NULL)",
+        "name": f"if({is_its_own}, from_name, NULL)",
+        "trust": f"if(NOT in_sent AND ({is_its_own}), {TRUST_SQL}, NULL)",
+        "reply_to": f"if({is_its_own}, nullif(reply_to[1], from_address), NULL)",
+    }
+    if about.kind is Kind.FILE:
+        facets["name"] = "[file.name FOR file IN attachments IF file.sha256 = $about][1]"
+    if about.kind is not Kind.ADDRESS:
+        facets["sender"] = f"if({_brought(roles)}, from_address, NULL)"
+    if "to" in roles:
+        facets["writer"] = f"if(direction != 'inbound' AND ({roles['to']}), from_address, NULL)"
+    if about.kind in (Kind.ADDRESS, Kind.DOMAIN):
+        facets["server"] = f"if({is_its_own}, client_ip, NULL)"
+    return facets
+
+
+def _shown_facets(about: Indicator, found: Breakdown) -> list[dict[str, Any]]:
+    url = partial(search_url, about=about)
+    role = "from" if "from" in mentions.roles_in_mail(about) else ""
+    by_name = "attachment" if about.kind is Kind.FILE else "sender"
+    shown: dict[str, tuple[Any, ...]] = {
+        "mailbox": ("Who received it", partial(profile_url, "person")),
+        "writer": ("Who wrote to it", partial(profile_url, "person")),
+        "sender": ("Senders", partial(profile_url, "address")),
+        "name": ("Names used", lambda name: url(role=role, **{by_name: name[:300]})),
+        "trust": ("Authentication", lambda key: url(role=role, authenticated=key), TRUST.get),
+        "reply_to": ("Asks for replies to", partial(profile_url, "address")),
+        "server": ("Sending servers", partial(profile_url, "ip")),
+    }
+    return [found.facet(name, *how) for name, how in shown.items() if found.facets.get(name)]
+
+
+def _accounts(events: Events, about: Indicator, found: Breakdown) -> list[Row]:
+    """The bank accounts that mail from it has named, the newest first."""
+    accounts = events.rows(
+        f"""
+        SELECT said.hash, min(said.masked) AS masked, min(received_at) AS first,
+            max(received_at) AS last, count(DISTINCT fingerprint) AS messages,
+            count(DISTINCT fingerprint) FILTER (NOT authenticated) AS unauthenticated,
+            count(*) OVER () AS accounts
+        FROM (
+            SELECT received_at, fingerprint, authenticated, unnest(sensitive) AS said FROM emails
+            WHERE received_at >= $first AND ({mentions.roles_in_mail(about)["from"]})
+        )
+        WHERE said.hash IS NOT NULL
+        GROUP BY said.hash ORDER BY first DESC, said.hash LIMIT {MOST_ACCOUNTS}
+        """,
+        first=found.first,
+        **mentions.values_of(about),
+    )
+    suppliers = [about.value, registrable_domain(about.value.rpartition("@")[2])]
+    approved = ApprovedAccount.objects.filter(supplier__in=suppliers)
+    approvals = {each.account_hash: each for each in approved}
+    return [
+        each | {"approval": approvals.get(each["hash"]), "url": search_url(account=each["hash"])}
+        for each in accounts
+    ]
+
+
+def _activity(events: Events, about: Indicator) -> dict[str, Any]:
+    matches = Matches("activity", mentions.in_activity(about), mentions.values_of(about))
+    facets = {
+        "entered": "if(action = 'sign_in' AND outcome = 'success', actor, NULL)",
+        "actor": "actor",
+        "action": "action",
+    }
+    found = break_down(events, matches, ACTIVITY_SERIES_SQL, facets, top=TOP)
+    if not found.total:
+        return {}
+    url, person_url = partial(page_url, "activity", about=about), partial(profile_url, "person")
+    rows = newest(events, matches, ACTIVITY_COLUMNS, found.days, size=LATEST)
+    shown = [
+        found.facet("entered", "Who signed in", person_url),
+        found.facet("actor", "Accounts concerned", person_url),
+        found.facet("action", "Actions", lambda action: url(action=action), action_label),
+    ]
+    return {
+        "found": found,
+        "url": url(),
+        "chart": histogram(found.days, ACTIVITY_SERIES, url),
+        "facets": [facet for facet in shown if facet["rows"]],
+        "rows": described(rows[:LATEST]),
+        "ids": [row["id"] for row in newest(events, matches, "", found.days, size=MOST_FOLLOWED)],
+    }
+
+
+def _alerts(about: Indicator, event_ids: list[str]) -> QuerySet[Alert]:
+    """Evidence keeps a copy of each event, so this also finds what is no longer stored."""
+    value = about.value
+    in_copy = {
+        Kind.ADDRESS: Q(snapshot__from_address=value)
+        | Q(snapshot__reply_to__contains=[value])
+        | Q(people__contains=[value]),
+        Kind.DOMAIN: Q(snapshot__from_address__endswith=f"@{value}")
+        | Q(snapshot__from_address__endswith=f".{value}"),
+        Kind.IP: Q(snapshot__ip=value) | Q(snapshot__client_ip=value),
+    }.get(about.kind, Q())
+    evidence = Evidence.objects.filter(Q(event_id__in=event_ids) | in_copy)
+    return Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False)
+
+
+def _surroundings(about: Indicator) -> dict[str, Any]:
+    """The wider thing to look at next, and what to know before judging this one."""
+    if about.kind is Kind.LINK:
+        return {"parent": mentions.link_domain(about)}
+    if about.kind not in (Kind.ADDRESS, Kind.DOMAIN):
+        return {}
+    host = about.value.rpartition("@")[2]
+    parent = host if about.kind is Kind.ADDRESS else registrable_domain(host)
+    return {
+        "parent": parent if parent != about.value else None,
+        "person": person_at(about.value),
+        "is_free_mail": is_free_mail(host),
+        "unicode_domain": to_unicode(host) if "xn--" in host else None,
+    }

@@ -1,0 +1,27 @@
+from django import template
+from django.utils.html import format_html
+from django.utils.text import Truncator
+
+from analytics.console import pages
+from core.hostile_text import defang, reveal
+
+LONGEST_LINK = 300
+
+register = template.Library()
+
+
+@register.filter
+def profile_url(value: str | None, kind: str) -> str:
+    """`kind` is address, domain, link, file, ip or person."""
+    return pages.profile_url(kind, str(value or ""))
+
+
+@register.filter
+def pivot(value: str | None, kind: str) -> str:
+    """The value as harmless text that leads to its profile, or nothing if there is none."""
+    if not value:
+        return ""
+    shown = reveal(defang(value) if kind == "link" else value)
+    if kind == "link":
+        shown = Truncator(shown).chars(LONGEST_LINK)
+    return format_html('<a class="pivot" href="{}">{}</a>', profile_url(value, kind), shown)

@@ -1,0 +1,166 @@
+import hashlib
+import html
+import re
+
+from django.utils import timezone
+
+from analytics.alerts.models import Alert
+from analytics.console import profile
+from analytics.detection.engine import detect
+from analytics.detection.examples import DANA, PAT, Mail, act
+from analytics.detection.models import ApprovedAccount
+from tenants.audit.models import AuditEvent
+from tenants.scope import scope
+from tests.support.detection import only_rules
+from tests.support.examples import play
+from tests.support.factories import MembershipFactory, OrganisationFactory, PersonFactory
+from tests.support.mail import message, store
+
+CONSOLE = "/t/northwind/admin/"
+PROFILE, PERSON = f"{CONSOLE}profile/", f"{CONSOLE}person/"
+
+
+def facets(part):
+    return {
+        facet["title"]: {row["label"]: row["count"] for row in facet["rows"]}
+        for facet in part["facets"]
+    }
+
+
+def roles(response):
+    return {role["label"]: role["count"] for role in response.context["mail"]["roles"]}
+
+
+def raise_alert():
+    only_rules("lookalike_domain")
+    detect()
+    Alert.objects.update(verdict=Alert.Verdict.THREAT)
+    return Alert.objects.get()
+
+
+def test_each_kind_of_profile_says_who_got_it_who_replied_and_what_was_judged(client, fraud):
+    alert = raise_alert()
+    values = {
+        "address": "Ann@northvvind[.]example",
+        "domain": "pay.evil.example",
+        "link": "https://pay.evil.example/Login?u=1",
+        "ip": "203.0.113.9",
+    }
+    pages = {kind: client.get(PROFILE, {kind: value}) for kind, value in values.items()}
+    for response in pages.values():
+        mail = response.context["mail"]
+        assert facets(mail)["Who received it"] == {DANA: 1, PAT: 1}
+        assert [(each["from_address"], each["id"]) for each in mail["repliers"]] == [
+            (DANA, fraud.reply["id"])
+        ]
+        assert list(response.context["alerts"]) == [alert]
+        assert "Real threat" in response.text
+        assert "https://pay.evil" not in response.text
+
+    assert roles(pages["address"]) == {"From it": 2, "To it": 0}
+    assert facets(pages["address"].context["mail"]) == {
+        "Who received it": {DANA: 1, PAT: 1},
+        "Names used": {"Ann Mercer": 2},
+        "Authentication": {"Not authenticated": 2},
+        "Asks for replies to": {"boss@webmail.example": 2},
+        "Sending servers": {"203.0.113.9": 2},
+    }
+    by_ip = pages["ip"].context
+    assert facets(by_ip["activity"])["Who signed in"] == {DANA: 1}
+    assert (by_ip["first"].day, by_ip["last"].day) == (2, 3)
+    assert AuditEvent.objects.latest("pk").target == "203.0.113.9"
+
+    diverted = client.get(PROFILE, {"address": "boss@webmail.example"})
+    assert roles(diverted) == {"From it": 0, "To it": 2, "In Reply-To": 2}
+    file = client.get(PROFILE, {"file": hashlib.sha256(b"y").hexdigest().upper()})
+    assert facets(file.context["mail"])["Names used"] == {"b.txt": 1}
+
+
+def test_a_supplier_s_accounts_and_a_list_that_is_cut(client, fraud, monkeypatch):
+    iban, domestic = fraud.real["sensitive"]
+    ApprovedAccount.objects.create(supplier="supplier.example", account_hash=iban["hash"])
+    accounts = client.get(PROFILE, {"domain": "supplier.example"}).context["mail"]["accounts"]
+    assert {each["masked"]: bool(each["approval"]) for each in accounts} == {
+        iban["masked"]: True,
+        domestic["masked"]: False,
+    }
+    assert client.get(accounts[0]["url"]).context["total"] == 1
+
+    monkeypatch.setattr(profile, "TOP", 1)
+    monkeypatch.setattr(profile, "MOST_FOLLOWED", 2)
+    response = client.get(PROFILE, {"domain": "evil.example"})
+    assert response.context["mail"]["accounts"] == []  # it was only linked to
+    assert "top 1 of 2" in response.text
+    assert "the newest 2 messages" in response.text
+
+
+def test_bad_values_are_explained_and_another_tenant_s_are_unknown(client, cast, fraud):
+    problems = {
+        f"{PROFILE}?ip=north": "not an IP address",
+        f"{PROFILE}?file=abc": "64 hexadecimal",
+        f"{PROFILE}?address=a%00": "null character",
+        f"{PROFILE}?link={'a' * 3_000}": "too long",
+        f"{PROFILE}?link=http://[": "No stored mail",
+        f"{PERSON}?address=a%00": "Null characters",
+        f"{PERSON}?address=a&before=1": "damaged",
+    }
+    for url, problem in problems.items():
+        assert problem in client.get(url).text
+
+    with scope(OrganisationFactory(slug="other")):
+        MembershipFactory(user=cast.analyst, role="viewer")
+    other = "/t/other/admin/"
+    assert "No stored mail" in client.get(f"{other}profile/?ip=203.0.113.9").text
+    assert client.get(f"{other}person/?address={DANA}").context["total"] == 0
+    assert client.post(f"{other}sweep/", {"indicators": "evil.example"}).context["hits"] == []
+
+
+def test_every_value_of_a_hostile_message_leads_to_a_profile_that_has_it(client, cast, tenant):
+    client.force_login(cast.viewer)
+    body = f"<a href='javascript:a(1)'>a</a><a href='http://[2001:db8::1]/{'%41' * 900}'>b</a>"
+    sender = '"<img src=x>\u202e" <"a&b=<img src=x>"@bücher.example>'
+    [row] = store(message(sender, body=body, Content_Type="text/html"))
+    page = client.get(f"{CONSOLE}mail/{row['id']}/").text
+    urls = {html.unescape(url) for url in re.findall(f'href="({PROFILE}.*?)"', page)}
+    assert len(urls) == 6
+    for url in urls:
+        response = client.get(url)
+        assert len(url) < 4_000  # gunicorn's limit
+        assert response.context["mail"]["found"].total == 1, url
+        for live in ("<img src=x", "\u202e", 'href="javascript'):
+            assert live not in response.text
+
+
+def test_a_message_shows_its_thread_its_copies_whereabouts_and_who_replied(client, fraud):
+    context = (response := client.get(f"{CONSOLE}mail/{fraud.fake['id']}/")).context
+    subjects = [each["subject"] for each in context["thread"]]
+    assert (subjects[:2], set(subjects[2:])) == (["real", "fake"], {"Re: fake", "away"})
+    places = [(each["mailbox"], each.get("is_deleted")) for each in context["copies"]]
+    assert places == [(DANA, None), (PAT, True)]
+    assert [each["from_address"] for each in context["repliers"]] == [DANA]
+    assert "first in inbox" in response.text
+
+
+def test_a_person_s_timeline_merges_everything_and_pages_in_any_zone(client, fraud):
+    def kinds(**query):
+        rows = client.get(PERSON, {"address": "AP@northwind.example", **query}).context["rows"]
+        return [row.get("subject") or row.get("action") or "alert" for row in rows]
+
+    PersonFactory(aliases=["ap@northwind.example"])
+    raise_alert()
+    assert kinds() == ["rule_added", "sign_in", "Re: fake", "alert", "fake", "real", "sign_in"]
+    assert kinds(show="changes") == ["rule_added"]
+    assert kinds(since="2024-01-02", until="2024-01-02") == ["alert", "fake"]
+
+    play(
+        *(Mail("a@else.example", to="ap@northwind.example", day=n % 3) for n in range(55)),
+        *(act("sign_in", "dana", n % 3 * 1_440) for n in range(55)),
+    )
+    seen, url = [], f"{PERSON}?address={DANA}"
+    with timezone.override("Pacific/Auckland"):
+        while url:
+            context = client.get(url).context
+            seen += [(row["moment"], row["id"]) for row in context["rows"]]
+            url = context["older_url"]
+    assert seen == sorted(set(seen), reverse=True)
+    assert len(seen) == context["total"] == 117
