@@ -17,6 +17,7 @@ from ingestion.parsing.sentences import INVISIBLE
 MOST_INDICATORS = 10_000
 # So many characters tell links apart, and still fit in the address of a page.
 LINK_CHARACTERS = 1_000
+LONGEST_WORD = 8_000
 SHA256 = re.compile(r"[0-9a-f]{64}")
 
 _FANGS = {
@@ -75,6 +76,10 @@ def refang(text: str) -> str:
     return text.strip()
 
 
+def defang_within(text: str) -> str:
+    return re.sub(r"(?i)\b(?:https?|ftp)://\S+", lambda link: defang(link[0]), text)
+
+
 def as_ip(text: str) -> str | None:
     if found := _WITH_PORT.fullmatch(text):
         text = found[1] or found[2]
@@ -112,6 +117,8 @@ def of_kind(kind: Kind, text: str) -> Indicator:
 
 def recognise(word: str) -> Indicator | None:
     """Strict, so that a typing mistake is named instead of being reported as never seen."""
+    if len(word) > LONGEST_WORD:
+        return None
     word = _LABEL.sub("", _unwrapped(word))
     if SHA256.fullmatch(word.lower()):
         return Indicator(Kind.FILE, word.lower())
@@ -124,7 +131,7 @@ def recognise(word: str) -> Indicator | None:
     if not _is_host(host):
         return None
     if local and local != "*":
-        return Indicator(Kind.ADDRESS, f"{local.lower()}@{host}")
+        return Indicator(Kind.ADDRESS, f"{local.lower()}@{host}") if len(local) < 256 else None
     return Indicator(Kind.DOMAIN, host.removeprefix("www.") if host.count(".") > 1 else host)
 
 
@@ -136,15 +143,15 @@ def read_list(text: str) -> tuple[list[Indicator], list[Unread]]:
         line = refang(written)
         if not line or line.startswith("#"):
             continue
-        read = {word: recognise(word) for word in _words(line)}
-        if any(read.values()):
-            indicators |= dict.fromkeys(filter(None, read.values()))
-            missed = (word for word, found in read.items() if not found)
-            unread += [Unread(number, each) for each in filter(_MEANT_AS_INDICATOR.search, missed)]
-        else:
-            unread.append(Unread(number, written.strip()))
-        if len(indicators) > MOST_INDICATORS:
-            raise UserError(f"A sweep takes up to {MOST_INDICATORS:,} indicators. Split the list.")
+        has_any, missed = False, []
+        for word in filter(None, _words(line)):
+            if found := recognise(word):
+                has_any, indicators[found] = True, None
+            elif _MEANT_AS_INDICATOR.search(word):
+                missed.append(word)
+            if len(indicators) > MOST_INDICATORS:
+                raise UserError(f"A sweep takes up to {MOST_INDICATORS:,} indicators. Split it.")
+        unread += [Unread(number, each) for each in (missed if has_any else [written.strip()])]
     return list(indicators), unread
 
 

@@ -71,15 +71,18 @@ def profile(request: HttpRequest) -> dict[str, Any]:
 def _mail(events: Events, about: Indicator) -> dict[str, Any]:
     roles = mentions.roles_in_mail(about)
     matches = Matches("emails", mentions.in_mail(about), mentions.values_of(about))
-    facets = _mail_facets(about, roles)
-    # With one role, every match has it.
-    found = break_down(events, matches, "direction", facets, roles if len(roles) > 1 else {}, TOP)
+    if len(roles) == 1:
+        roles = dict.fromkeys(roles, "true")  # every match has it, and it is slow to work out
+    found = break_down(events, matches, "direction", _mail_facets(about, roles), roles, TOP)
     if found.first is None:
         return {}
     is_received = f"NOT in_sent AND ({_brought(roles)})"
-    columns = f"if({is_received}, message_id, NULL) AS message_id"
+    columns = f"id_hash, if({is_received}, message_id, NULL) AS message_id"
     followed = newest(events, matches, columns, found.days, size=MOST_FOLLOWED)[:MOST_FOLLOWED]
     message_ids = sorted({row["message_id"] for row in followed if row["message_id"]})
+    latest = Matches(
+        "emails", "id_hash IN $ids", {"ids": [r["id_hash"] for r in followed[:LATEST]]}
+    )
     url = partial(search_url, about=about)
     return {
         "found": found,
@@ -87,12 +90,12 @@ def _mail(events: Events, about: Indicator) -> dict[str, Any]:
         "roles": [
             {"label": mentions.ROLES[role], "count": count, "url": url(role=role)}
             for role in roles
-            if (count := found.tally(role) if len(roles) > 1 else found.total)
+            if (count := found.tally(role))
             or (role in ("from", "to") and about.kind is not Kind.IP)
         ],
         "chart": histogram(found.days, DIRECTIONS, url),
         "facets": _shown_facets(about, found),
-        "rows": described(newest(events, matches, MAIL_COLUMNS, found.days, size=LATEST)[:LATEST]),
+        "rows": described(newest(events, latest, MAIL_COLUMNS, found.days, size=LATEST)),
         "ids": [row["id"] for row in followed],
         "repliers": repliers(events, message_ids, followed[-1]["moment"], only_ours=True),
         "accounts": _accounts(events, about, found) if found.tally("from") else [],

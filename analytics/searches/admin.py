@@ -1,4 +1,3 @@
-import re
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -7,9 +6,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
 
+from analytics.console.indicators import defang_within
 from analytics.searches.forms import SavedSearchForm
 from analytics.searches.models import SavedSearch
-from core.hostile_text import defang, reveal
+from core.hostile_text import reveal
 from tenants.admin import TenantAdmin
 from tenants.permissions import Permission
 
@@ -25,14 +25,9 @@ class SavedSearchAdmin(TenantAdmin):
 
     @admin.display(description="name", ordering="name")
     def results(self, search: SavedSearch) -> str:
-        filters = " · ".join(
-            f"{name}: {re.sub(r'https?://[^ ]+', _defanged, value)}"
-            for name, value in parse_qsl(search.query)
-        )
-        name = reveal(search.name)
-        return format_html(
-            '<a href="{}">{}</a><small>{}</small>', search.url, name, reveal(filters)
-        )
+        filters = " · ".join(f"{name}: {value}" for name, value in parse_qsl(search.query))
+        name, filters = reveal(search.name), reveal(defang_within(filters))
+        return format_html('<a href="{}">{}</a><small>{}</small>', search.url, name, filters)
 
     @admin.display(description="more")
     def details(self, search: SavedSearch) -> str:
@@ -45,7 +40,3 @@ class SavedSearchAdmin(TenantAdmin):
     def response_add(self, request: HttpRequest, obj: SavedSearch, *args: Any) -> HttpResponse:
         self.message_user(request, f"Saved as “{obj}”.")
         return redirect(obj.url)
-
-
-def _defanged(link: re.Match[str]) -> str:
-    return defang(link[0])

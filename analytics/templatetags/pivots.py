@@ -2,7 +2,7 @@ from django import template
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from analytics.console import pages
+from analytics.console import indicators, pages
 from core.hostile_text import defang, reveal
 
 LONGEST_LINK = 300
@@ -25,3 +25,8 @@ def pivot(value: str | None, kind: str) -> str:
     if kind == "link":
         shown = Truncator(shown).chars(LONGEST_LINK)
     return format_html('<a class="pivot" href="{}">{}</a>', profile_url(value, kind), shown)
+
+
+@register.filter
+def defang_within(text: str) -> str:
+    return reveal(indicators.defang_within(text))

@@ -139,6 +139,7 @@ def test_a_message_shows_its_thread_its_copies_whereabouts_and_who_replied(clien
     assert places == [(DANA, None), (PAT, True)]
     assert [each["from_address"] for each in context["repliers"]] == [DANA]
     assert "first in inbox" in response.text
+    assert "https://pay.evil" not in response.text  # nor in the excerpt
 
 
 def test_a_person_s_timeline_merges_everything_and_pages_in_any_zone(client, fraud):
