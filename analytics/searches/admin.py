@@ -38,5 +38,7 @@ class SavedSearchAdmin(TenantAdmin):
         obj.save()
 
     def response_add(self, request: HttpRequest, obj: SavedSearch, *args: Any) -> HttpResponse:
+        if request.POST.keys() & {"_addanother", "_continue"}:
+            return super().response_add(request, obj, *args)
         self.message_user(request, f"Saved as “{obj}”.")
         return redirect(obj.url)
