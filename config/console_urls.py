@@ -14,15 +14,21 @@ from analytics.alerts.notify.admin import WebhookAdmin
 from analytics.alerts.notify.models import Webhook
 from analytics.alerts.notify.pages import notifications
 from analytics.alerts.uploads import upload
+from analytics.console.activity import activity
 from analytics.console.anomalies import anomalies
 from analytics.console.message import message
 from analytics.console.overview import overview
 from analytics.console.patterns import patterns
+from analytics.console.person import person
+from analytics.console.profile import profile
 from analytics.console.search import search
+from analytics.console.sweep import sweep
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
 from analytics.exports.auditor.page import auditor_report
 from analytics.exports.pages import export_activity, export_mail, exports
 from analytics.query.page import sql_console
+from analytics.searches.admin import SavedSearchAdmin
+from analytics.searches.models import SavedSearch
 from analytics.tuning.admin import (
     AllowEntryAdmin,
     ApprovedAccountAdmin,
@@ -50,6 +56,11 @@ console_site.add_model(Case, CaseAdmin, "Investigate", icon="folder")
 console_site.add_page("mail/", search, "Investigate", label="Search mail", icon="search")
 console_site.add_page("mail/<slug:email_id>/", message)
 console_site.add_page("mail/<slug:email_id>/original/", original)
+console_site.add_page("activity/", activity, "Investigate", label="Search activity", icon="clock")
+console_site.add_page("sweep/", sweep, "Investigate", label="Sweep indicators", icon="target")
+console_site.add_model(SavedSearch, SavedSearchAdmin, "Investigate", icon="bookmark")
+console_site.add_page("profile/", profile)
+console_site.add_page("person/", person)
 console_site.add_page("patterns/", patterns, "Investigate", label="Fraud patterns", icon="bars")
 console_site.add_page("patterns/<slug:family>/", patterns, name="family")
 console_site.add_page("anomalies/", anomalies, "Investigate", label="Anomalies", icon="pulse")

@@ -110,6 +110,7 @@ INSTALLED_APPS = [
     "analytics.alerts.api",
     "analytics.alerts.notify",
     "analytics.detection",
+    "analytics.searches",
     "ingestion",
     "ingestion.connections",
     "ingestion.people",

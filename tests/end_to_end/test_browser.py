@@ -82,8 +82,8 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
     page.get_by_role("link", name="quillmere-payroll.example imitates").click()
     expect(page.get_by_text("which resembles our domain quillmere.example")).to_be_visible()
     photograph(page, "alert")
-    page.locator(".results a").first.click()
-    expect(page.get_by_text("hxxps://login[.]quillmere-payroll[.]example")).to_be_visible()
+    page.locator(".results a[href*='/mail/']").first.click()
+    expect(page.get_by_text("hxxps://login[.]quillmere-payroll[.]example").first).to_be_visible()
     photograph(page, "message")
 
     page.get_by_role("link", name="Fraud patterns").click()

@@ -22,6 +22,7 @@ from analytics.alerts.notify.models import Delivery, Webhook
 from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
+from analytics.searches.models import SavedSearch
 from core.csp import POLICY
 from core.sites import console_site, main_site
 from ingestion.connections.models import Connection, Source, SyncJob, WantedMessage
@@ -78,6 +79,7 @@ def fill(marker):
         Simulation.objects.create(source=f"{marker}-drills.example", **decision)
         ApprovedAccount.objects.create(supplier=marker, account_hash="1", masked="1", **decision)
         CustomRule.objects.create(slug=marker, title=marker, family="impersonation", sql=marker)
+        SavedSearch.objects.create(name=marker, query=f"subject={marker}", made_by=owner.email)
         backtest = start_backtest("lookalike_domain", START.date(), START.date(), {})
         finish_backtest(backtest.pk)
         job = Job.objects.create(source=marker, mailboxes={marker: marker})
