@@ -1,6 +1,6 @@
 """The two admin sites. Anyone may have an account, so neither registers anything by itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
@@ -38,6 +38,7 @@ class Site(admin.AdminSite):
     site_header = site_title = "Mailward"
     enable_nav_sidebar = False
     left_out_routes = UNUSED_ADMIN_ROUTES
+    folded_sections: Collection[str] = ()  # closed in the menu, but on their own pages
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -96,7 +97,8 @@ class Site(admin.AdminSite):
             is_home = item.url_name == "index"
             current = request.path == url if is_home else request.path.startswith(url)
             entries.append({**vars(item), "url": url, "current": current})
-        return entries
+        closed = set(self.folded_sections) - {e["section"] for e in entries if e["current"]}
+        return [entry | {"is_folded": entry["section"] in closed} for entry in entries]
 
 
 class MainSite(Site):

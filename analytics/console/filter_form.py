@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlencode
 
 from django import forms
 
@@ -67,6 +68,10 @@ class FilterForm(forms.Form):
     def filters(self) -> dict[str, Any]:
         """What a link to this search holds."""
         return {name: value for name, value in self.typed.items() if value and name != "before"}
+
+    @property
+    def query(self) -> str:
+        return urlencode(self.filters)
 
     def main_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in self.MAIN]

@@ -10,6 +10,7 @@ from django.shortcuts import render
 
 from analytics.alerts.models import Alert
 from analytics.console.activity_form import ActivityForm
+from analytics.console.filter_form import FilterForm
 from analytics.console.pages import console_page
 from analytics.console.periods import span_of_mail
 from analytics.console.search_form import SearchForm
@@ -77,7 +78,7 @@ def alerts_download(
 
 
 def export_mail(request: HttpRequest) -> HttpResponseBase:
-    form = SearchForm(_filters(request, SearchForm))
+    form = SearchForm(_filters(request))
 
     def condition(events: Events) -> tuple[str, dict[str, Any]]:
         since, period = form.cleaned_data["since"], form.cleaned_data["period"]
@@ -88,17 +89,17 @@ def export_mail(request: HttpRequest) -> HttpResponseBase:
 
 
 def export_activity(request: HttpRequest) -> HttpResponseBase:
-    form = ActivityForm(_filters(request, ActivityForm))
+    form = ActivityForm(_filters(request))
     return _search_download(request, ACTIVITY, form, lambda events: form.condition())
 
 
-def _filters(request: HttpRequest, form: type[forms.Form]) -> dict[str, str]:
+def _filters(request: HttpRequest) -> dict[str, str]:
     """Without the page's cursor: a download has every page."""
-    return {name: request.GET.get(name, "") for name in form.base_fields} | {"before": ""}
+    return request.GET.dict() | {"before": ""}
 
 
 def _search_download(
-    request: HttpRequest, searched: Searched, form: forms.Form, condition: Condition
+    request: HttpRequest, searched: Searched, form: FilterForm, condition: Condition
 ) -> HttpResponseBase:
     require_export(request)
     format = request.GET.get("format", "csv")
@@ -108,8 +109,7 @@ def _search_download(
         if not form.is_valid():
             faults = (f"{field.label}: {error}" for field in form for error in field.errors)
             raise QueryError(" ".join([*faults, *map(str, form.non_field_errors())]))
-        filters = {name: value for name, value in form.data.items() if value}
-        audit(f"{searched.name}.exported", request=request, format=format, filters=filters)
+        audit(f"{searched.name}.exported", request=request, format=format, filters=form.filters)
         return search_download(searched, condition, format)
     except QueryError as error:
         return _refusal(request, error)

@@ -2,6 +2,8 @@ import os
 import shutil
 from pathlib import Path
 
+from axe_playwright_python.sync_playwright import Axe
+
 MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 USUAL_NAMES = ("chromium", "chromium-browser", "google-chrome", MAC_CHROME)
 
@@ -19,6 +21,21 @@ def launch(playwright):
     return playwright.chromium.launch(
         executable_path=find_chromium(), args=[rules, "--no-proxy-server"]
     )
+
+
+def serious_faults(page):
+    """What axe-core finds that would keep someone from using the page."""
+    return [
+        (fault["id"], node["html"])
+        for fault in Axe().run(page).response["violations"]
+        if fault["impact"] in ("serious", "critical")
+        for node in fault["nodes"]
+    ]
+
+
+def look_at(page, name):
+    photograph(page, name)
+    assert serious_faults(page) == [], name
 
 
 def photograph(page, name):

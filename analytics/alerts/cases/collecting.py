@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlencode
 
 from django.db import transaction
 from django.http import HttpRequest, QueryDict
@@ -80,16 +79,18 @@ def _alerts(ids: list[str]) -> Iterator[Item]:
 
 
 def _search(query: QueryDict) -> Item:
-    form = SearchForm({name: query.get(name, "") for name in SearchForm.base_fields})
+    form = SearchForm(query)
     if not form.is_valid():
         raise UserError("That search is not valid. Run it again.")
-    filters = {name: value for name, value in form.data.items() if value and name != "before"}
     with open_events() as events:
         found = _found(events, form)
-    words = ", ".join(f"{form[name].label}: {value}" for name, value in filters.items())
+    shown = {form[name].label: value for name, value in form.filters.items() if name != "account"}
+    if form.cleaned_data["account"]:
+        shown["Bank account"] = found[0]["account"] if found else "not seen"
+    words = ", ".join(f"{label}: {value}" for label, value in shown.items())
     return Item(
         kind=Item.Kind.SEARCH,
-        key=urlencode(filters),
+        key=form.query,
         title=words or "All mail",
         messages=found[:MOST_MESSAGES],
         is_cut=len(found) > MOST_MESSAGES,
@@ -101,8 +102,9 @@ def _found(events: Events, form: SearchForm) -> list[dict[str, Any]]:
         return []
     since = form.cleaned_data["since"] or span.start_of(form.cleaned_data["period"])
     condition, values = form.condition(since)
+    account = "[s.masked FOR s IN sensitive IF s.hash = $account][1]"
     return events.rows(
-        f"SELECT {COPIED} FROM emails WHERE {condition} "
+        f"SELECT {COPIED}, {account} AS account FROM emails WHERE {condition} "
         f"ORDER BY received_at DESC, id DESC LIMIT {MOST_MESSAGES + 1}",
         **values,
     )
