@@ -52,7 +52,7 @@ from tenants.settings_page import may_manage, organisation_settings
 console_site.folded_sections = {"Tune", "Organisation", "Notify", "Access"}
 console_site.set_home(overview, label="Overview", icon="grid")
 console_site.add_model(Alert, AlertAdmin, "Investigate", icon="alert")
-console_site.add_page("alerts/upload/", upload)
+console_site.add_page("alerts/alert/upload/", upload)
 console_site.add_model(Case, CaseAdmin, "Investigate", icon="folder")
 console_site.add_page("patterns/", patterns, "Investigate", label="Fraud patterns", icon="bars")
 console_site.add_page("patterns/<slug:family>/", patterns, name="family")

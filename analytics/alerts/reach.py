@@ -4,6 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from django.db.models import TextField, Value
+from django.db.models.fields.json import KT
+from django.db.models.functions import Coalesce
+
 from analytics.alerts.models import Alert, Evidence
 from analytics.detection.rule import Family
 from analytics.detection.tuning import all_rules
@@ -16,6 +20,8 @@ MOST_MESSAGES = 200
 MOST_COPIES = 5_000
 COPIES_WITHIN = timedelta(days=7)
 FOLLOWED_FOR = timedelta(days=30)
+ACCOUNT = Coalesce(KT("snapshot__actor"), KT("snapshot__from_address"), output_field=TextField())
+OUTCOME = Coalesce(KT("snapshot__outcome"), Value("success"), output_field=TextField())
 
 
 @dataclass
@@ -77,7 +83,7 @@ def reach_of(email_ids: Collection[str]) -> Reach | None:
         recipient = recipients.get(main_address.get(writer, writer))
         if recipient and not recipient.answer and answer["received_at"] >= recipient.got_at:
             recipient.answer = answer
-    _add_attacks(recipients)
+    _add_attacks(recipients, copies[0]["received_at"])
     ranked = sorted(recipients.values(), key=lambda r: (not r.attack, not r.answer, r.address))
     return Reach(ranked, copies, len(followed) > MOST_MESSAGES or len(copies) == MOST_COPIES)
 
@@ -163,13 +169,18 @@ def _recipients(copies: list[Row], main_address: dict[str, str]) -> dict[str, Re
     return found
 
 
-def _add_attacks(recipients: dict[str, Recipient]) -> None:
+def _add_attacks(recipients: dict[str, Recipient], since: datetime) -> None:
+    """By what each account did: an alert's people also include the targets, and failed guesses."""
     rules = [name for name, rule in all_rules().items() if rule.family == Family.ACCOUNT_TAKEOVER]
-    alerts = Alert.objects.filter(
-        rule__in=rules, is_silent=False, people__overlap=list(recipients)
-    ).filter(verdict__in=["", Alert.Verdict.THREAT])
-    for alert in alerts:  # the most severe first
-        for recipient in filter(None, map(recipients.get, alert.people)):
-            follows = alert.last_at > recipient.got_at > alert.first_at - FOLLOWED_FOR
-            if follows and not recipient.attack:
-                recipient.attack = alert
+    alerts = Alert.objects.filter(is_silent=False, verdict__in=["", Alert.Verdict.THREAT])
+    deeds = (
+        Evidence.objects.filter(rule__in=rules, alert__in=alerts, occurred_at__gt=since)
+        .annotate(account=ACCOUNT, outcome=OUTCOME)
+        .filter(account__in=list(recipients), outcome="success")
+        .select_related("alert")
+        .order_by("-severity", "-alert__events", "occurred_at")
+    )
+    for deed in deeds:
+        recipient = recipients[deed.account]
+        if timedelta() < deed.occurred_at - recipient.got_at <= FOLLOWED_FOR:
+            recipient.attack = recipient.attack or deed.alert

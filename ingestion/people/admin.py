@@ -13,10 +13,16 @@ from tenants.audit.trail import audit
 from tenants.permissions import Permission
 
 
+class DepartmentFilter(admin.AllValuesFieldListFilter):
+    def choices(self, changelist: Any) -> Any:
+        for choice in super().choices(changelist):
+            yield {**choice, "display": choice["display"] or "None"}
+
+
 class PersonAdmin(TenantAdmin):
     add_needs = change_needs = delete_needs = Permission.MANAGE
     list_display = ("email", "name", "department", "title", "badge", "timeline")
-    list_filter = ("vip", "finance", "department")
+    list_filter = ("vip", "finance", ("department", DepartmentFilter))
     search_fields = ("email", "name", "title")
     actions = ("mark_vip", "unmark_vip")
     empty_hint = (

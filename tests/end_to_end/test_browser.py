@@ -7,7 +7,9 @@ from django.utils.text import slugify
 from playwright.sync_api import expect, sync_playwright
 
 from analytics.detection.rule import Family
-from tests.support.browser import launch, photograph
+from demo.company.cases.props import spaced
+from demo.company.unnoticed import MULE_ACCOUNT
+from tests.support.browser import launch, look_at, photograph
 from tests.support.factories import PASSWORD
 from tests.support.installation import read_until, wait_until
 
@@ -34,20 +36,46 @@ def page():
         assert complaints == []
 
 
-def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page):
+def log_in(page, demo, address=None):
     printed = re.search(r"Open (\S+)\s+Email: +(\S+)\s+Password: (\S+)", demo)
-    address, email, password = printed.groups()
+    page.goto(address or printed[1])
+    page.get_by_label("Email").fill(printed[2])
+    page.get_by_label("Password").fill(printed[3])
+    page.get_by_role("button", name="Log in").click()
 
-    def log_in():
-        page.get_by_label("Email").fill(email)
-        page.get_by_label("Password").fill(password)
-        page.get_by_role("button", name="Log in").click()
 
-    page.goto(address)
-    log_in()
+def follow(page, name):
+    page.get_by_role("link", name=name).first.click()
+
+
+def add_to_a_new_case(page, note):
+    follow(page, "Add to a case")
+    page.get_by_label("Note").fill(note)
+    look_at(page, "case-add")
+    page.get_by_role("button", name="Add to the case").click()
+
+
+def exported_report(page, summary):
+    """From a case's page."""
+    page.get_by_label("Summary").fill(summary)
+    page.get_by_label("Status").select_option("Closed")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved.")).to_be_visible()
+    look_at(page, "case")
+    page.get_by_role("link", name="Report", exact=True).click()
+    look_at(page, "case-report")
+    with page.expect_download() as download:
+        follow(page, "Download")
+    report = download.value.path().read_text()
+    assert summary in report
+    return report
+
+
+def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page):
+    log_in(page, demo)
     expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     expect(page.locator(".timeline rect").first).to_be_visible()
-    photograph(page, "overview")
+    look_at(page, "overview")
 
     page.get_by_role("link", name="Search mail").click()
     page.get_by_label("Sender's domain").fill(SUPPLIER)
@@ -68,23 +96,22 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
     results = page.get_by_role("heading", name=re.compile(rf"^\s*{expected['messages']} messages"))
     expect(results).to_be_visible()
     assert expected["messages"] > 5
-    photograph(page, "search")
+    look_at(page, "search")
 
     shared_link = page.url
     page.get_by_role("button", name="Log out").click()
     expect(page.get_by_text("Log in again")).to_be_visible()
-    page.goto(shared_link)
-    log_in()
+    log_in(page, demo, shared_link)
     expect(results).to_be_visible()
 
-    page.get_by_role("link", name="Alerts").click()
-    photograph(page, "alerts")
+    follow(page, "Alerts")
+    look_at(page, "alerts")
     page.get_by_role("link", name="quillmere-payroll.example imitates").click()
     expect(page.get_by_text("which resembles our domain quillmere.example")).to_be_visible()
     photograph(page, "alert")
     page.locator(".results a[href*='/mail/']").first.click()
     expect(page.get_by_text("hxxps://login[.]quillmere-payroll[.]example").first).to_be_visible()
-    photograph(page, "message")
+    look_at(page, "message")
 
     page.get_by_role("link", name="Fraud patterns").click()
     for family in Family.labels:
@@ -95,6 +122,7 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
     expect(page.get_by_text("files downloaded").first).to_be_visible()
     photograph(page, "anomalies")
 
+    page.get_by_role("navigation").get_by_text("Tune").click()
     page.get_by_role("link", name="Rules", exact=True).click()
     photograph(page, "rules")
     page.get_by_role("link", name="Password spray").click()
@@ -102,6 +130,73 @@ def test_an_analyst_logs_in_searches_and_opens_an_alert(installation, demo, page
     page.get_by_role("button", name="Backtest").click()
     expect(page.get_by_text("Password spray from").first).to_be_visible(timeout=60_000)
     photograph(page, "backtest")
+
+
+def test_invoice_fraud_from_the_queue_to_a_report(demo, page):
+    log_in(page, demo)
+    follow(page, "Alerts")
+    follow(page, re.compile(f"New bank account .* for {SUPPLIER}"))
+    account = re.search(r"GB\d\d •••• \d{4}", page.locator("h1").inner_text())[0]
+    expect(page.locator("#reach tbody tr")).to_have_count(1)
+    page.get_by_label("Verdict").select_option("Real threat")
+    page.get_by_label("Comment").fill("They deny any change of bank.")
+    page.get_by_role("button", name="Save").click()
+    page.get_by_text("Purge the mail").click()
+    expect(page.get_by_text(f"@mail.{SUPPLIER}>")).to_be_visible()
+    look_at(page, "alert-invoice")
+
+    alert = page.url
+    page.locator(".results").get_by_role("link", name=f"@{SUPPLIER}").click()
+    accounts = page.locator("section", has=page.get_by_role("heading", name="Bank accounts"))
+    expect(accounts.locator("tbody tr")).to_have_count(2)
+    look_at(page, "profile")
+
+    page.goto(alert)
+    add_to_a_new_case(page, "Payments are on hold.")
+    report = exported_report(page, "Their mailbox was broken into.")
+    for text in (account, "Real threat", "They deny any change", "Payments are on hold."):
+        assert text in report
+
+
+def test_an_account_takeover_from_the_queue_to_a_report(demo, page):
+    page.emulate_media(color_scheme="dark")
+    log_in(page, demo)
+    follow(page, "Alerts")
+    follow(page, "was taken over")
+    victim = re.search(r"\S+@\S+", page.locator("h1").inner_text())[0]
+    look_at(page, "alert-takeover")
+    add_to_a_new_case(page, "Sessions are revoked.")
+    follow(page, "was taken over")
+    page.locator("section", has_text="People concerned").get_by_role("link", name=victim).click()
+    expect(page.locator(".results").get_by_text("was taken over").first).to_be_visible()
+    look_at(page, "person")
+
+    follow(page, "Add to a case")
+    page.get_by_label("Case", exact=True).select_option(f"The account {victim} was taken over")
+    page.get_by_role("button", name="Add to the case").click()
+    report = exported_report(page, "The password is reset.")
+    for text in (f"Person: {victim}", "Sign in", "Sessions are revoked."):
+        assert text in report
+
+
+def test_a_paid_invoice_that_raised_no_alert_from_its_account_to_a_report(demo, page):
+    log_in(page, demo)
+    follow(page, "Search mail")
+    page.get_by_text("By bank account number").click()
+    page.get_by_label("Bank account").fill(spaced(MULE_ACCOUNT).lower())
+    page.get_by_role("button", name="Find").click()
+    expect(page.locator(".results tbody tr")).to_have_count(2)
+    expect(page.locator(".results .badge")).to_have_count(0)
+    assert MULE_ACCOUNT[-8:] not in page.url
+    look_at(page, "search-account")
+
+    add_to_a_new_case(page, "The first was paid.")
+    page.locator("#reach").get_by_role("link", name="Replied").click()
+    expect(page.get_by_text("went out in today's payment run")).to_be_visible()
+    page.go_back()
+    report = exported_report(page, "The bank is asked to recall the payment.")
+    for text in ("oxlade-register.example", "wexcombe-index.example", MULE_ACCOUNT[-4:], "Replied"):
+        assert text in report
 
 
 def test_from_signup_through_the_delivered_link_to_onboarding(demo, page):

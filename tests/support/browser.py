@@ -25,9 +25,11 @@ def launch(playwright):
 
 def serious_faults(page):
     """What axe-core finds that would keep someone from using the page."""
+    # Its preloading of stylesheets would itself break the CSP.
+    found = Axe().run(page, options={"preload": False, "resultTypes": ["violations"]})
     return [
         (fault["id"], node["html"])
-        for fault in Axe().run(page).response["violations"]
+        for fault in found.response["violations"]
         if fault["impact"] in ("serious", "critical")
         for node in fault["nodes"]
     ]

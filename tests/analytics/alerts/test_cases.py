@@ -76,7 +76,7 @@ def test_a_viewer_reads_a_case_and_no_more(client, cast, alert):
     form = {"title": "Mine", "status": "closed", "item": item.pk}
     for page in ("add/", f"{case.pk}/change/", f"{case.pk}/remove/", f"{case.pk}/report/"):
         assert client.post(CASES + page, form).status_code == 403
-    assert client.get(f"{CONSOLE}/alerts/upload/").status_code == 403
+    assert client.get(f"{CONSOLE}/alerts/alert/upload/").status_code == 403
 
 
 def test_an_original_takes_its_own_permission_and_a_reason(analyst, cast, vendor):

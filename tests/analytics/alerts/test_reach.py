@@ -14,15 +14,16 @@ def ours(name):
     return f"{name}@northwind.example"
 
 
-def takeover(name, day, **fields):
-    at = START + timedelta(day)
-    return Alert.objects.create(
-        rule="takeover_chain",
-        campaign=name,
-        severity=Severity.HIGH,
-        events=1,
-        **{"reasons": [], "people": [ours(name)], "first_at": at, "last_at": at, **fields},
+def takeover(name, day, verdict="", **snapshot):
+    at, key = START + timedelta(day), f"{name} {day}"
+    found = {"rule": "takeover_chain", "severity": Severity.HIGH, "reasons": []}
+    found["people"] = [ours(name)]
+    alert = Alert.objects.create(
+        **found, campaign=key, events=1, first_at=at, last_at=at, verdict=verdict
     )
+    snapshot = {"actor": ours(name)} | snapshot
+    alert.evidence.create(**found, rule_version=1, event_id=key, occurred_at=at, snapshot=snapshot)
+    return alert
 
 
 def test_who_got_it_who_answered_and_whose_account_was_attacked(tenant):
@@ -44,6 +45,8 @@ def test_who_got_it_who_answered_and_whose_account_was_attacked(tenant):
     takeover("ava", -2)
     takeover("ben", 40)
     takeover("di", 2, verdict="false_alarm")
+    takeover("di", 3, outcome="failure")
+    takeover("di", 4, actor=ours("who-phished-her"))
 
     reach = reach_of([first["id"]])
     assert [(r.address, r.answer and r.answer["kind"], r.attack) for r in reach.recipients] == [

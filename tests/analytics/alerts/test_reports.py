@@ -30,7 +30,7 @@ def wrapped(raw, sender=PAT, name="Parcel_ held_.eml"):
 
 def upload(client, raw):
     file = SimpleUploadedFile("suspect.eml", raw)
-    return client.post(f"{CONSOLE}/alerts/upload/", {"file": file}, follow=True).text
+    return client.post(f"{CONSOLE}/alerts/alert/upload/", {"file": file}, follow=True).text
 
 
 @pytest.fixture
