@@ -161,7 +161,10 @@ def _recipients(copies: list[Row], main_address: dict[str, str]) -> dict[str, Re
         ignored = strangers if copy["from_address"] in copy["outsiders"] else set()
         addresses = set(copy["recipient_addresses"] or ()) - ignored
         if not copy["in_sent"]:
-            mailbox = main_address.get(copy["mailbox"], copy["mailbox"])
+            mailbox = copy["mailbox"]
+            if "@" not in mailbox and len(ours := addresses - strangers) == 1:
+                [mailbox] = ours  # an export's folder name, and only one person that it can be
+            mailbox = main_address.get(mailbox, mailbox)
             found.setdefault(mailbox, Recipient(mailbox, copy["received_at"])).copies.append(copy)
         for typed in addresses:
             address = main_address.get(typed, typed)

@@ -68,6 +68,11 @@ def test_mail_from_our_own_account_reaches_outsiders_too(tenant):
     assert (buyer.is_outside, buyer.answer["kind"]) == (True, "Replied")
 
 
+def test_a_mailbox_named_after_a_folder_is_its_only_addressee(tenant):
+    [row] = store(message(CROOK, PAT), mailbox="example-p")
+    assert [each.address for each in reach_of([row["id"]]).recipients] == [PAT]
+
+
 def test_where_each_copy_is_now(tenant, google):
     raw = message(CROOK, f"{PAT}, {SAM}")
     copies = {to: google.world.deliver(to, raw, "inbox", ago(hours=1)) for to in (PAT, SAM)}
