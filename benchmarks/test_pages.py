@@ -87,6 +87,7 @@ def test_pages_are_quick_and_detection_costs_by_the_new_mail(transactional_db, c
         save_people(synthetic.STAFF)
         oldest = backfill()
         print(f"Judging all: {detection_seconds():.0f} s, {Alert.objects.count()} alerts")
+        alert = Alert.objects.latest("events")
 
     busy, a_result = synthetic.OUTSIDE_DOMAINS[0], 'class="results'
     pages = {
@@ -103,6 +104,10 @@ def test_pages_are_quick_and_detection_costs_by_the_new_mail(transactional_db, c
         "Search, subject": ("mail/?subject=invoice", a_result),
         "Search, attachment name": ("mail/?attachment=.pdf", a_result),
         "Search, failed DMARC": ("mail/?dmarc=fail&direction=inbound", a_result),
+        "Search, bank account": (f"mail/?account={'0' * 32}", "0 messages"),
+        "Profile, the busiest domain": (f"profile/?domain={busy}", a_result),
+        "Person": (f"person/?address={oldest['mailbox']}", a_result),
+        "Alert": (f"alerts/alert/{alert.pk}/change/", "Who got it"),
         "Message, the oldest": (f"mail/{oldest['id']}/", oldest["message_id"]),
     }
     slowest = {}
