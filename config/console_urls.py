@@ -4,13 +4,31 @@ from django.urls import path
 from django.views.generic import RedirectView
 
 from analytics.alerts.admin import AlertAdmin
+from analytics.alerts.api.admin import TokenAdmin
+from analytics.alerts.api.models import Token
+from analytics.alerts.cases.admin import CaseAdmin
+from analytics.alerts.cases.models import Case
+from analytics.alerts.cases.originals import original
 from analytics.alerts.models import Alert
+from analytics.alerts.notify.admin import WebhookAdmin
+from analytics.alerts.notify.models import Webhook
+from analytics.alerts.notify.pages import notifications
+from analytics.alerts.uploads import upload
+from analytics.console.activity import activity
 from analytics.console.anomalies import anomalies
 from analytics.console.message import message
 from analytics.console.overview import overview
 from analytics.console.patterns import patterns
+from analytics.console.person import person
+from analytics.console.profile import profile
 from analytics.console.search import search
+from analytics.console.sweep import sweep
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
+from analytics.exports.auditor.page import auditor_report
+from analytics.exports.pages import export_activity, export_mail, exports
+from analytics.query.page import sql_console
+from analytics.searches.admin import SavedSearchAdmin
+from analytics.searches.models import SavedSearch
 from analytics.tuning.admin import (
     AllowEntryAdmin,
     ApprovedAccountAdmin,
@@ -29,14 +47,29 @@ from tenants.admin import DomainAdmin, InvitationAdmin, MembershipAdmin
 from tenants.audit.admin import AuditAdmin
 from tenants.audit.models import AuditEvent
 from tenants.models import Domain, Invitation, Membership
+from tenants.settings_page import may_manage, organisation_settings
 
+console_site.folded_sections = {"Tune", "Organisation", "Notify", "Access"}
 console_site.set_home(overview, label="Overview", icon="grid")
 console_site.add_model(Alert, AlertAdmin, "Investigate", icon="alert")
-console_site.add_page("mail/", search, "Investigate", label="Search mail", icon="search")
-console_site.add_page("mail/<slug:email_id>/", message)
+console_site.add_page("alerts/alert/upload/", upload)
+console_site.add_model(Case, CaseAdmin, "Investigate", icon="folder")
 console_site.add_page("patterns/", patterns, "Investigate", label="Fraud patterns", icon="bars")
 console_site.add_page("patterns/<slug:family>/", patterns, name="family")
 console_site.add_page("anomalies/", anomalies, "Investigate", label="Anomalies", icon="pulse")
+console_site.add_page("mail/", search, "Search", label="Search mail", icon="search")
+console_site.add_page("mail/<slug:email_id>/", message)
+console_site.add_page("mail/<slug:email_id>/original/", original)
+console_site.add_page("activity/", activity, "Search", label="Search activity", icon="clock")
+console_site.add_page("sweep/", sweep, "Search", label="Sweep indicators", icon="target")
+console_site.add_model(SavedSearch, SavedSearchAdmin, "Search", icon="bookmark")
+console_site.add_page("profile/", profile)
+console_site.add_page("person/", person)
+console_site.add_page("sql/", sql_console, "Search", label="SQL console", icon="terminal")
+console_site.add_page("exports/", exports, "Search", label="Exports", icon="download")
+console_site.add_page("exports/mail/", export_mail)
+console_site.add_page("exports/activity/", export_activity)
+console_site.add_page("exports/report/", auditor_report)
 console_site.add_page("rules/", rules, "Tune", label="Rules", icon="sliders")
 console_site.add_page("rules/<slug:rule_name>/", rule)
 console_site.add_page("rules/backtests/<int:backtest_id>/", backtest)
@@ -48,9 +81,20 @@ console_site.add_model(Person, PersonAdmin, "Organisation", icon="people")
 console_site.add_model(Domain, DomainAdmin, "Organisation", icon="globe")
 console_site.add_model(Connection, ConnectionAdmin, "Organisation", icon="link")
 console_site.add_model(Job, JobAdmin, "Organisation", icon="inbox")
+console_site.add_page("notifications/", notifications, "Notify", label="Notifications", icon="bell")
+console_site.add_model(Webhook, WebhookAdmin, "Notify", icon="streams")
+console_site.add_model(Token, TokenAdmin, "Notify", icon="code")
 console_site.add_model(Membership, MembershipAdmin, "Access", icon="key")
 console_site.add_model(Invitation, InvitationAdmin, "Access", icon="mail")
 console_site.add_model(AuditEvent, AuditAdmin, "Access", icon="list")
+console_site.add_page(
+    "settings/",
+    organisation_settings,
+    "Access",
+    label="Settings",
+    icon="sliders",
+    shown_if=may_manage,
+)
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

@@ -55,6 +55,9 @@ QUERY_MEMORY_MB = env.int("QUERY_MEMORY_MB", 400)
 CONCURRENT_QUERIES = env.int("CONCURRENT_QUERIES", 4)
 REPLACED_FILE_GRACE_HOURS = env.float("REPLACED_FILE_GRACE_HOURS", 12)
 
+WEBHOOK_ALLOWED_NETWORKS = env.list("WEBHOOK_ALLOWED_NETWORKS", default=[])
+API_REQUESTS_PER_MINUTE = env.int("API_REQUESTS_PER_MINUTE", 60)
+
 GEOIP_FILE = env.str("GEOIP_FILE", "")
 
 SYNC_INTERVAL_SECONDS = env.float("SYNC_INTERVAL_SECONDS", 60)
@@ -103,7 +106,11 @@ INSTALLED_APPS = [
     "config.ops",
     "analytics",
     "analytics.alerts",
+    "analytics.alerts.cases",
+    "analytics.alerts.api",
+    "analytics.alerts.notify",
     "analytics.detection",
+    "analytics.searches",
     "ingestion",
     "ingestion.connections",
     "ingestion.people",
@@ -135,6 +142,8 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "tenants.middleware.demand_code",
+    "tenants.middleware.use_time_zone",
     "tenants.middleware.enter_tenant",
 ]
 
@@ -151,6 +160,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "tenants.accounts.time_zones.zone",
             ],
         },
     }

@@ -6,6 +6,8 @@ from django.views.generic import RedirectView
 from django_q import admin as queue_admin
 from django_q.models import Failure, OrmQ, Schedule
 
+from analytics.alerts.api import views as api_views
+from analytics.alerts.watch import watch
 from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
 from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin
 from analytics.queue_health.page import queue_health
@@ -13,6 +15,7 @@ from config.ops.health import healthz
 from core.sites import main_site
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
 from tenants import views as tenant_views
+from tenants.accounts import pages as account_pages
 from tenants.accounts import views as account_views
 from tenants.accounts.admin import UserAdmin
 from tenants.accounts.models import User
@@ -24,6 +27,10 @@ from tenants.signup import views as signup_views
 from tenants.signup.admin import signup_policy
 
 main_site.set_home(tenant_views.organisations, label="Your organisations", icon="grid")
+main_site.add_page("alerts/", watch, label="Open alerts", icon="alert")
+main_site.add_page("account/", account_pages.account, label="Your account", icon="people")
+main_site.add_page("account/second-factor/", account_pages.second_factor)
+main_site.add_page("password_change/", account_pages.password_change)
 main_site.add_model(Organisation, OrganisationAdmin, "Operator", icon="building")
 main_site.add_model(User, UserAdmin, "Operator", icon="people")
 main_site.add_operator_page("signup/", signup_policy, "Operator", label="Signup", icon="key")
@@ -42,7 +49,10 @@ main_site.add_model(Failure, queue_admin.FailAdmin, "Background work", icon="ale
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
+    path("admin/login/", account_views.Login.as_view()),
+    path("admin/login/code/", account_views.login_code),
     path("admin/", main_site.urls),
+    path("api/v1/alerts/", api_views.alerts, name="api_alerts"),
     path("healthz", healthz),
     path("invitation/<token>/", tenant_views.accept_invitation, name="invitation"),
     path("setup/<token>/", account_views.first_operator, name="first_operator"),

@@ -1,19 +1,18 @@
 """The two admin sites. Anyone may have an account, so neither registers anything by itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.auth.forms import AuthenticationForm
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.urls import URLPattern, URLResolver, path, reverse
 from django.utils.text import capfirst
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 # The menu replaces the pages per app, and `view_on_site` looks up any object by its id.
 UNUSED_ADMIN_ROUTES = {"app_list", "view_on_site"}
@@ -26,7 +25,7 @@ class MenuItem:
     icon: str
     url_name: str
     model: type[Model] | None = None
-    for_operators: bool = False
+    shown_if: Callable[[HttpRequest], bool] | None = None
 
 
 def _is_operator(request: HttpRequest) -> bool:
@@ -39,6 +38,7 @@ class Site(admin.AdminSite):
     site_header = site_title = "Mailward"
     enable_nav_sidebar = False
     left_out_routes = UNUSED_ADMIN_ROUTES
+    folded_sections: Collection[str] = ()  # closed in the menu, but on their own pages
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -59,11 +59,12 @@ class Site(admin.AdminSite):
         label: str = "",
         icon: str = "",
         name: str = "",
+        shown_if: Callable[[HttpRequest], bool] | None = None,
     ) -> None:
         """The URL takes the view's name unless given one. With a label, the page is in the menu."""
         self._pages.append(path(route, self.admin_view(view), name=name or view.__name__))
         if label:
-            self._menu.append(MenuItem(section, label, icon, view.__name__))
+            self._menu.append(MenuItem(section, label, icon, view.__name__, shown_if=shown_if))
 
     def add_model(
         self, model: type[Model], model_admin: type[admin.ModelAdmin], section: str, *, icon: str
@@ -90,19 +91,18 @@ class Site(admin.AdminSite):
         for item in self._menu:
             if item.model and not self.get_model_admin(item.model).has_view_permission(request):
                 continue
-            if item.for_operators and not _is_operator(request):
+            if item.shown_if and not item.shown_if(request):
                 continue
             url = reverse(f"admin:{item.url_name}")
             is_home = item.url_name == "index"
             current = request.path == url if is_home else request.path.startswith(url)
             entries.append({**vars(item), "url": url, "current": current})
-        return entries
+        closed = set(self.folded_sections) - {e["section"] for e in entries if e["current"]}
+        return [entry | {"is_folded": entry["section"] in closed} for entry in entries]
 
 
 class MainSite(Site):
     """`/admin/`: any user may enter, and only operators have permissions on its models."""
-
-    login_form = AuthenticationForm
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
@@ -111,13 +111,12 @@ class MainSite(Site):
         self, route: str, view: View, section: str, *, label: str, icon: str
     ) -> None:
         @wraps(view)
-        def guarded(request: HttpRequest) -> HttpResponse:
+        def guarded(request: HttpRequest) -> HttpResponseBase:
             if not _is_operator(request):
                 raise PermissionDenied
             return view(request)
 
-        self.add_page(route, guarded)
-        self._menu.append(MenuItem(section, label, icon, view.__name__, for_operators=True))
+        self.add_page(route, guarded, section, label=label, icon=icon, shown_if=_is_operator)
 
 
 class ConsoleSite(Site):

@@ -5,6 +5,7 @@ A new model or route joins by itself. If it needs a row or an argument, the walk
 """
 
 import re
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -15,13 +16,19 @@ from django.utils import timezone
 from django_q.models import Task
 from django_q.tasks import async_task
 
+from analytics.alerts.api.tokens import issue_token
+from analytics.alerts.cases.models import Case
+from analytics.alerts.notify.models import Delivery, Webhook
 from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
+from analytics.searches.models import SavedSearch
 from core.csp import POLICY
 from core.sites import console_site, main_site
 from ingestion.connections.models import Connection, Source, SyncJob, WantedMessage
+from ingestion.providers.activity import Action, activity_row
 from ingestion.providers.records import Credentials
+from ingestion.store.writing import writing
 from ingestion.sync.models import Job, SkippedFile
 from mailqueue.models import Suppression
 from tenants.audit.trail import audit
@@ -42,7 +49,11 @@ pytestmark = pytest.mark.django_db
 
 OURS, THEIRS = "aardvark", "zeppelin"
 # Anyone who has logged in may see these. The rest of the main site is for operators.
-OPEN_TO_USERS = {"index", "password_change", "password_change_done", "jsi18n"}
+ONLY_POSTED_TO = {"alerts_alert_approve", "cases_case_remove"}
+OPEN_TO_USERS = {
+    *("index", "watch", "account", "second_factor"),
+    *("password_change", "password_change_done", "jsi18n"),
+}
 NOT_PAGES = {"login", "logout", "autocomplete"}
 
 
@@ -58,13 +69,17 @@ def fill(marker):
             f"a@{marker}s.example", f"dana@{marker}.example", marker, f"https://{marker}.example"
         )
         [row] = store(raw, mailbox=f"dana@{marker}.example")
+        with writing() as writer:
+            writer.add_activity([activity_row("google", (), START, Action.OTHER, {}, actor=marker)])
         only_rules("lookalike_domain")
         detect()
+        Case.objects.create(title=marker, opened_by=owner.email).notes.create(text=marker)
         decision = {"reason": marker, "made_by": owner.email}
         AllowEntry.objects.create(rule="link_mismatch", value=marker, expires_on=START, **decision)
         Simulation.objects.create(source=f"{marker}-drills.example", **decision)
         ApprovedAccount.objects.create(supplier=marker, account_hash="1", masked="1", **decision)
         CustomRule.objects.create(slug=marker, title=marker, family="impersonation", sql=marker)
+        SavedSearch.objects.create(name=marker, query=f"subject={marker}", made_by=owner.email)
         backtest = start_backtest("lookalike_domain", START.date(), START.date(), {})
         finish_backtest(backtest.pk)
         job = Job.objects.create(source=marker, mailboxes={marker: marker})
@@ -77,6 +92,9 @@ def fill(marker):
         source = Source.objects.create(connection=connection, kind="mailbox", name=marker)
         WantedMessage.objects.create(source=source, lane=0, attempts=1, error=marker)
         SyncJob.objects.create(connection=connection, kind="backfill", mailbox=marker)
+        webhook = Webhook.objects.create(name=marker, url=THEIRS, secret=THEIRS)
+        Delivery.objects.create(webhook=webhook, state="failed", outcome=marker)
+        issue_token(marker, made_by=owner.email)
         invite(f"guest@{marker}.example", "viewer")
         audit("something.done", target=marker)
         ids = {model: model.objects.latest("pk").pk for model in registered(console_site)}
@@ -138,12 +156,18 @@ def is_offered(name, model_admin):
     return not (model_admin and needs) or getattr(model_admin, needs) is not None
 
 
+@cache
+def read(response):
+    """A download's body can be read only once."""
+    return response.getvalue().decode()
+
+
 def assert_clean(response):
-    assert THEIRS not in response.text.lower()
+    assert THEIRS not in read(response).lower()
     assert response.headers["Content-Security-Policy"] == POLICY
     assert not re.search(
         r"<script(?![^>]*\b(src|type=\"application/json\"))|<style|\sstyle=\"|\son\w+=\"",
-        response.text,
+        read(response),
     )
 
 
@@ -165,10 +189,10 @@ def test_the_owner_gets_every_console_page_and_nothing_of_another_tenant(client,
     walked = list(pages(console_site, ROOT, ours.ids, ours.arguments))
     assert {"index", "search", "message", "alerts_alert_change"} <= {name for name, *_ in walked}
     for name, path, model_admin in walked:
-        response = client.get(path, follow=name == "alerts_alert_approve")
+        response = client.get(path, follow=name in ONLY_POSTED_TO)
         assert response.status_code == (200 if is_offered(name, model_admin) else 403), path
         assert_clean(response)
-        assert name == "jsi18n" or OURS in response.text.lower() or response.status_code == 403
+        assert name == "jsi18n" or OURS in read(response).lower() or response.status_code == 403
 
     answered = [client.get(path) for path in autocompletes(console_site, ROOT)]
     assert any(response.status_code == 200 and OURS in response.text for response in answered)
