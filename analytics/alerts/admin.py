@@ -45,6 +45,7 @@ class AlertAdmin(TenantAdmin):
     list_select_related = ("owner",)
     list_filter = (StatusFilter, "severity", OwnerFilter, "verdict", SilentFilter, RuleFilter)
     search_fields = ("title", "people")
+    search_help_text = "Words in the title, or the address of someone concerned."
     actions = (
         "assign_to_me",
         bulk_step("take_up", "Mark as in progress", status=Status.IN_PROGRESS),

@@ -8,6 +8,8 @@ from tenants.models import TenantModel
 
 # An event this recent when it is judged is news. Logs can be a day or more late.
 LIVE_FOR = timedelta(days=3)
+# The mailbox of uploaded messages that match nothing stored.
+UPLOADS = "uploads"
 
 
 class Severity(models.IntegerChoices):
@@ -97,6 +99,17 @@ class Evidence(TenantModel):
     @property
     def is_mail(self) -> bool:
         return "mailbox" in self.snapshot
+
+    @property
+    def is_undated(self) -> bool:
+        """A setting that the first sync found bears the time of that sync."""
+        return bool(self.snapshot.get("raw_action") == "found")
+
+    @staticmethod
+    def about(event_ids: list[str]) -> models.Q:
+        """Those events themselves, and what staff reported of them."""
+        reports = models.Q(rule="reported_mail", snapshot__original_id__in=event_ids)
+        return models.Q(event_id__in=event_ids) | reports
 
 
 class Comment(TenantModel):

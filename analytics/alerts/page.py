@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.core.paginator import Paginator
+from django.db.models import Q
 from django.http import HttpRequest
 
 from analytics.alerts.cases.models import Case
@@ -31,7 +32,7 @@ def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
         "is_chain": bool(rule and rule.follows),
         "page": Paginator(alert.evidence.all(), 50).get_page(request.GET.get("page")),
         "cases": Case.objects.filter(items__alert=alert),
-        "next_alert": open_alerts().filter(status=Alert.Status.NEW).exclude(pk=alert.pk).first(),
+        "next_alert": _next_new(alert),
         "vendors": _vendors(),
         "is_takeover": family == Family.ACCOUNT_TAKEOVER,
         "is_data_leaving": family == Family.DATA_LEAVING,
@@ -56,6 +57,14 @@ def unapproved_account(evidence: Evidence) -> ApprovedAccount | None:
     if not key["account_hash"] or ApprovedAccount.objects.filter(**key).exists():
         return None
     return ApprovedAccount(**key, masked=evidence.snapshot["account"])
+
+
+def _next_new(alert: Alert) -> Alert | None:
+    """Down the queue, and then from its top again."""
+    others = open_alerts().filter(status=Alert.Status.NEW).exclude(pk=alert.pk)
+    older = Q(last_at__lt=alert.last_at) | Q(last_at=alert.last_at, pk__lt=alert.pk)
+    below = Q(severity__lt=alert.severity) | Q(older, severity=alert.severity)
+    return others.filter(below).first() or others.first()
 
 
 def _vendors() -> list[str]:

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from analytics.alerts.models import Alert
+from analytics.alerts.models import UPLOADS, Alert
 from analytics.alerts.raising import record_hits
 from analytics.alerts.triage import triage
 from analytics.console.pages import console_page
@@ -27,7 +27,6 @@ from tenants.scope import current_tenant
 
 LARGEST_UPLOAD_MB = 35
 MOST_COPIES = 200
-UPLOADS = "uploads"  # the mailbox of those that match nothing stored
 OUTLOOK_FILE = b"\xd0\xcf\x11\xe0"
 NEVER = datetime.max.replace(tzinfo=UTC)
 SNAPSHOT = ("mailbox", "folder", "message_id", "from_address", "from_name", "subject")

@@ -1,9 +1,9 @@
 """What became of a message: its thread, its copies, and who answered it."""
 
-import json
 from datetime import datetime, timedelta
 
 from analytics.query.events import Events, Row
+from ingestion.store.lookups import MOVES_LOG
 
 MOST_COPIES = 200
 MOST_IN_THREAD = 30
@@ -15,7 +15,7 @@ IS_FORWARD = r"regexp_matches(coalesce(subject, ''), '(?i)^\s*(fwd?|wg|tr|rv|enc
 
 
 def copies_of(events: Events, email: Row) -> list[Row]:
-    """This one first. One that has moved has `moved_at`, and the folder that it is `now_in`."""
+    """This one first."""
     copies = events.rows(
         f"""
         SELECT id, mailbox, folder, count(*) OVER () AS copies FROM emails
@@ -23,23 +23,23 @@ def copies_of(events: Events, email: Row) -> list[Row]:
         """,
         **email,
     )
+    return located(events, copies)
+
+
+def located(events: Events, copies: list[Row]) -> list[Row]:
+    """Each with the folder that it is `now_in`, and `moved_at` if the sync has seen it move."""
     moves = events.rows(
-        """
-        SELECT DISTINCT ON (email_id) email_id, action, occurred_at, parameters FROM activity
-        WHERE action IN ('mail_moved', 'mail_deleted') AND email_id IN (SELECT unnest($ids))
-        ORDER BY email_id, occurred_at DESC, batch DESC
+        f"""
+        SELECT DISTINCT ON (email_id) email_id, occurred_at AS moved_at, target AS now_in,
+            action = 'mail_deleted' AS is_deleted
+        FROM activity WHERE log = '{MOVES_LOG}' AND email_id IN (SELECT unnest($ids))
+        ORDER BY email_id, batch DESC, occurred_at DESC
         """,
         ids=[copy["id"] for copy in copies],
     )
-    places = {
-        move["email_id"]: {
-            "moved_at": move["occurred_at"],
-            "now_in": json.loads(move["parameters"] or "{}").get("to"),
-            "is_deleted": move["action"] == "mail_deleted",
-        }
-        for move in moves
-    }
-    return [copy | places.get(copy["id"], {}) for copy in copies]
+    latest = {move["email_id"]: move for move in moves}
+    unmoved = {"is_deleted": False}
+    return [copy | {"now_in": copy["folder"]} | latest.get(copy["id"], unmoved) for copy in copies]
 
 
 def thread_of(events: Events, email: Row) -> list[Row]:

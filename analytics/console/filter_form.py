@@ -53,8 +53,8 @@ class IndicatorField(forms.CharField):
 
 
 class FilterForm(forms.Form):
-    since = date_field("From date")
-    until = date_field("To date")
+    since = date_field("From date (UTC)")
+    until = date_field("To date (UTC)")
     before = forms.CharField(required=False, widget=forms.HiddenInput)
 
     MAIN: tuple[str, ...] = ()

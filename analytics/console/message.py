@@ -47,7 +47,7 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
         excerpts = events.column(excerpt_sql, **key) if may_read else []
 
     audit("message.viewed", request=request, target=email_id, excerpt=bool(excerpts))
-    evidence = Evidence.objects.filter(event_id=email_id)
+    evidence = Evidence.objects.filter(Evidence.about([copy["id"] for copy in copies]))
     from_domain = email["from_domain"] or ""
     return {
         "title": reveal(email["subject"] or "") or "(no subject)",

@@ -207,7 +207,7 @@ def _alerts(about: Indicator, event_ids: list[str]) -> QuerySet[Alert]:
         | Q(snapshot__from_address__endswith=f".{value}"),
         Kind.IP: Q(snapshot__ip=value) | Q(snapshot__client_ip=value),
     }.get(about.kind, Q())
-    evidence = Evidence.objects.filter(Q(event_id__in=event_ids) | in_copy)
+    evidence = Evidence.objects.filter(Evidence.about(event_ids) | in_copy)
     return Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False)
 
 

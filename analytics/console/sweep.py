@@ -30,7 +30,7 @@ class SweepForm(forms.Form):
         "addresses, in up to 2.5 MB. They may be defanged, quoted or separated by commas.",
         error_messages={"required": "Paste at least one indicator."},
     )
-    since = date_field("From date (optional)")
+    since = date_field("From date (UTC, optional)")
 
     def clean_indicators(self) -> tuple[list[Indicator], list[Unread]]:
         try:

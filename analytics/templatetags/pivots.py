@@ -24,9 +24,12 @@ def pivot(value: str | None, kind: str) -> str:
     shown = reveal(defang(value) if kind == "link" else value)
     if kind == "link":
         shown = Truncator(shown).chars(LONGEST_LINK)
-    return format_html('<a class="pivot" href="{}">{}</a>', profile_url(value, kind), shown)
+    # A narrow column breaks an address there, and not in the middle of its domain.
+    local, at, host = shown.partition("@")
+    text = format_html("{}<wbr>@{}", local, host) if at else shown
+    return format_html('<a class="pivot" href="{}">{}</a>', profile_url(value, kind), text)
 
 
 @register.filter
-def defang_within(text: str) -> str:
-    return reveal(indicators.defang_within(text))
+def defang_within(text: str | None) -> str:
+    return reveal(indicators.defang_within(text or ""))

@@ -13,6 +13,7 @@ from analytics.alerts.cases.collecting import add_to_case, items_named
 from analytics.alerts.cases.contents import contents_of
 from analytics.alerts.cases.forms import CaseForm, CollectForm
 from analytics.alerts.cases.models import Case
+from analytics.console.indicators import defang_within
 from core.errors import UserError
 from core.hostile_text import reveal
 from tenants.admin import TenantAdmin
@@ -59,7 +60,7 @@ class CaseAdmin(TenantAdmin):
         except UserError as error:
             self.message_user(request, str(error), "error")
             return redirect("admin:cases_case_changelist")
-        title = Truncator(reveal(items[0].title)).chars(200) if items else ""
+        title = Truncator(reveal(defang_within(items[0].title))).chars(200) if items else ""
         posted = request.POST if request.method == "POST" else None
         form = CollectForm(posted, initial={"title": title})
         if not form.is_valid():

@@ -10,6 +10,9 @@ from django.http import HttpRequest, QueryDict
 from analytics.alerts.cases.models import Case, Item, Note
 from analytics.alerts.models import Alert
 from analytics.alerts.triage import triage
+from analytics.console.activity_form import ActivityForm
+from analytics.console.filter_form import FilterForm
+from analytics.console.indicators import defang_within
 from analytics.console.periods import span_of_mail
 from analytics.console.search_form import SearchForm
 from analytics.query.events import Events, Row, open_events
@@ -20,10 +23,11 @@ from tenants.audit.trail import audit
 MOST_MESSAGES = 200
 LONGEST_KEY_BYTES = 2_000
 COPIED = "id, received_at, mailbox, from_name, from_address, subject, message_id"
+COPIED_ACTIVITY = "id, occurred_at, actor, action, outcome, target, ip, city, country"
 
 
 def items_named(query: QueryDict) -> list[Item]:
-    """Unsaved, from the parameters `alert`, `message`, `person` and `search`."""
+    """Unsaved, from the parameters `alert`, `message`, `person`, `search` and `activity`."""
     keys = [key for kind in Item.Kind.values for key in query.getlist(kind)]
     if any("\0" in key or len(key.encode()) > LONGEST_KEY_BYTES for key in keys):
         raise UserError("This link is damaged, or its search is too long for a case.")
@@ -33,7 +37,9 @@ def items_named(query: QueryDict) -> list[Item]:
     if address := query.get("person", "").strip().lower():
         items.append(Item(kind=Item.Kind.PERSON, key=address, title=address))
     if (search := query.get("search")) is not None:
-        items.append(_search(QueryDict(search)))
+        items.append(_mail_search(SearchForm(QueryDict(search))))
+    if (search := query.get("activity")) is not None:
+        items.append(_activity_search(ActivityForm(QueryDict(search))))
     return items
 
 
@@ -78,20 +84,39 @@ def _alerts(ids: list[str]) -> Iterator[Item]:
         yield Item(kind=Item.Kind.ALERT, key=str(alert.pk), title=alert.title, alert=alert)
 
 
-def _search(query: QueryDict) -> Item:
-    form = SearchForm(query)
-    if not form.is_valid():
-        raise UserError("That search is not valid. Run it again.")
+def _mail_search(form: SearchForm) -> Item:
+    shown = _filters_in_words(form)
     with open_events() as events:
         found = _found(events, form)
-    shown = {form[name].label: value for name, value in form.filters.items() if name != "account"}
-    if form.cleaned_data["account"]:
+    if shown.pop("Account", None):
         shown["Bank account"] = found[0]["account"] if found else "not seen"
+    return _search_item(Item.Kind.SEARCH, form, shown, found)
+
+
+def _activity_search(form: ActivityForm) -> Item:
+    shown = _filters_in_words(form)
+    condition, values = form.condition()
+    with open_events() as events:
+        found = events.rows(
+            f"SELECT {COPIED_ACTIVITY} FROM activity WHERE {condition} "
+            f"ORDER BY occurred_at DESC, id DESC LIMIT {MOST_MESSAGES + 1}",
+            **values,
+        )
+    return _search_item(Item.Kind.ACTIVITY, form, shown, found)
+
+
+def _filters_in_words(form: FilterForm) -> dict[str, Any]:
+    if not form.is_valid():
+        raise UserError("That search is not valid. Run it again.")
+    return {str(form[name].label): value for name, value in form.filters.items()}
+
+
+def _search_item(kind: str, form: FilterForm, shown: dict[str, Any], found: list[Row]) -> Item:
     words = ", ".join(f"{label}: {value}" for label, value in shown.items())
     return Item(
-        kind=Item.Kind.SEARCH,
+        kind=kind,
         key=form.query,
-        title=words or "All mail",
+        title=defang_within(words) or ("All mail" if kind == Item.Kind.SEARCH else "All activity"),
         messages=found[:MOST_MESSAGES],
         is_cut=len(found) > MOST_MESSAGES,
     )

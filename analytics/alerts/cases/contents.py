@@ -18,23 +18,26 @@ class Moment(NamedTuple):
     event_id: str
     event: dict[str, Any]
     finding: str = ""
+    other_copies: int = 0
 
 
 def contents_of(case: Case) -> dict[str, Any]:
     items = list(case.items.select_related("alert"))
     alerts = [item.alert for item in items if item.alert]
     evidence = list(Evidence.objects.filter(alert__in=alerts)[: MOST_EVENTS + 1])
+    copied = list(_copied(items))
     # One line for an event, with a rule's finding if it has one.
-    moments = {each.event_id: each for each in (*_copied(items), *_found(evidence))}
+    moments = {each.event_id: each for each in (*copied, *_found(evidence))}
+    timeline = _without_copies(sorted(moments.values(), key=attrgetter("at", "event_id")))
     contents = {
         "items": items,
         "alerts": alerts,
-        "timeline": sorted(moments.values(), key=attrgetter("at", "event_id"))[:MOST_EVENTS],
-        "is_timeline_cut": len(moments) > MOST_EVENTS or len(evidence) > MOST_EVENTS,
+        "timeline": timeline[:MOST_EVENTS],
+        "is_timeline_cut": len(timeline) > MOST_EVENTS or len(evidence) > MOST_EVENTS,
         "notes": case.notes.all(),
         "originals": case.originals.defer("encrypted_content"),
     }
-    email_ids = mail_in(evidence) + [email["id"] for item in items for email in item.messages]
+    email_ids = mail_in(evidence) + [each.event_id for each in copied if "mailbox" in each.event]
     try:
         return contents | {"reach": reach_of(email_ids)}
     except QueryError as error:
@@ -43,8 +46,24 @@ def contents_of(case: Case) -> dict[str, Any]:
 
 def _copied(items: list[Item]) -> Iterator[Moment]:
     for item in items:
-        for email in item.messages:
-            yield Moment(datetime.fromisoformat(email["received_at"]), email["id"], email)
+        for event in item.messages:
+            at = event.get("received_at") or event["occurred_at"]
+            yield Moment(datetime.fromisoformat(at), event["id"], event)
+
+
+def _without_copies(moments: list[Moment]) -> list[Moment]:
+    """A message is one line, however many mailboxes hold it."""
+    groups: dict[object, list[Moment]] = {}
+    for each in moments:
+        headers = tuple(map(each.event.get, ("message_id", "from_address", "subject")))
+        groups.setdefault(headers if headers[0] else each.event_id, []).append(each)
+    return [
+        first._replace(
+            finding=first.finding or max((each.finding for each in others), default=""),
+            other_copies=len(others),
+        )
+        for first, *others in groups.values()
+    ]
 
 
 def _found(evidence: list[Evidence]) -> Iterator[Moment]:

@@ -39,13 +39,14 @@ class Entry(TenantModel):
 
 
 class Item(Entry):
-    """A piece of evidence. It keeps a copy of its messages' headers, which outlives them."""
+    """A piece of evidence. It keeps a copy of its events' main fields, which outlives them."""
 
     class Kind(models.TextChoices):
         ALERT = "alert"
         MESSAGE = "message"
         PERSON = "person"
         SEARCH = "search"
+        ACTIVITY = "activity"
 
     case = models.ForeignKey(Case, models.CASCADE, related_name="items")
     kind = models.CharField(max_length=10, choices=Kind)

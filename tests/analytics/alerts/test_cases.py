@@ -4,11 +4,13 @@ from urllib.parse import urlencode
 import pytest
 
 from analytics.alerts.cases.models import Case, Original
+from ingestion.providers.activity import Action, activity_row
+from ingestion.store.writing import writing
 from tenants.audit.models import AuditEvent
 from tenants.models import Membership
 from tests.support.detection import only_rules
-from tests.support.mail import message, store
-from tests.support.vendors import PAT, ago, rows
+from tests.support.mail import START, message, store
+from tests.support.vendors import PAT, SAM, ago, rows
 
 CONSOLE = "/t/northwind/admin"
 CASES = f"{CONSOLE}/cases/case/"
@@ -52,6 +54,31 @@ def test_a_case_from_its_first_alert_to_its_report(analyst, alert):
         assert text not in report.text
     assert AuditEvent.objects.latest("id").action == "case.reported"
     assert "Select a valid choice" in add(analyst, {"case": case.pk}, person=PAT)
+
+
+def test_a_report_has_searched_activity_each_message_once_and_no_live_link(analyst):
+    lure = message(subject="See https://evil.example/a", body="https://evil.example/a")
+    for mailbox in (PAT, SAM):
+        store(lure, mailbox=mailbox)
+    with writing() as writer:
+        writer.add_activity(
+            [
+                activity_row("google", (ip,), START, Action.SIGN_IN, {}, log="login", ip=ip)
+                for ip in ("203.0.113.9", "198.51.100.1")
+            ]
+        )
+    add(analyst, {"title": "A case"}, search="link=https://evil.example/a")
+    case = Case.objects.get()
+    page = add(analyst, {"case": case.pk}, activity="ip=203.0.113.9")
+    assert f"{CONSOLE}/activity/?ip=203.0.113.9" in page
+    assert f"{CONSOLE}/profile/?ip=203.0.113.9" in page
+
+    report = analyst.get(f"{CASES}{case.pk}/report/?download").text
+    assert report.count("See hxxps://evil[.]example/a") == 1
+    assert "and 1 more copy" in report
+    assert "Sign in" in report
+    for text in ("https://", "198.51.100.1", "href="):
+        assert text not in report
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,11 @@ def test_forwards_of_every_kind_find_the_original_and_form_one_alert(analyst, co
     assert "No stored message matches the report." in unmatched.reasons
     reach = analyst.get(f"{CONSOLE}/alerts/alert/{matched.pk}/change/").context["reach"]
     assert sorted(copy["id"] for copy in reach.copies) == sorted(copies)
+    assert reach.answered == 0
+    # The report itself is nothing to purge.
+    assert not analyst.get(f"{CONSOLE}/alerts/alert/{unmatched.pk}/change/").context["reach"]
+    for page in (*(f"mail/{copy}/" for copy in copies), "profile/?domain=parcels.example"):
+        assert list(analyst.get(f"{CONSOLE}/{page}").context["alerts"]) == [matched]
 
 
 def test_reporting_a_practice_phish_raises_nothing(tenant):
@@ -80,6 +85,11 @@ def test_an_upload_that_matches_nothing_is_stored_once(analyst, copies):
         assert "No stored message matches" in upload(analyst, strangers)
     assert Alert.objects.get().events == 1
     assert rows("SELECT subject FROM emails WHERE mailbox = 'uploads'") == [("Odd one",)]
+
+
+def test_an_odd_upload_is_in_nobody_s_mailbox(analyst, copies):
+    odd = message("a@else.example", f"{PAT}, {SAM}", "=?utf-8?q?N=00L?=\0", Date=None)
+    assert "2 recipients" in upload(analyst, odd)
 
 
 def test_what_cannot_be_uploaded(analyst, tenant):

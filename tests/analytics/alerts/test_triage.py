@@ -4,6 +4,7 @@ from tenants.audit.models import AuditEvent
 from tenants.models import Organisation
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
+from tests.support.alerts import live_alert
 from tests.support.detection import only_rules
 from tests.support.factories import MembershipFactory, OrganisationFactory
 from tests.support.mail import message, store, verdicts
@@ -19,6 +20,13 @@ def save(client, alert, **fields):
     response = client.post(f"{QUEUE}{alert.pk}/change/", shown | hidden | fields, follow=True)
     alert.refresh_from_db()
     return response.text
+
+
+def with_evidence(alert):
+    found = {name: getattr(alert, name) for name in ("rule", "severity", "reasons", "people")}
+    at = alert.last_at
+    alert.evidence.create(**found, rule_version=1, event_id=alert.pk, occurred_at=at, snapshot={})
+    return alert
 
 
 def listed(client, **filters):
@@ -54,6 +62,12 @@ def test_the_queue_s_filters_and_bulk_steps(analyst, cast, alert):
     assert listed(analyst, verdict__exact="false_alarm") == [alert]
     assert listed(analyst, status__exact="resolved") == [alert]
     assert "0% precision" in analyst.get(f"{CONSOLE}/rules/lookalike_domain/").text
+
+
+def test_next_new_alert_walks_the_whole_queue(analyst):
+    queue = [live_alert(severity=severity) for severity in (2, 3, 3, 4)][::-1]
+    pages = [analyst.get(f"{QUEUE}{each.pk}/change/") for each in map(with_evidence, queue)]
+    assert [page.context["next_alert"] for page in pages] == [*queue[1:], queue[0]]
 
 
 def test_a_false_alarm_offers_the_allow_entry_and_new_evidence_reopens(analyst, tenant):

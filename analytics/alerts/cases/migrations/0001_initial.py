@@ -111,6 +111,7 @@ class Migration(migrations.Migration):
                             ("message", "Message"),
                             ("person", "Person"),
                             ("search", "Search"),
+                            ("activity", "Activity"),
                         ],
                         max_length=10,
                     ),
