@@ -21,6 +21,10 @@ def defang(url: str) -> str:
     return re.sub("(?i)^http", "hxxp", url[:end]).replace(".", "[.]") + url[end:]
 
 
+def defang_within(text: str) -> str:
+    return re.sub(r'(?i)\b(?:https?|ftp)://[^\s"]+', lambda link: defang(link[0]), text)
+
+
 def spreadsheet_text(text: str) -> str:
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
     return f"'{text}" if is_formula else text

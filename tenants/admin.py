@@ -102,7 +102,8 @@ class MembershipAdmin(TenantAdmin):
         return membership.user.has_second_factor
 
     def _audit(self, request: HttpRequest, row: Any, verb: str, **details: Any) -> None:
-        super()._audit(request, row, verb, role=row.role)
+        rights = {"role": row.role, "may_fetch_originals": row.may_fetch_originals}
+        super()._audit(request, row, verb, **rights)
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         """Nobody becomes a member without accepting."""

@@ -1,6 +1,7 @@
 """The Exports page, and the downloads that other pages offer."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -85,7 +86,18 @@ def export_mail(request: HttpRequest) -> HttpResponseBase:
         span = span_of_mail(events) if period else None
         return form.condition(span.start_of(period) if span else since)
 
-    return _search_download(request, MAIL, form, condition)
+    searched = replace(MAIL, computed=_also_shown(form)) if form.is_valid() else MAIL
+    return _search_download(request, searched, form, condition)
+
+
+def _also_shown(form: SearchForm) -> dict[str, str]:
+    """What the search's page shows beside each message, for some filters."""
+    columns = {}
+    if view := form.cleaned_data["view"]:
+        columns[view] = form.listed_items()
+    if form.cleaned_data["account"]:
+        columns["account"] = "[s.masked FOR s IN sensitive IF s.hash = $account][1]"
+    return columns
 
 
 def export_activity(request: HttpRequest) -> HttpResponseBase:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import accumulate, groupby
 from pathlib import Path
@@ -29,6 +29,7 @@ class Searched:
     view: str
     time_column: str
     other_columns: list[str]
+    computed: dict[str, str] = field(default_factory=dict)  # further columns, with their SQL
 
 
 MAIL = Searched(
@@ -75,7 +76,8 @@ def _result_of(sql: str, format: str, *, excerpts: bool) -> Iterator[Chunks]:
 @contextmanager
 def _matches(searched: Searched, condition: Condition, format: str) -> Iterator[Chunks]:
     """By way of files, so that a slow reader keeps no query slot."""
-    view, time, others = searched.view, searched.time_column, searched.other_columns
+    view, time = searched.view, searched.time_column
+    others = {name: name for name in searched.other_columns} | searched.computed
     with scratch_folder() as folder:
         with open_for_download(advice="Narrow the search.") as events:
             where, values = condition(events)
@@ -91,7 +93,7 @@ def _matches(searched: Searched, condition: Condition, format: str) -> Iterator[
                     f"""
                     COPY (
                         SELECT replace({time}::VARCHAR, ' ', 'T') || '+00:00' AS time_in_iso,
-                            {", ".join(others)}
+                            {", ".join(f"{sql} AS {name}" for name, sql in others.items())}
                         FROM {view}
                         WHERE ({where}) AND {time} >= DATE '{first}' AND {time} < DATE '{last}' + 1
                         ORDER BY {time} DESC, id DESC

@@ -17,7 +17,7 @@ from analytics.query.confined import Limits, spool_confined
 from analytics.query.examples import EXAMPLES
 from analytics.query.schema import schema
 from analytics.query.slots import PATIENCE_SECONDS, QueryError, long_request
-from core.hostile_text import defang
+from core.hostile_text import defang_within
 from tenants.audit.trail import audit
 from tenants.permissions import Permission, can
 from tenants.scope import current_tenant
@@ -27,7 +27,6 @@ MOST_COLUMNS = 100
 LONGEST_CELL = 500
 LONGEST_QUERY = 100_000
 
-_LINK = re.compile(r"https?://[^\s\"]+", re.IGNORECASE)
 _EVENT_ID = re.compile("[0-9a-f]{32}")
 
 
@@ -108,4 +107,4 @@ def _cell(column: str, value: Any) -> Cell:
     if len(text) > LONGEST_CELL:
         text = text[:LONGEST_CELL] + "…"
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return Cell(_LINK.sub(lambda link: defang(link[0]), text), "figure" if is_number else "text")
+    return Cell(defang_within(text), "figure" if is_number else "text")

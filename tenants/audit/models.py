@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 
+from core.hostile_text import defang_within
 from tenants.models import Organisation
 from tenants.scope import TenantManager
 
@@ -31,7 +32,7 @@ class AuditEvent(models.Model):
 
     @property
     def summary(self) -> str:
-        return " · ".join(filter(None, [self.target, *_pairs(self.details)]))
+        return defang_within(" · ".join(filter(None, [self.target, *_pairs(self.details)])))
 
 
 def _pairs(details: dict[str, Any]) -> Iterator[str]:

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -13,6 +14,9 @@ from tenants.models import Membership
 from tenants.scope import current_tenant, current_tenant_or_none
 
 OPERATOR_ENTRIES = Cap("an operator's entries", 1, timedelta(hours=1))
+
+# Nothing can be taken out of the trail again, so each of these sees every text on its way in.
+MASKS: list[Callable[[str], str]] = []
 
 
 def audit(
@@ -63,7 +67,10 @@ def _who(request: HttpRequest | None) -> dict[str, Any]:
 def _storable(value: Any) -> Any:
     """PostgreSQL takes neither a NUL nor half a surrogate pair."""
     if isinstance(value, str):
-        return value.replace("\0", "␀").encode(errors="replace").decode()
+        text = value.replace("\0", "␀").encode(errors="replace").decode()
+        for mask in MASKS:
+            text = mask(text)
+        return text
     if isinstance(value, dict):
         return {_storable(name): _storable(each) for name, each in value.items()}
     return [_storable(each) for each in value] if isinstance(value, list | tuple) else value

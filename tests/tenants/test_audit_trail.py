@@ -100,6 +100,19 @@ def test_owners_filter_by_person_action_operator_and_their_own_days(client, nort
         assert client.get(TRAIL, bad | {"export": "csv"}).context["form"].errors
 
 
+def test_a_typed_account_is_masked_and_a_link_is_shown_defanged(client, tenant, cast):
+    client.force_login(cast.owner)
+    client.get("/t/northwind/admin/mail/", {"subject": "GB29 NWBK 6016 1331 9268 19"})
+    assert AuditEvent.objects.latest("id").details == {"subject": "GB29 •••• 6819"}
+
+    like_an_iban = "de89370400440532013000abcdef0123"
+    audit("sql.run", target="SELECT 'DE89370400440532013000'", ids=[like_an_iban])
+    audit("profile.viewed", target="https://a.example/x")
+    *_, query, profile = (each.summary for each in AuditEvent.objects.order_by("id"))
+    assert query == f"SELECT 'DE89 •••• 3000' · ids: {like_an_iban}"
+    assert profile == "hxxps://a[.]example/x"
+
+
 def test_an_export_is_what_was_filtered_as_text_and_for_owners_only(client, northwind, cast):
     with scope(northwind):
         audit("sql.run", target='=1+1,"<b>"\n\u202e', words=["nul\0", "half\ud800"])

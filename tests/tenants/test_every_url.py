@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 from django.apps import apps
 from django.conf import settings
+from django.db import connection as database
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 from django_q.models import Task
@@ -18,6 +19,8 @@ from django_q.tasks import async_task
 
 from analytics.alerts.api.tokens import issue_token
 from analytics.alerts.cases.models import Case
+from analytics.alerts.models import Alert
+from analytics.alerts.notify.dispatch import dispatch
 from analytics.alerts.notify.models import Delivery, Webhook
 from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
@@ -33,6 +36,7 @@ from ingestion.sync.models import Job, SkippedFile
 from mailqueue.models import Suppression
 from tenants.audit.trail import audit
 from tenants.invitations import invite
+from tenants.models import Organisation
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
 from tests.support.detection import only_rules
@@ -48,13 +52,23 @@ from tests.support.outbox import make_channel, queue
 pytestmark = pytest.mark.django_db
 
 OURS, THEIRS = "aardvark", "zeppelin"
-# Anyone who has logged in may see these. The rest of the main site is for operators.
 ONLY_POSTED_TO = {"alerts_alert_approve", "cases_case_remove"}
+# Anyone who has logged in may see these. The rest of the main site is for operators.
 OPEN_TO_USERS = {
     *("index", "watch", "account", "second_factor"),
     *("password_change", "password_change_done", "jsi18n"),
 }
 NOT_PAGES = {"login", "logout", "autocomplete"}
+# The console's routes that each role may open. A new one is for owners until it is listed here.
+FOR_VIEWERS = (
+    "index|jsi18n|patterns|family|anomalies|search|message|activity|sweep|profile|person"
+    "|sql_console|exports|rules?|backtest|notifications|tenants_domain_change(list)?"
+    "|(alerts|cases|searches|detection|people|connections|sync)_[a-z]+_change(list)?"
+)
+FOR_ANALYSTS = (
+    f"{FOR_VIEWERS}|upload|export_(mail|activity)|alerts_alert_approve"
+    "|cases_case_(add|report|remove)|(searches|detection)_[a-z]+_(add|delete)"
+)
 
 
 def fill(marker):
@@ -198,6 +212,46 @@ def test_the_owner_gets_every_console_page_and_nothing_of_another_tenant(client,
     assert any(response.status_code == 200 and OURS in response.text for response in answered)
     for response in answered:
         assert_clean(response)
+
+    for page, asked in (
+        ("exports/", {"format": "ocsf"}),
+        ("sql/", {"sql": "FROM emails, people, activity", "format": "csv"}),
+    ):
+        response = client.post(ROOT + page, asked)
+        assert f"dana@{OURS}.example" in read(response)
+        assert_clean(response)
+
+
+def test_each_role_is_refused_what_is_not_listed_for_it(client, ours):
+    walked = list(pages(console_site, ROOT, ours.ids, ours.arguments))
+    for role, allowed in (("viewer", FOR_VIEWERS), ("analyst", FOR_ANALYSTS)):
+        with scope(ours.organisation):
+            client.force_login(MembershipFactory(role=role).user)
+        for name, path, model_admin in walked:
+            if not re.fullmatch(allowed, name):
+                statuses = {client.get(path).status_code, client.post(path).status_code}
+                assert statuses == {403}, (role, path)
+            elif role == "viewer" and model_admin and name.endswith("_change"):
+                assert client.post(path, {"_save": 1}).status_code == 403, path
+
+    # An owner who came by signup has, until approved, nothing that runs code or calls out.
+    Organisation.objects.update(is_approved=False)
+    client.force_login(ours.owner)
+    paths = {name: path for name, path, _ in walked}
+    off = ("sql_console", "detection_customrule_add", "notify_webhook_add", "notify_webhook_change")
+    assert {client.post(paths[name]).status_code for name in off} == {403}
+    assert "form" not in client.post(paths["upload"]).context
+
+
+def test_a_user_and_an_organisation_can_be_deleted_with_all_that_is_theirs(ours):
+    with scope(ours.organisation):
+        Alert.objects.update(owner=ours.owner, is_historic=False)
+        dispatch()
+    ours.owner.delete()
+    ours.organisation.delete()
+    database.check_constraints()
+    left = [model for model in apps.get_models() if hasattr(model, "across_tenants")]
+    assert not [model for model in left if model.across_tenants.exclude(organisation=None)]
 
 
 def test_another_tenant_s_ids_find_nothing_even_for_a_member_of_both(client, ours, theirs):

@@ -60,6 +60,13 @@ def test_the_last_owner_stays(client, cast):
     assert client.post(f"{page}/delete/", {"post": "yes"}).status_code == 403
 
 
+def test_the_right_to_fetch_originals_is_granted_on_the_record(client, cast):
+    client.force_login(cast.owner)
+    page = f"{CONSOLE}/tenants/membership/{Membership.objects.get(role='analyst').pk}/change/"
+    client.post(page, {"role": "analyst", "may_fetch_originals": "on"})
+    assert AuditEvent.objects.latest("id").summary.endswith("may fetch originals: True")
+
+
 def test_an_owner_can_remove_a_member(client, cast):
     client.force_login(cast.owner)
     client.post(
@@ -67,6 +74,6 @@ def test_an_owner_can_remove_a_member(client, cast):
         {"post": "yes"},
     )
     event = AuditEvent.objects.latest("id")
-    assert (event.action, event.details) == ("membership.deleted", {"role": "viewer"})
+    assert (event.action, event.details["role"]) == ("membership.deleted", "viewer")
     client.force_login(cast.viewer)
     assert client.get(f"{CONSOLE}/").status_code == 404

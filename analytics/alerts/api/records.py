@@ -5,6 +5,7 @@ from typing import Any
 from analytics.alerts.api.models import Change
 from analytics.alerts.models import Alert
 from analytics.exports.alerts import DETECTION_FINDING, OCSF_VERSION, alert_record, ocsf_finding
+from tenants.scope import current_tenant
 
 OCSF_CLOSE = 3
 OCSF_SUPPRESSED = 3
@@ -34,6 +35,7 @@ def _withdrawal(alert_id: int, at: int) -> dict[str, Any]:
         "status_id": OCSF_SUPPRESSED,
         "status_detail": "withdrawn",
         "metadata": {
+            "tenant_uid": current_tenant().slug,
             "version": OCSF_VERSION,
             "product": {"name": "Mailward", "vendor_name": "Mailward"},
         },

@@ -2,6 +2,7 @@
 
 import re
 
+from analytics.exports.masking import mask_numbers
 from core.hostile_text import reveal
 
 LONGEST = 300
@@ -21,7 +22,7 @@ _JOINS = re.compile(
 
 def inert(text: str) -> str:
     """One line: `https://a.example` becomes `hxxps[:]//a[.]example`."""
-    line = reveal(" ".join(text.split())[: 2 * LONGEST])
+    line = reveal(mask_numbers(" ".join(text.split())[: 2 * LONGEST]))
     line = re.sub(r"(?i)http(?=s?:)", "hxxp", line)
     line = _JOINS.sub(r"[\g<0>]", line)
     line = line.replace("<", "‹").replace(">", "›").replace("](", "] (")

@@ -9,34 +9,55 @@ from analytics.exports.period import Period
 from analytics.query.events import Events
 from ingestion.store.tables import TEXT
 from tenants.audit.models import AuditEvent
-from tenants.models import Membership
+from tenants.models import Membership, Role
+from tenants.permissions import Access, Permission
+from tenants.scope import current_tenant
 
 OPENED = Q(action="message.viewed")
+FETCHED = Q(action="original.fetched")
+TIMELINES = Q(action="person.viewed")
 READINGS = {
     "Messages opened": OPENED,
     "With excerpt": OPENED & Q(details__excerpt=True),
-    "Originals fetched": Q(action__endswith=".fetched"),
-    "Other views": Q(action__endswith=".viewed") & ~OPENED,
-    "Searches": Q(action__endswith=".searched") | Q(action__endswith=".swept"),
-    "SQL queries": Q(action="sql.run"),
-    "Exports": Q(action__endswith=".exported") | Q(action="case.reported"),
+    "Originals fetched": FETCHED,
+    "People and profiles": TIMELINES | Q(action="profile.viewed"),
+    "Searches": Q(action__endswith=".searched") | Q(action="indicators.swept"),
+    "SQL queries": Q(action__in=["sql.run", "rule.backtested"]),
+    "Exports": Q(action__endswith=".exported") | Q(action__in=["case.reported", "api.alerts_read"]),
 }
 
 
 def members() -> list[Table]:
     last_seen = dict(AuditEvent.objects.values_list("actor").annotate(Max("at")))
-    memberships = Membership.objects.select_related("user").order_by("user__email")
+    memberships = Membership.objects.select_related("user__second_factor").order_by("user__email")
     rows = [
-        (each.user.email, each.get_role_display(), each.created_at, last_seen.get(each.user.email))
+        (
+            each.user.email,
+            each.get_role_display(),
+            _yes_or_no(each.user.has_second_factor),
+            _yes_or_no(_may_fetch(each)),
+            each.created_at,
+            last_seen.get(each.user.email),
+        )
         for each in memberships
     ]
-    columns = ["Member", "Role", "Since", "Last in the audit trail"]
+    columns = ["Member", "Role", "Second factor", "May fetch originals", "Since", "Last seen"]
     return [Table("Members today", columns, rows, note="Operators may enter as well.")]
+
+
+def _may_fetch(member: Membership) -> bool:
+    role, is_operator = Role(member.role), member.user.is_superuser
+    access = Access(current_tenant(), role, is_operator, member.may_fetch_originals)
+    return access.allows(Permission.FETCH_ORIGINALS)
+
+
+def _yes_or_no(answer: bool) -> str:
+    return "Yes" if answer else "No"
 
 
 def readers(events: Events, period: Period) -> list[Table]:
     trail = AuditEvent.objects.filter(at__gte=period.start, at__lt=period.end)
-    return [_by_person(trail), _by_mailbox(events, trail)]
+    return [_by_person(trail), _by_mailbox(events, trail), _originals(trail), _timelines(trail)]
 
 
 def _by_person(trail: QuerySet[AuditEvent]) -> Table:
@@ -47,12 +68,16 @@ def _by_person(trail: QuerySet[AuditEvent]) -> Table:
         ["Who", *READINGS],
         [(_who(actor, is_operator), *found) for actor, is_operator, *found in rows if any(found)],
         empty="Nobody read anything in the period.",
-        note="The audit trail has each search, query and export in full.",
+        note="Searches include sweeps, SQL queries include backtests, and exports include case "
+        "reports and the API's answers. The audit trail has each. Opening an alert or a case is "
+        "not recorded.",
     )
 
 
 def _by_mailbox(events: Events, trail: QuerySet[AuditEvent]) -> Table:
-    opened = list(trail.filter(OPENED).values_list("actor", "as_operator", "target").distinct())
+    opened = list(
+        trail.filter(OPENED | FETCHED).values_list("actor", "as_operator", "target").distinct()
+    )
     events.add_table("opened", [{"id": email_id} for *_, email_id in opened], id=TEXT)
     stored = events.rows("SELECT id, mailbox FROM emails SEMI JOIN opened USING (id)")
     mailbox_of = {row["id"]: row["mailbox"] for row in stored}
@@ -64,6 +89,29 @@ def _by_mailbox(events: Events, trail: QuerySet[AuditEvent]) -> Table:
         ["Who", "Mailbox", "Different messages"],
         [(who, *line) for who in sorted(counts) for line in counts[who].most_common()],
         empty="Nobody opened a message in the period.",
+    )
+
+
+def _originals(trail: QuerySet[AuditEvent]) -> Table:
+    return Table(
+        "Originals fetched",
+        ["Who", "When", "Message", "Reason"],
+        [
+            (_who(each.actor, each.as_operator), each.at, each.target, each.details["reason"])
+            for each in trail.filter(FETCHED).order_by("id")
+        ],
+        empty="Nobody fetched an original in the period.",
+    )
+
+
+def _timelines(trail: QuerySet[AuditEvent]) -> Table:
+    views = trail.filter(TIMELINES).values_list("actor", "as_operator", "target")
+    rows = views.annotate(times=Count("id")).order_by("actor", "-times", "target")
+    return Table(
+        "Whose timeline was opened",
+        ["Who", "Person", "Times"],
+        [(_who(actor, is_operator), *rest) for actor, is_operator, *rest in rows],
+        empty="Nobody opened a person's timeline in the period.",
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from django.template.defaultfilters import date as date_text
 
 from analytics.exports.tables import Cell
-from core.hostile_text import reveal
+from core.hostile_text import defang_within, reveal
 
 MOST_ROWS = 1_000
 LONG_WORD = 24  # it may have to be broken to fit the paper
@@ -57,4 +57,4 @@ def _text(value: Any) -> str:
             return date_text(value)
         case list():
             return ", ".join(map(_text, value))
-    return reveal(str(value))
+    return reveal(defang_within(str(value)))

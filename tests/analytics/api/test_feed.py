@@ -70,6 +70,7 @@ def test_the_cursor_brings_what_is_new_changed_or_withdrawn(siem):
         (third.pk, 200403),
         (silent.pk, 200401),
     ]
+    assert {each["metadata"]["tenant_uid"] for each in findings} == {"northwind"}
 
     huge, after = live_alert(events=10_000), live_alert()
     assert (siem.poll_ids(), siem.has_more, siem.poll_ids()) == ([huge.pk], True, [after.pk])

@@ -3,6 +3,7 @@ from datetime import date, timedelta
 import pytest
 from django.utils import timezone
 
+from analytics.alerts.api.tokens import issue_token
 from analytics.alerts.models import Alert, Severity
 from ingestion.connections.models import Connection, Source
 from ingestion.providers.activity import Action, activity_row
@@ -10,6 +11,8 @@ from ingestion.providers.microsoft.audit_records import read_audit_record
 from ingestion.providers.records import Setting
 from ingestion.store.writing import writing
 from ingestion.sync.snapshots import compare_settings
+from tenants.audit.trail import audit
+from tests.support.alerts import live_alert
 from tests.support.detection import only_rules
 from tests.support.factories import PersonFactory
 from tests.support.mail import MAILBOX, START, message, parse, store
@@ -51,6 +54,7 @@ def test_the_period_s_coverage_alerts_and_data_leaving(client):
     alert("silent", is_silent=True)
     alert("earlier", first_at=START - timedelta(9), last_at=START - timedelta(1))
 
+    client.post("/admin/account/", {"time_zone": "Asia/Tokyo"})
     response = client.get(REPORT, {"since": "2024-01-01", "until": "2024-01-07"})
     found = tables(response)
     assert found["Data in the period"] == [("Mail", 3, 2, 5), ("Activity", 0, 0, 7)]
@@ -70,6 +74,7 @@ def test_the_period_s_coverage_alerts_and_data_leaving(client):
     ]
     assert len(found["Alerts on data leaving"]) == 1
     assert "&lt;b&gt;one‹U+202E›" in response.text
+    assert ("09:00" in response.text, "1 Jan 2024, 18:00" in response.text) == (True, False)
 
 
 def cmdlet(operation, actor=DANA, **parameters):
@@ -138,19 +143,36 @@ def test_who_read_what_is_for_owners(client, cast):
         client.force_login(user)
         client.get(f"{CONSOLE}mail/{row['id']}/")
         assert client.get(REPORT).status_code == 403
+    client.get(f"{CONSOLE}person/", {"address": DANA})
+    client.get(f"{CONSOLE}profile/", {"domain": "a.example"})
     client.force_login(cast.operator)
     client.get(f"{CONSOLE}mail/")
+    client.get(f"{CONSOLE}activity/")
+    client.post(f"{CONSOLE}sweep/", {"indicators": "a.example"})
+    audit("original.fetched", target=row["id"], reason="Fraud")
+    live_alert()
+    secret = issue_token("SIEM", made_by="owner")[1]
+    client.get("/api/v1/alerts/", headers={"Authorization": f"Bearer {secret}"})
 
     response = client.get(REPORT, {"until": "2999-01-01"})
     assert response.context["period"].until == timezone.now().date()
     found = tables(response)
     assert set(found["By person"]) == {
         (cast.analyst.email, 1, 1, 0, 0, 0, 0, 0),
-        (cast.viewer.email, 1, 0, 0, 0, 0, 0, 0),
-        (f"{cast.operator.email} (operator)", 0, 0, 0, 0, 1, 0, 0),
+        (cast.viewer.email, 1, 0, 0, 2, 0, 0, 0),
+        (f"{cast.operator.email} (operator)", 0, 0, 0, 0, 3, 0, 0),
+        ("command line (operator)", 0, 0, 1, 0, 0, 0, 0),
+        ("API token SIEM", 0, 0, 0, 0, 0, 0, 1),
     }
     assert (cast.viewer.email, MAILBOX, 1) in found["Whose mail was opened"]
-    assert {role for _, role, *_ in found["Members today"]} == {"Owner", "Analyst", "Viewer"}
+    assert ("command line (operator)", MAILBOX, 1) in found["Whose mail was opened"]
+    assert [each[2:] for each in found["Originals fetched"]] == [(row["id"], "Fraud")]
+    assert found["Whose timeline was opened"] == [(cast.viewer.email, DANA, 1)]
+    assert {each[1:4] for each in found["Members today"]} == {
+        ("Owner", "No", "Yes"),
+        ("Analyst", "No", "No"),
+        ("Viewer", "No", "No"),
+    }
 
     for since, problem in {"2999-01-01": "after the", "0001-01-01": "1900", "\0": "valid"}.items():
         assert problem in client.get(REPORT, {"since": since}).context["form"].errors["since"][0]

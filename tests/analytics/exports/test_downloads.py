@@ -1,5 +1,6 @@
 """No tenant is in scope here, as none is while a server sends a body."""
 
+import hashlib
 import json
 from datetime import timedelta
 
@@ -23,7 +24,7 @@ from tenants.scope import current_tenant_or_none, scope
 from tests.support.detection import only_rules
 from tests.support.downloads import csv_rows, json_rows
 from tests.support.factories import OrganisationFactory, PersonFactory
-from tests.support.mail import START, message, store
+from tests.support.mail import START, message, store, with_files
 
 EXPORTS = "/t/northwind/admin/exports/"
 
@@ -98,6 +99,23 @@ def test_a_search_of_mail(client, mail, settings, monkeypatch):
         response = client.get(f"{EXPORTS}mail/?{query}")
         assert (response.status_code, problem in response.text) == (400, True)
     assert not list(spill_root().iterdir())
+
+
+def test_a_download_has_the_links_files_or_account_that_the_page_shows(client, northwind):
+    iban, links = "GB29NWBK60161331926819", "https://a.example/pay https://b.example/"
+    with scope(northwind):
+        [row] = store(with_files(("a.txt", "text/plain", b"a"), body=f"IBAN {iban} {links}"))
+
+    def download(**filters):
+        [found] = json_rows(client.get(f"{EXPORTS}mail/", filters | {"format": "jsonl"}))
+        assert iban not in str(found)
+        return found
+
+    [link] = download(view="links", link="a.example")["links"]
+    assert link["url"] == "https://a.example/pay"
+    [file] = download(view="attachments")["attachments"]
+    assert file["sha256"] == hashlib.sha256(b"a").hexdigest()
+    assert download(account=row["sensitive"][0]["hash"])["account"] == "GB29 •••• 6819"
 
 
 def test_a_search_of_activity(client, northwind):

@@ -217,9 +217,10 @@ def test_each_member_chooses_for_themselves(client, cast, outbox):
         ("[Pay](tel:123) a.(b)", "[Pay] (tel[:]123) a[.] (b)"),
         (r"\\host &lt; R&D {{DATE}}", r"[\]\host [&]lt; R&D [{]{DATE}}"),
         ("a\r\nBcc: b\u202e", "a Bcc: b‹U+202E›"),
+        ("Pay GB29 NWBK 6016 1331 9268 19 now", "Pay GB29 •••• 6819 now"),
         ("x" * 10_000, "x" * 299 + "…"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_hostile_text_is_made_inert(text, expected):
     assert inert(text) == expected

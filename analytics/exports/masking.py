@@ -1,0 +1,15 @@
+"""Keeps the numbers that people type, or senders put in a subject, out of what we write down."""
+
+from ingestion.parsing.sensitive import BANK_ACCOUNT_KINDS, find_sensitive, mask
+
+KINDS = {*BANK_ACCOUNT_KINDS, "card"}
+
+
+def mask_numbers(text: str) -> str:
+    """Only whole words, as an id or a hash may start like an IBAN."""
+    numbers = [
+        found
+        for found in find_sensitive(text)
+        if found.kind in KINDS and not text[found.end : found.end + 1].isalnum()
+    ]
+    return mask(text, numbers)
