@@ -25,7 +25,7 @@ VENDORS = ("google", "microsoft")
 def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
     rule, worst = find_rule(alert.rule), worst_evidence(alert)
     family = rule.family if rule else None
-    context = {
+    context: dict[str, Any] = {
         "title": reveal(alert.title),
         "subtitle": None,
         "rule": rule,

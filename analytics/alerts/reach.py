@@ -115,7 +115,7 @@ def reach_of(email_ids: Collection[str]) -> Reach | None:
     main_address = {alias: email for email, others in aliases for alias in others}
     recipients = _recipients(copies, main_address)
     for mail in answers:
-        writers = [mail["mailbox"] if mail["in_sent"] else None, mail["from_address"]]
+        writers = [mail["mailbox"] if mail["in_sent"] else "", mail["from_address"] or ""]
         known = (recipients.get(main_address.get(each, each)) for each in writers)
         if writer := next(filter(None, known), None):
             earlier = [writer.answer] if writer.answer else []

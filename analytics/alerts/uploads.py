@@ -89,8 +89,8 @@ def report_upload(request: HttpRequest, outer: Row, attached: Row | None = None)
         record_hits(RULE.name, RULE.version, hits, NEVER, is_silent=False)
         alert = Alert.objects.get(rule=RULE.name, evidence__event_id=hits[0]["event_id"])
         # Taken up at once, or the rule's next run would withdraw it.
-        taken_up = {"status": Alert.Status.IN_PROGRESS, "owner": alert.owner or request.user}
-        triage(request, Alert.objects.filter(pk=alert.pk), **taken_up)
+        alerts = Alert.objects.filter(pk=alert.pk)
+        triage(request, alerts, status=Alert.Status.IN_PROGRESS, owner=alert.owner or request.user)
         audit("message.uploaded", request=request, target=hits[0]["event_id"])
     return alert
 

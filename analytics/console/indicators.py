@@ -76,10 +76,6 @@ def refang(text: str) -> str:
     return text.strip()
 
 
-def defang_within(text: str) -> str:
-    return re.sub(r"(?i)\b(?:https?|ftp)://\S+", lambda link: defang(link[0]), text)
-
-
 def as_ip(text: str) -> str | None:
     if found := _WITH_PORT.fullmatch(text):
         text = found[1] or found[2]

@@ -6,10 +6,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
 
-from analytics.console.indicators import defang_within
 from analytics.searches.forms import SavedSearchForm
 from analytics.searches.models import SavedSearch
-from core.hostile_text import reveal
+from core.hostile_text import defang_within, reveal
 from tenants.admin import TenantAdmin
 from tenants.permissions import Permission
 

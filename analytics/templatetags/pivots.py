@@ -2,8 +2,8 @@ from django import template
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from analytics.console import indicators, pages
-from core.hostile_text import defang, reveal
+from analytics.console import pages
+from core.hostile_text import defang, defang_within, reveal
 
 LONGEST_LINK = 300
 
@@ -30,6 +30,6 @@ def pivot(value: str | None, kind: str) -> str:
     return format_html('<a class="pivot" href="{}">{}</a>', profile_url(value, kind), text)
 
 
-@register.filter
-def defang_within(text: str | None) -> str:
-    return reveal(indicators.defang_within(text or ""))
+@register.filter("defang_within")
+def defanged_text(text: str | None) -> str:
+    return reveal(defang_within(text or ""))

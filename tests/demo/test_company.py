@@ -82,7 +82,8 @@ def test_deliveries_fill_the_period_in_order(company, deliveries):
     assert END - timedelta(400) <= times[0] < times[-1] < END
     assert 5500 <= len(deliveries) <= 7000
     assert sum(time.weekday() >= 5 for time in times) < len(times) / 20
-    assert {delivery.mailbox for delivery in deliveries} == {each.email for each in company.staff}
+    mailboxes = {f"phishing@{company.domain}", *(each.email for each in company.staff)}
+    assert {delivery.mailbox for delivery in deliveries} == mailboxes
     assert len({(each.mailbox, each.message_id) for each in deliveries}) == len(deliveries)
 
 

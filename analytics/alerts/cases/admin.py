@@ -13,9 +13,8 @@ from analytics.alerts.cases.collecting import add_to_case, items_named
 from analytics.alerts.cases.contents import contents_of
 from analytics.alerts.cases.forms import CaseForm, CollectForm
 from analytics.alerts.cases.models import Case
-from analytics.console.indicators import defang_within
 from core.errors import UserError
-from core.hostile_text import reveal
+from core.hostile_text import defang_within, reveal
 from tenants.admin import TenantAdmin
 from tenants.audit.trail import audit
 from tenants.permissions import Permission, can
@@ -64,8 +63,8 @@ class CaseAdmin(TenantAdmin):
         posted = request.POST if request.method == "POST" else None
         form = CollectForm(posted, initial={"title": title})
         if not form.is_valid():
-            context = {"title": "Add to a case" if items else "Open a case", "items": items}
-            context |= self.admin_site.each_context(request) | {"form": form}
+            context = self.admin_site.each_context(request) | {"form": form, "items": items}
+            context["title"] = "Add to a case" if items else "Open a case"
             return render(request, "analytics/cases/collect.html", context)
         if (case := form.cleaned_data["case"]) is None:
             title, opener = form.cleaned_data["title"], request.user.get_username()

@@ -12,11 +12,11 @@ from analytics.alerts.models import Alert
 from analytics.alerts.triage import triage
 from analytics.console.activity_form import ActivityForm
 from analytics.console.filter_form import FilterForm
-from analytics.console.indicators import defang_within
 from analytics.console.periods import span_of_mail
 from analytics.console.search_form import SearchForm
 from analytics.query.events import Events, Row, open_events
 from core.errors import UserError
+from core.hostile_text import defang_within
 from ingestion.parsing.identity import id_hash
 from tenants.audit.trail import audit
 

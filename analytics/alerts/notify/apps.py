@@ -16,9 +16,5 @@ class NotifyConfig(AppConfig):
     name = "analytics.alerts.notify"
 
     def ready(self) -> None:
-        from analytics.exports.masking import mask_numbers
-        from tenants.audit.trail import MASKS
-
-        MASKS.append(mask_numbers)
         import_module("analytics.alerts.notify.letters")  # for its composer
         detection_finished.connect(notify_after_detection)
