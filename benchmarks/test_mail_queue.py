@@ -30,7 +30,7 @@ def test_a_backlog_drains_at_the_limit(installation, tmp_path, limit, workers):
     installation.sql("UPDATE mailqueue_stream SET is_paused = true")
     installation.queue_mail(count)
     with mail_server(tmp_path, per_second=limit) as server:
-        env = {"EMAIL_URL": server.url, "EMAIL_RATE": str(limit)}
+        env = {"EMAIL_URL": server.url, "EMAIL_RATE": str(limit), "EMAIL_RAMP_MINUTES": "0"}
         running = [installation.start("send_queued", env=env, **QUIET) for _ in range(workers)]
         try:
             wait_until(
@@ -72,7 +72,7 @@ def test_fifty_kills_and_a_crash_of_postgresql(installation, tmp_path):
     count, chance, in_flight = 12_000, random.Random(1), 20
     installation.queue_mail(count)
     with mail_server(tmp_path, per_second=200, seconds_per_mail=0.02) as server:
-        env = {"EMAIL_URL": server.url, "EMAIL_RATE": "200"}
+        env = {"EMAIL_URL": server.url, "EMAIL_RATE": "200", "EMAIL_RAMP_MINUTES": "0"}
         cluster = installation.start("mail_cluster", env=env, **QUIET)
         try:
             for kill in range(50):

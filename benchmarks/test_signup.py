@@ -34,6 +34,7 @@ def installation(tmp_path):
 @contextmanager
 def serving(installation, server, rate):
     env = {"EMAIL_URL": server.url, "EMAIL_RATE": str(rate), "SIGNUP_LIMIT_PER_IP": "0"}
+    env["EMAIL_RAMP_MINUTES"] = "0"
     process = installation.start("serve", "--bind", "127.0.0.1:0", env=env)
     try:
         site = re.search(r"Serving (\S+)/admin/", read_until(process, "one-time link"))[1]

@@ -40,6 +40,11 @@ PASSWORD_RESET_TIMEOUT = 3600
 EMAIL_BACKEND = "mailqueue.backend.QueueBackend"
 EMAIL_URL = env.str("EMAIL_URL", "")
 EMAIL_RATE = env.float("EMAIL_RATE", 10)
+EMAIL_RATE_CEILING = env.float("EMAIL_RATE_CEILING", 0)
+EMAIL_RAMP_MINUTES = env.float("EMAIL_RAMP_MINUTES", 15)
+EMAIL_RAMP_FROM = env.float("EMAIL_RAMP_FROM", 2)
+EMAIL_WARM_UP = env.str("EMAIL_WARM_UP", "")
+EMAIL_DKIM_SELECTORS = env.str("EMAIL_DKIM_SELECTORS", "")
 EMAIL_CONNECTIONS = env.int("EMAIL_CONNECTIONS", 0)
 EMAIL_TIMEOUT = env.float("EMAIL_TIMEOUT", 30)
 _mail_domain = _site.hostname if re.search(r"\.[a-z]", _site.hostname or "") else "localhost"
@@ -121,6 +126,7 @@ INSTALLED_APPS = [
     "tenants.audit",
     "tenants.signup",
     "mailqueue",
+    "mailqueue.reputation",
     "core",
     "django_q",
     "django.contrib.admin.apps.SimpleAdminConfig",  # no autodiscovery: see config/urls.py

@@ -9,14 +9,17 @@ from mailqueue.models import Mail
 Composer = Callable[[Mail], EmailMessage]
 
 COMPOSERS: dict[str, Composer] = {}
+ESSENTIAL_KINDS: set[str] = set()
 
 
 class NoLongerNeeded(Exception):
     """Raised by a composer, with the reason."""
 
 
-def composes(kind: str) -> Callable[[Composer], Composer]:
-    """Registers a composer. It may run more than once for a mail."""
+def composes(kind: str, *, is_essential: bool = False) -> Callable[[Composer], Composer]:
+    """Registers a composer. It may run more than once for a mail. Essential mail passes a brake."""
+    if is_essential:
+        ESSENTIAL_KINDS.add(kind)
 
     def register(composer: Composer) -> Composer:
         COMPOSERS[kind] = composer

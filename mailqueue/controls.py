@@ -19,7 +19,8 @@ PRUNE = """
         DELETE FROM mailqueue_mail WHERE id IN (
             SELECT id FROM mailqueue_mail WHERE status = 'sent' AND sent_at < %s LIMIT %s
         ) RETURNING id
-    ), history AS (DELETE FROM mailqueue_attempt WHERE mail_id IN (SELECT id FROM old))
+    ), history AS (DELETE FROM mailqueue_attempt WHERE mail_id IN (SELECT id FROM old)),
+    feedback AS (DELETE FROM reputation_feedback WHERE mail_id IN (SELECT id FROM old))
     SELECT count(*) FROM old
 """
 

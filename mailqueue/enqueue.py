@@ -13,6 +13,7 @@ from django.core.mail import EmailMessage
 from core.prepared import run_prepared
 from mailqueue import clock
 from mailqueue.addresses import bare_address, own_host
+from mailqueue.composers import ESSENTIAL_KINDS
 from mailqueue.models import Mail, Stream
 from mailqueue.receivers import OPERATORS, receiver_of
 from mailqueue.redaction import redact
@@ -38,7 +39,7 @@ def enqueue_composed(
 ) -> bool:
     """Queue a mail that the composer of `kind` writes when it leaves. False if `key` is waiting."""
     mail = _row(bare_address(recipient), TRANSACTIONAL, kind=kind, key=key, arguments=arguments)
-    mail.expires_at = mail.queued_at + give_up_after
+    mail.expires_at, mail.is_essential = mail.queued_at + give_up_after, kind in ESSENTIAL_KINDS
     row = {name: getattr(mail, name) for name in COLUMNS} | {"arguments": json.dumps(arguments)}
     return run_prepared(INSERT_ONE, row).rowcount == 1
 

@@ -8,6 +8,7 @@ from django.conf import settings
 
 from core.errors import UserError
 from mailqueue.models import Channel
+from mailqueue.reputation.warm_up import read_plan
 
 NAME = "EMAIL_URL"
 SCHEMES = ("smtp", "smtps", "smtp+tls", "smtp+ssl")
@@ -43,6 +44,26 @@ def described_channel() -> dict[str, Any]:
         "username": unquote(url.username or ""),
         "per_second": settings.EMAIL_RATE or None,
         "connections": settings.EMAIL_CONNECTIONS or enough,
+        "dkim_selectors": settings.EMAIL_DKIM_SELECTORS,
+    } | _described_start()
+
+
+def _described_start() -> dict[str, Any]:
+    minutes, floor = settings.EMAIL_RAMP_MINUTES, settings.EMAIL_RAMP_FROM
+    if not (0 <= minutes < math.inf and 0 < floor < math.inf):
+        raise UserError("EMAIL_RAMP_MINUTES must be 0 or more, and EMAIL_RAMP_FROM above 0.")
+    ceiling = settings.EMAIL_RATE_CEILING
+    if ceiling and not 0 < settings.EMAIL_RATE <= ceiling < math.inf:
+        raise UserError("EMAIL_RATE must be above 0, and at most EMAIL_RATE_CEILING.")
+    try:
+        plan = read_plan(settings.EMAIL_WARM_UP)
+    except ValueError as error:
+        raise UserError(f"EMAIL_WARM_UP: {error}") from None
+    return {
+        "ceiling": ceiling or None,
+        "ramp_minutes": minutes,
+        "ramp_from": floor,
+        "warm_up_plan": plan,
     }
 
 

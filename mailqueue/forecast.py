@@ -129,7 +129,7 @@ def _seconds_to_clear(routes: Routes, backlog: Backlog, receivers: list[str]) ->
             )
             for channel, delay in channels
         )
-        room = min(carried, routes.gate(routes.streams[stream]).capacity(now, seconds))
+        room = min(carried, *(gate.capacity(now, seconds) for gate in routes.stream_gates(stream)))
         is_through = all(passing[name] >= backlog.by_receiver[name] for name in receivers)
         return is_through and room >= sum(passing.values())
 

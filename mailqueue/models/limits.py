@@ -44,6 +44,10 @@ class Limits(models.Model):
     def pace_key(self) -> str:
         return f"{self._meta.model_name}:{self.pk}"
 
+    @property
+    def quotas(self) -> dict[str, int | None]:
+        return {"hour": self.per_hour, "day": self.per_day}
+
 
 class Stream(Limits):
     class Name(models.TextChoices):
@@ -123,6 +127,36 @@ class Channel(Limits):
     mails_per_connection = models.PositiveIntegerField(
         default=100, validators=[MinValueValidator(1)]
     )
+    ceiling = models.FloatField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0.001)],
+        help_text="The most mails a second that the provider allows. The playbook raises the rate "
+        "up to this.",
+    )
+    ramp_minutes = models.FloatField(
+        default=15,
+        validators=[MinValueValidator(0)],
+        help_text="How long it takes to reach its limit after a quiet spell. 0 is no slow start.",
+    )
+    ramp_from = models.FloatField(
+        default=2,
+        validators=[MinValueValidator(0.001)],
+        help_text="The mails a second at which it starts.",
+    )
+    warm_up_plan = models.JSONField(
+        "warm-up plan", default=list, blank=True, help_text="The most mails on each day."
+    )
+    warm_up_day = models.PositiveSmallIntegerField(
+        "warm-up day", default=1, validators=[MinValueValidator(1)]
+    )
+    warm_up_day_began = models.DateTimeField(null=True, editable=False)
+    dkim_selectors = models.CharField(
+        "DKIM selectors",
+        max_length=200,
+        blank=True,
+        help_text="Those that it signs with, separated by commas, for preflight to look up.",
+    )
     from_environment = models.BooleanField(default=False, editable=False)
     changed_at = models.DateTimeField(auto_now=True)
 
@@ -148,6 +182,16 @@ class Channel(Limits):
     def secrets(self, values: dict[str, Any]) -> None:
         self.encrypted_secrets = encryption.encrypt(json.dumps(values).encode())
 
+    @property
+    def warm_up_cap(self) -> int | None:
+        is_warming = self.warm_up_day <= len(self.warm_up_plan)
+        return int(self.warm_up_plan[self.warm_up_day - 1]) if is_warming else None
+
+    @property
+    def quotas(self) -> dict[str, int | None]:
+        per_day = min(filter(None, [self.per_day, self.warm_up_cap]), default=None)
+        return super().quotas | {"day": per_day}
+
     def carries(self, stream: str) -> bool:
         return bool(getattr(self, f"carries_{stream}"))
 
@@ -169,6 +213,10 @@ class Pace(models.Model):
     held_until = models.FloatField(default=0)
     strikes = models.PositiveIntegerField(default=0, help_text="Holds since the last success.")
     reason = models.TextField(blank=True)
+
+    ramp_seconds = models.FloatField(default=0, help_text="How far the slow start has come.")
+    ramp_level = models.FloatField(default=0)
+    ramp_at = models.FloatField(default=0)
 
     succeeded_at = models.FloatField(default=0)
     seconds_per_mail = models.FloatField(default=0)

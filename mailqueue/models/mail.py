@@ -27,6 +27,7 @@ class Mail(models.Model):
     receiver = models.CharField(max_length=253, help_text="Its operator, or else its domain.")
     has_operator = models.BooleanField()
     message_id = models.TextField("Message-ID")
+    is_essential = models.BooleanField(default=False, help_text="It passes the brake.")
     key = models.TextField(blank=True, help_text="Only one unsent mail has this key.")
 
     # Either a composer writes the mail just before it leaves, or it is kept whole until then.
@@ -60,6 +61,11 @@ class Mail(models.Model):
                 fields=["stream", "has_operator", "next_attempt_at"],
                 condition=PENDING,
                 name="mail_due",
+            ),
+            models.Index(
+                fields=["next_attempt_at"],
+                condition=PENDING & Q(is_essential=True),
+                name="mail_essential_due",
             ),
             models.Index(
                 fields=["leased_until"], condition=Q(status="sending"), name="mail_leases"

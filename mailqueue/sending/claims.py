@@ -19,6 +19,7 @@ LEASE_SECONDS = 30
 # Slots are granted this far ahead, so that one transaction serves several mails.
 HORIZON = 0.1
 STREAMS = Stream.Name.values
+TRANSACTIONAL = Stream.Name.TRANSACTIONAL
 
 # The head of each named receiver's line and of the rest, so no line is read past another.
 HEADS = """
@@ -37,6 +38,13 @@ HEADS = """
          ORDER BY next_attempt_at LIMIT %(most)s)
     ) AS head
 """
+# Under a brake, essential mail has lines of its own.
+ESSENTIAL_HEADS = """
+    SELECT stream, receiver, id, next_attempt_at FROM mailqueue_mail
+    WHERE status = 'pending' AND is_essential AND next_attempt_at <= %s
+    ORDER BY next_attempt_at LIMIT %s
+"""
+MOST_ESSENTIAL = 200  # enough to look past those that wait for their receiver
 ANY_DUE = """
     SELECT 1 FROM unnest(%s::text[]) AS streams (name), unnest(ARRAY[true, false]) AS flags (flag),
     LATERAL (
@@ -153,16 +161,24 @@ def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane
         cursor.execute(
             HEADS, {"streams": streams, "receivers": receivers, "due": due, "most": most}
         )
-        heads = cursor.fetchall()
+        heads = {head[2]: (*head, False) for head in cursor.fetchall()}
+        if TRANSACTIONAL in streams and routes.brake_gate(TRANSACTIONAL):
+            cursor.execute(ESSENTIAL_HEADS, [due[streams.index(TRANSACTIONAL)], MOST_ESSENTIAL])
+            heads |= {head[2]: (*head, True) for head in cursor.fetchall()}
 
-    lanes: dict[tuple[str, str], Lane] = {}
-    for stream, receiver, mail_id, due_at in sorted(heads, key=lambda head: (head[3], head[2])):
-        if (stream, receiver) not in lanes:
+    lanes: dict[tuple[str, str, bool], Lane] = {}
+    for head in sorted(heads.values(), key=lambda head: (head[3], head[2])):
+        stream, receiver, mail_id, due_at, is_essential = head
+        if (key := (stream, receiver, is_essential)) not in lanes:
             gates = [
                 *routes.channel_gates(channel, stream),
-                (routes.gate(routes.streams[stream]), 1),
-                *(routes.receiver_gates(receiver, stream) if receiver else ()),
+                *((gate, 1) for gate in routes.stream_gates(stream, is_essential=is_essential)),
+                *(
+                    routes.receiver_gates(receiver, stream)
+                    if receiver and receiver in names
+                    else ()
+                ),
             ]
-            lanes[stream, receiver] = Lane(stream, gates, deque())
-        lanes[stream, receiver].mails.append((due_at, mail_id))
+            lanes[key] = Lane(stream, gates, deque())
+        lanes[key].mails.append((due_at, mail_id))
     return list(lanes.values())

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mailqueue.models import Limits, Pace
+from mailqueue.sending.ramp import Ramp
 
 # The server counts arrivals, which jitter. This leaves them 30 ms in every second.
 USABLE_SHARE = 0.97
@@ -48,13 +49,14 @@ class Window:
         return 0
 
 
-WINDOWS = (Window("hour", 3600, 60), Window("day", 24 * 3600, 900))
+WINDOWS = HOUR, DAY = Window("hour", 3600, 60), Window("day", 24 * 3600, 900)
 
 
 @dataclass
 class Gate:
     limits: Limits
     pace: Pace
+    ramp: Ramp | None = None
     is_changed: bool = False
 
     def rate(self, now: float) -> float:
@@ -83,7 +85,7 @@ class Gate:
 
     def quotas(self, share: float = 1) -> Iterator[tuple[Window, int]]:
         for window in WINDOWS:
-            if limit := getattr(self.limits, f"per_{window.name}"):
+            if limit := self.limits.quotas[window.name]:
                 yield window, max(1, int(limit * share))
 
     def closed_until(self, share: float = 1) -> float:
@@ -95,13 +97,16 @@ class Gate:
 
     def next_slot(self, now: float, share: float = 1) -> float:
         interval = self._interval(now)
-        return max(now, self.pace.last_slot + interval if interval else 0, self.closed_until(share))
+        paced = self.pace.last_slot + interval if interval else 0
+        return max(now, paced, self.closed_until(share), self.ramp.next_slot() if self.ramp else 0)
 
     def take(self, slot: float) -> None:
         pace, self.is_changed = self.pace, True
         pace.recent_rate = pace.recent_rate * math.exp(min(0, pace.last_slot - slot)) + 1
         pace.last_slot = max(pace.last_slot, slot)
         pace.slots += 1
+        if self.ramp:
+            self.ramp.take(slot)
         for window in WINDOWS:
             window.add(pace, slot)
 
@@ -148,8 +153,10 @@ class Gate:
             return 0
         rate = min(most, USABLE_SHARE * self.rate(now), FASTEST_RATE)
         room = [1 + open_for * rate]
+        full = min(most, USABLE_SHARE * self.rate(math.inf), FASTEST_RATE)
+        if self.ramp:
+            room.append(self.ramp.capacity(now, open_for, full))
         if self._expects_to_recover():
-            full = min(most, USABLE_SHARE * self.rate(math.inf), FASTEST_RATE)
             at_full = min(open_for, now + seconds - self.recovers_at(full))
             room[0] += max(0, at_full) * (full - rate)
         for window, limit in self.quotas(share):

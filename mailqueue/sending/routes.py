@@ -11,7 +11,9 @@ from core.locks import lock_until_commit
 from mailqueue import clock
 from mailqueue.models import Channel, Limits, Pace, Receiver, Stream
 from mailqueue.receivers import OPERATORS
-from mailqueue.sending.gates import Gate
+from mailqueue.reputation.models import Brake
+from mailqueue.sending.gates import HOUR, Gate
+from mailqueue.sending.ramp import Ramp
 
 # Marketing leaves this much of any quota that it shares, so it cannot spend a confirmation's.
 MARKETING_SHARE = 0.8
@@ -36,12 +38,14 @@ class Setup:
         self.channels = {channel.pk: channel for channel in Channel.objects.all()}
         self.streams = {stream.name: stream for stream in Stream.objects.all()}
         self.receivers = {receiver.name: receiver for receiver in Receiver.objects.all()}
+        self.brakes = list(Brake.objects.filter(released_at=None))
 
 
 class Routes:
     def __init__(self, setup: Setup | None = None) -> None:
         setup = setup or Setup()
         self.channels, self.streams, self.receivers = setup.channels, setup.streams, setup.receivers
+        self.brakes = setup.brakes
         with connection.cursor() as cursor:
             cursor.execute(READ_PACES)
             self.paces = {row["key"]: Pace(**row) for row in cursor.fetchone()[0]}
@@ -50,8 +54,32 @@ class Routes:
     def gate(self, limits: Limits, suffix: str = "") -> Gate:
         key = limits.pace_key + suffix
         if key not in self._gates:
-            self._gates[key] = Gate(limits, self.paces.get(key) or Pace(key=key))
+            pace = self.paces.get(key) or Pace(key=key)
+            self._gates[key] = Gate(limits, pace, None if suffix else self._ramp(limits, pace))
         return self._gates[key]
+
+    def _ramp(self, limits: Limits, pace: Pace) -> Ramp | None:
+        if not (isinstance(limits, Channel) and limits.ramp_minutes):
+            return None
+        ramp = Ramp(limits, pace, is_frozen=any(b.channel == limits.name for b in self.brakes))
+        ramp.cool_if_quiet(now := clock.seconds(), HOUR.used(pace, now))
+        return ramp
+
+    def stream_gates(self, stream: str, *, is_essential: bool = False) -> list[Gate]:
+        gates = [self.gate(self.streams[stream])]
+        if not is_essential and (brake := self.brake_gate(stream)):
+            gates.append(brake)
+        return gates
+
+    def brake_gate(self, stream: str) -> Gate | None:
+        """It holds on every channel, as the same addresses would harm the next one too."""
+        brakes = [brake for brake in self.brakes if stream in (brake.stream, MARKETING)]
+        if not brakes:
+            return None
+        # Any trouble with transactional mail stops marketing.
+        is_paused = any(b.level == Brake.Level.PAUSED or b.stream != stream for b in brakes)
+        rate = min(brake.per_second for brake in brakes)
+        return self.gate(Stream(name=stream, per_second=rate, is_paused=is_paused), ":brake")
 
     def everything_limited(self) -> list[Limits]:
         return [*self.channels.values(), *self.streams.values(), *self.receivers.values()]

@@ -19,7 +19,7 @@ def request_reset(email: str, network: str) -> None:
     queue_letter("password_reset", email)
 
 
-@composes("password_reset")
+@composes("password_reset", is_essential=True)
 def compose(mail: Mail) -> EmailMessage:
     accounts = User.objects.filter(is_active=True).exclude(confirmed_at=None)
     if (user := accounts.filter(email=mail.recipient).first()) is None:

@@ -14,6 +14,7 @@ def test_kills_and_a_restart_of_postgresql_lose_nothing(installation):
         installation.environment |= {
             "EMAIL_URL": server.url,
             "EMAIL_RATE": "0",
+            "EMAIL_RAMP_MINUTES": "0",
             "EMAIL_CONNECTIONS": str(CONNECTIONS),
         }
         killed = installation.start("send_queued")

@@ -81,7 +81,7 @@ class CountedSession(SMTP):
 
 def make_channel(secrets=None, **fields):
     usual = {"name": f"channel {Channel.objects.count()}", "host": "127.0.0.1", "security": "none"}
-    channel = Channel(**usual | fields)
+    channel = Channel(**usual | {"ramp_minutes": 0} | fields)
     channel.secrets = secrets or {}
     channel.save()
     return channel

@@ -1,0 +1,74 @@
+"""Slow start: after a quiet spell, a channel earns its rate by sending."""
+
+import math
+from dataclasses import dataclass
+
+from mailqueue.models import Channel, Pace
+
+# So many mails in a row pass at the channel's full rate, which keeps a trickle from waiting.
+FREE_BURST = 20
+# Fewer mails than this in an hour are a quiet spell.
+QUIET_HOUR = 100
+# Where the ramp of a channel with no limit ends.
+NOMINAL_LIMIT = 100
+
+
+@dataclass
+class Ramp:
+    """A leaky bucket, whose leak grows in a straight line while mail presses against it."""
+
+    channel: Channel
+    pace: Pace
+    is_frozen: bool  # by a brake
+
+    @property
+    def top(self) -> float:
+        return self.channel.per_second or NOMINAL_LIMIT
+
+    @property
+    def seconds_left(self) -> float:
+        if self.channel.ramp_from >= self.top:
+            return 0
+        return max(0, 60 * self.channel.ramp_minutes - self.pace.ramp_seconds)
+
+    @property
+    def rate(self) -> float:
+        return self.top - self._slope * self.seconds_left if self.seconds_left else math.inf
+
+    def cool_if_quiet(self, now: float, mails_in_last_hour: int) -> None:
+        if mails_in_last_hour < QUIET_HOUR and not self._level(now):
+            self.pace.ramp_seconds = 0
+
+    def is_pressed(self, now: float) -> bool:
+        return self._level(now) > FREE_BURST / 2
+
+    def next_slot(self) -> float:
+        if not self.seconds_left:
+            return 0
+        return self.pace.ramp_at + (self.pace.ramp_level + 1 - FREE_BURST) / self.rate
+
+    def take(self, slot: float) -> None:
+        pace, level = self.pace, self._level(slot)
+        if self.is_pressed(slot) and not self.is_frozen:
+            pace.ramp_seconds += 1 / self.rate
+        pace.ramp_level, pace.ramp_at = level + 1, max(slot, pace.ramp_at)
+
+    def capacity(self, now: float, seconds: float, most: float) -> float:
+        """How many mails of a backlog pass in `seconds`, at no more than `most` a second."""
+        if self.rate >= most:
+            return math.inf
+        burst = FREE_BURST - self._level(now)
+        if self.is_frozen:
+            return burst + self.rate * seconds
+        climbing = min(seconds, self.seconds_left, (most - self.rate) / self._slope)
+        on_the_way = climbing * (self.rate + self._slope * climbing / 2)
+        return burst + on_the_way + (seconds - climbing) * most
+
+    @property
+    def _slope(self) -> float:
+        return (self.top - self.channel.ramp_from) / (60 * self.channel.ramp_minutes)
+
+    def _level(self, time: float) -> float:
+        if not self.seconds_left:
+            return 0
+        return max(0, self.pace.ramp_level - self.rate * max(0, time - self.pace.ramp_at))
