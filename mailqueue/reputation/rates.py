@@ -1,0 +1,68 @@
+"""Hard bounces and complaints among the latest mail of each stream on each channel."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import connection
+
+from mailqueue import clock
+from mailqueue.reputation.models import Feedback
+
+# A count of mails, not a time: a quiet day still has a sample, and a wave is not diluted.
+SAMPLES = {Feedback.Kind.HARD: 1_000, Feedback.Kind.COMPLAINT: 10_000}
+LONGEST_AGO = timedelta(days=7)
+LATEST_ATTEMPTS = 50_000
+EXAMPLES = 20
+
+# What an operator has seen and released is not counted again.
+RATES = """
+    WITH tried AS (
+        SELECT attempt.channel, mail.stream, mail.id, attempt.fault, row_number() OVER (
+            PARTITION BY attempt.channel, mail.stream ORDER BY attempt.id DESC
+        ) AS age
+        FROM (SELECT * FROM mailqueue_attempt ORDER BY id DESC LIMIT %(latest)s) AS attempt
+        JOIN mailqueue_mail AS mail ON mail.id = attempt.mail_id
+        WHERE attempt.fault IN ('', 'no_mailbox') AND attempt.at > %(since)s AND NOT EXISTS (
+            SELECT FROM reputation_brake AS brake
+            WHERE (brake.channel, brake.stream) = (attempt.channel, mail.stream)
+              AND brake.released_by <> '' AND brake.released_at >= attempt.at
+        )
+    ), judged AS (
+        SELECT tried.*, samples.kind,
+            feedback.id IS NOT NULL OR (samples.kind, fault) = ('hard', 'no_mailbox') AS is_bad
+        FROM tried
+        JOIN unnest(%(kinds)s::text[], %(sizes)s::int[]) AS samples (kind, size) ON age <= size
+        LEFT JOIN reputation_feedback AS feedback
+            ON (feedback.mail_id, feedback.kind) = (tried.id, samples.kind)
+    )
+    SELECT channel, stream, kind, count(*) FILTER (WHERE is_bad), count(*),
+        coalesce((array_agg(id ORDER BY age) FILTER (WHERE is_bad))[:%(examples)s], '{}')
+    FROM judged GROUP BY 1, 2, 3 ORDER BY 1, 2 DESC, 3 DESC
+"""
+
+
+@dataclass(frozen=True)
+class Rate:
+    channel: str
+    stream: str
+    kind: str
+    count: int
+    sample: int
+    examples: list[int]
+
+    @property
+    def share(self) -> float:
+        return self.count / self.sample
+
+
+def current_rates() -> list[Rate]:
+    values = {
+        "latest": LATEST_ATTEMPTS,
+        "since": clock.now() - LONGEST_AGO,
+        "kinds": [kind.value for kind in SAMPLES],
+        "sizes": list(SAMPLES.values()),
+        "examples": EXAMPLES,
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(RATES, values)
+        return [Rate(*row) for row in cursor.fetchall()]
