@@ -11,6 +11,7 @@ from analytics.alerts.watch import watch
 from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
 from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin
 from analytics.queue_health.page import queue_health
+from analytics.queue_health.reputation import reputation
 from config.ops.health import healthz
 from core.sites import main_site
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
@@ -37,6 +38,9 @@ main_site.add_operator_page("signup/", signup_policy, "Operator", label="Signup"
 main_site.add_model(SiteAuditEvent, SiteAuditAdmin, "Operator", icon="list")
 main_site.add_operator_page(
     "queue/", queue_health, "Outgoing mail", label="Queue health", icon="pulse"
+)
+main_site.add_operator_page(
+    "reputation/", reputation, "Outgoing mail", label="Reputation", icon="shield"
 )
 main_site.add_model(Mail, MailAdmin, "Outgoing mail", icon="mail")
 main_site.add_model(Channel, ChannelAdmin, "Outgoing mail", icon="link")

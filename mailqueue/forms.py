@@ -1,4 +1,5 @@
 import json
+import math
 import re
 from typing import Any
 
@@ -10,7 +11,10 @@ from core.domains import to_ascii
 from mailqueue.environment import NAME
 from mailqueue.models import Channel, Receiver
 from mailqueue.receivers import OPERATORS, receiver_of
+from mailqueue.reputation.warm_up import USUAL_PLAN, read_plan
 
+# Left empty, these stay as they are.
+START_FIELDS = ("ramp_minutes", "ramp_from", "warm_up_day")
 OPTION = re.compile(r"""["']?([\w.]+)["']?\s*[=:]\s*(.+?),?""")
 # These would print keys to the log, run a dotted path, or hide a failure.
 FORBIDDEN_OPTIONS = {
@@ -32,6 +36,17 @@ class SecretText(forms.Textarea):
         """Never sent back, not even with an error."""
 
 
+class PlanField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            return read_plan(super().to_python(value) or "")
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
 class ChannelForm(forms.ModelForm):
     kind = forms.ChoiceField(choices=_kinds, initial=Channel.SMTP)
     password = forms.CharField(
@@ -46,6 +61,19 @@ class ChannelForm(forms.ModelForm):
         help_text="The provider's django-anymail settings, one a line. Stored encrypted. "
         "Empty keeps those that are saved.",
     )
+
+    warm_up_plan = PlanField(
+        label="Warm-up plan",
+        required=False,
+        widget=forms.TextInput(attrs={"class": "vTextField"}),
+        help_text="For a new IP or domain: each day's most mails, or the word usual for "
+        f"{USUAL_PLAN[0]} rising to {USUAL_PLAN[-1]:,} in {len(USUAL_PLAN)} days.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in set(START_FIELDS) & set(self.fields):
+            self.fields[name].required = False
 
     def clean_name(self) -> str:
         if (name := str(self.cleaned_data["name"])) == NAME:
@@ -82,8 +110,17 @@ class ChannelForm(forms.ModelForm):
         data, channel = self.cleaned_data, self.instance
         if not (data.get("carries_transactional") or data.get("carries_marketing")):
             self.add_error("carries_transactional", "Choose at least one stream.")
+        if (ceiling := data.get("ceiling")) and (data.get("per_second") or math.inf) > ceiling:
+            self.add_error("per_second", f"Give a rate of at most the ceiling, {ceiling:g}.")
+        for name in START_FIELDS:
+            if name in data and data[name] is None:
+                data[name] = getattr(channel, name)
         if self.errors:
             return
+        if data.get("warm_up_day", channel.warm_up_day) != channel.warm_up_day or (
+            data.get("warm_up_plan") and not channel.warm_up_plan
+        ):
+            channel.warm_up_day_began = None
         # A saved secret is never sent to another server than the one it was given for.
         is_same_server = channel.pk and not {"kind", "host"} & set(self.changed_data)
         kept = channel.secrets if is_same_server else {}

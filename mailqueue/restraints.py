@@ -12,7 +12,7 @@ from mailqueue import clock
 from mailqueue.forecast import connection_bound_rate, senders
 from mailqueue.models import Channel, Mail, Stream
 from mailqueue.sending.gates import Gate
-from mailqueue.sending.routes import Routes
+from mailqueue.sending.routes import MARKETING, Routes
 
 BUSY_AFTER = 2  # seconds for which due mail has waited
 
@@ -41,6 +41,8 @@ def _restraints(routes: Routes, now: float) -> Iterator[Restraint]:
             reason = "No channel carries it, so it waits. Add a channel, or set EMAIL_URL."
             yield Restraint(str(stream), "stopped", reason)
 
+    yield from _brakes(routes)
+
     is_busy = pending.filter(next_attempt_at__lt=clock.at(now - BUSY_AFTER)).exists()
     useful_rate = sum(channel.per_second or math.inf for channel in routes.channels.values())
     for subject, gate, share in _gates(routes):
@@ -61,18 +63,28 @@ def _restraints(routes: Routes, now: float) -> Iterator[Restraint]:
         yield Restraint("Retries", "paced", reason, retries["first"])
 
 
+def _brakes(routes: Routes) -> Iterator[Restraint]:
+    for name, stream in routes.streams.items():
+        if gate := routes.brake_gate(name):
+            evidence = " ".join(b.evidence for b in routes.brakes if name in (b.stream, MARKETING))
+            if gate.limits.is_paused:
+                yield Restraint(str(stream), "stopped", f"Paused by the brake. {evidence}")
+            else:
+                reason = f"Braked to {gate.limits.per_second:.3g} a second. {evidence}"
+                yield Restraint(str(stream), "slowed", reason)
+
+
 def _gates(routes: Routes) -> Iterator[tuple[str, Gate, float]]:
     """Each with the share of its quotas at which marketing stops."""
-    marketing = Stream.Name.MARKETING
     for channel in routes.channels.values():
-        share = routes.share(channel, marketing) if channel.carries_marketing else 1
+        share = routes.share(channel, MARKETING) if channel.carries_marketing else 1
         yield f"Channel {channel}", routes.gate(channel), share
-        for own, _ in routes.channel_gates(channel, marketing)[1:]:
+        for own, _ in routes.channel_gates(channel, MARKETING)[1:]:
             yield f"Marketing on {channel}", own, 1
     for stream in routes.streams.values():
         yield str(stream), routes.gate(stream), 1
     for name in sorted(routes.named_receivers()):
-        (shared, share), (own, _) = routes.receiver_gates(name, marketing)
+        (shared, share), (own, _) = routes.receiver_gates(name, MARKETING)
         yield f"Mail to {shared.limits}", shared, share
         yield f"Marketing to {shared.limits}", own, 1
 
@@ -90,6 +102,8 @@ def _of_gate(
     for window, quota in gate.quotas():
         if (until := window.has_room_at(pace, quota)) > now:
             reason = f"Its {quota:,} mails for the {window.name} are spent."
+            if isinstance(gate.limits, Channel) and quota == gate.limits.warm_up_cap:
+                reason = f"It is on day {gate.limits.warm_up_day} of its warm-up. {reason}"
             return Restraint(subject, "stopped", reason, clock.at(until))
     if (until := gate.closed_until(share)) > now:
         reason = "Marketing waits. The rest of its quota is kept for transactional mail."
@@ -97,4 +111,9 @@ def _of_gate(
     if (until := gate.recovers_at(useful_rate)) > now:
         reason = f"Down to {gate.rate(now):.3g} a second, and climbing, after: {pace.reason}"
         return Restraint(subject, "slowed", reason, clock.at(until), pace.key)
+    if (ramp := gate.ramp) and ramp.is_pressed(now):
+        if ramp.is_frozen:
+            return Restraint(subject, "slowed", f"Slow start, held at {ramp.rate:.3g} a second.")
+        reason = f"Slow start: {ramp.rate:.3g} a second, and climbing."
+        return Restraint(subject, "slowed", reason, clock.at(now + ramp.seconds_left))
     return None

@@ -16,6 +16,7 @@ from tenants.audit.changes import AuditedChanges
 from tenants.audit.trail import audit
 
 LIMITS = ("per_second", "per_hour", "per_day")
+START = ("ramp_minutes", "ramp_from", "warm_up_plan", "warm_up_day")
 
 
 class LimitsAdmin(AuditedChanges):
@@ -59,7 +60,8 @@ class ChannelAdmin(LimitsAdmin):
             "Carries",
             {"fields": ("carries_transactional", "carries_marketing", "order", "overflow_after")},
         ),
-        ("Limits", {"fields": (*LIMITS, "connections", "mails_per_connection")}),
+        ("Limits", {"fields": (*LIMITS, "ceiling", "connections", "mails_per_connection")}),
+        ("Reputation", {"fields": (*START, "dkim_selectors")}),
     )
 
     @admin.display()
@@ -73,7 +75,7 @@ class ChannelAdmin(LimitsAdmin):
     def get_fieldsets(self, request: HttpRequest, obj: Channel | None = None) -> Any:
         if obj and obj.from_environment:
             shown = ("server", "security", "username", "streams", "limits", "connections")
-            note = "EMAIL_URL and EMAIL_RATE define this channel. Change them and restart."
+            note = "The EMAIL_ settings define this channel. Change them and restart."
             return [(None, {"fields": shown, "description": note})]
         return self.fieldsets
 

@@ -50,7 +50,7 @@ class Ramp:
     def take(self, slot: float) -> None:
         pace, level = self.pace, self._level(slot)
         if self.is_pressed(slot) and not self.is_frozen:
-            pace.ramp_seconds += 1 / self.rate
+            pace.ramp_seconds += max(0, min(slot - pace.ramp_at, 1 / self.rate))
         pace.ramp_level, pace.ramp_at = level + 1, max(slot, pace.ramp_at)
 
     def capacity(self, now: float, seconds: float, most: float) -> float:

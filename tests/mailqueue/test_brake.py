@@ -1,0 +1,97 @@
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+
+from mailqueue import clock
+from mailqueue.enqueue import enqueue_composed
+from mailqueue.forecast import wait_for
+from mailqueue.models import Attempt, Mail
+from mailqueue.reputation.brake import review
+from mailqueue.reputation.models import Brake, Feedback
+from mailqueue.sending.faults import DeliveryFailed, Fault
+from tenants.audit.models import SiteAuditEvent
+from tests.support.factories import UserFactory
+from tests.support.outbox import make_channel, queue
+
+PAGE = "/admin/reputation/"
+
+
+def history(channel, sent, bad, kind="hard", stream="transactional"):
+    queue(sent, stream=stream)
+    mails = list(Mail.objects.filter(status="pending", stream=stream))
+    Mail.objects.filter(stream=stream).update(status="sent", sent_at=clock.now())
+    Attempt.objects.bulk_create(Attempt(mail=m, at=clock.now(), channel=channel) for m in mails)
+    Feedback.objects.bulk_create(
+        Feedback(mail=mail, kind=kind, at=clock.now(), reason="<b>gone") for mail in mails[:bad]
+    )
+
+
+@pytest.mark.parametrize(
+    ("sent", "bad", "kind", "stream", "levels"),
+    [
+        (199, 150, "hard", "transactional", []),
+        (200, 9, "hard", "transactional", []),
+        (400, 100, "soft", "transactional", []),
+        (400, 11, "hard", "transactional", []),
+        (400, 11, "hard", "marketing", ["slowed"]),
+        (400, 13, "hard", "transactional", ["slowed"]),
+        (400, 18, "hard", "transactional", ["slowed", "paused"]),
+        (1000, 2, "complaint", "marketing", []),
+        (1000, 3, "complaint", "marketing", ["slowed", "paused"]),
+    ],
+)
+def test_thresholds(fake_time, sent, bad, kind, stream, levels):
+    history(make_channel().name, sent, bad, kind, stream)
+    told = [brake.level for brake in review() + review()]
+    assert len(told) <= 1
+    fake_time.now += 61
+    assert told + [brake.level for brake in review() + review()] == levels
+
+
+def test_it_slows_then_pauses_on_every_channel_but_for_resets_until_released(fake_time, client):
+    first = make_channel(per_second=20, carries_marketing=True)
+    second = make_channel(order=2, overflow_after=0)
+    history(first.name, 200, 9)
+    queue(1)
+    fake_time.fail(fake_time.claim(first)[0], DeliveryFailed(Fault.NO_MAILBOX, "550 Who?"))
+    [brake] = review()
+    assert brake.evidence.startswith("10 of the last 201 transactional mails")
+
+    def sent_in_two_seconds():
+        return Counter(c.mail.kind or c.mail.stream for c in fake_time.run(2, first, second))
+
+    queue(40)
+    queue(5, stream="marketing")
+    assert sent_in_two_seconds() == {"transactional": pytest.approx(10, abs=1)}
+    fake_time.now += 60
+    assert [each.level for each in review()] == ["paused"]
+    enqueue_composed("password_reset", "ann@a.example", key="a", give_up_after=timedelta(1))
+    assert sent_in_two_seconds() == {"password_reset": 1}
+    assert wait_for("people.example", clock.now()) is None
+
+    client.force_login(UserFactory())
+    assert client.post(PAGE, {"release": brake.pk}).status_code == 403
+    client.force_login(operator := UserFactory(is_superuser=True))
+    assert "Paused by the brake" in client.get("/admin/queue/").text
+    page = client.get(PAGE).text
+    assert ("550 Who?" in page, "&lt;b&gt;gone" in page) == (True, True)
+    assert (
+        f"Released by {operator.email}"
+        in client.post(PAGE, {"release": brake.pk}, follow=True).text
+    )
+    assert SiteAuditEvent.across_tenants.latest("id").action == "mail.brake_released"
+    assert review() == []
+    assert sent_in_two_seconds()["marketing"] == 5
+
+
+def test_slowed_marketing_leaves_the_rest_alone_and_eases_by_itself(fake_time):
+    channel = make_channel(carries_marketing=True)
+    history(channel.name, 400, 10, stream="marketing")
+    review()
+    queue(30)
+    assert len(fake_time.run(0.1, channel)) == 30
+    fake_time.now += 61
+    history(channel.name, 300, 0, stream="marketing")
+    assert review() == []
+    assert Brake.objects.get().released_at == clock.now()

@@ -1,0 +1,105 @@
+from collections import Counter
+
+import pytest
+
+from mailqueue import clock, environment
+from mailqueue.forecast import wait_for
+from mailqueue.models import Channel
+from mailqueue.reputation.models import Brake
+from mailqueue.reputation.warm_up import USUAL_PLAN, advance_plans, read_plan
+from mailqueue.restraints import restraints
+from mailqueue.sending.routes import Routes
+from tests.support.outbox import make_channel, queue
+
+DAY = 24 * 3600
+
+
+def reasons():
+    return " ".join(each.reason for each in restraints(Routes()))
+
+
+def brake(channel):
+    figures = {"per_second": 99, "kind": "hard", "count": 1, "sample": 1, "level": "slowed"}
+    return Brake.objects.create(
+        channel=channel.name, stream="marketing", applied_at=clock.now(), **figures
+    )
+
+
+def test_a_burst_climbs_from_the_floor_as_forecast_and_again_after_a_quiet_spell(fake_time):
+    channel, start = make_channel(per_second=20, ramp_minutes=0.2, ramp_from=2), fake_time.now
+    queue(200)
+    fake_time.now += 0.001
+    told = wait_for("people.example", clock.now())
+    claims = fake_time.run(4, channel)
+    assert "Slow start" in reasons()
+    claims += fake_time.run(12, channel)
+    each_second = Counter(int(each.slot - start) for each in claims)
+    assert each_second[2] <= 5 < each_second[6] <= 12 < each_second[11] <= 20
+    assert len(claims) == 200
+    assert claims[-1].slot - start == pytest.approx(told, rel=0.1)
+
+    for pause, is_cold in ((1800, False), (7200, True)):
+        fake_time.now += pause
+        queue(45)
+        assert (len(fake_time.run(2.5, channel)) < 30) is is_cold
+
+
+def test_a_trickle_is_never_delayed_and_earns_no_rate(fake_time):
+    channel = make_channel(ramp_minutes=15)
+    for _ in range(15):
+        queue(8)
+        assert [each.slot for each in fake_time.claim(channel)] == [fake_time.now] * 8
+        fake_time.now += 10
+    assert Routes().gate(channel).ramp.rate == 2
+
+
+def test_a_brake_stops_the_climb(fake_time):
+    channel = make_channel(ramp_minutes=0.1)
+    brake(channel)
+    queue(100)
+    assert len(fake_time.run(3, channel)) in range(24, 28)
+    assert "held at 2 a second" in reasons()
+
+
+def test_warm_up_overflows_and_moves_on_after_clean_days_only(fake_time):
+    new, warm = make_channel(warm_up_plan=[4, 10]), make_channel(order=2, overflow_after=None)
+
+    def day(mails):
+        advance_plans(Routes())
+        fake_time.now += DAY / 2
+        queue(mails)
+        carried = Counter(each.channel for each in fake_time.run(0.2, new, warm))
+        told = reasons()
+        fake_time.now += DAY / 2 + 1
+        advance_plans(Routes())
+        fake_time.now += DAY
+        return carried[new], carried[warm], Channel.objects.get(pk=new.pk).warm_up_day, told
+
+    assert day(1)[:3] == (1, 0, 1)
+    applied = brake(new)
+    assert day(4)[:3] == (4, 0, 1)
+    applied.delete()
+    *figures, told = day(7)
+    assert (figures, "day 1 of its warm-up" in told) == ([4, 3, 2], True)
+    assert day(12)[:3] == (10, 2, 3)
+    assert day(30)[:3] == (30, 0, 3)
+    fake_time.now += 31 * DAY
+    assert day(6)[:2] == (4, 2)
+
+
+def test_the_wait_counts_a_spent_warm_up_day(fake_time):
+    make_channel(warm_up_plan=[5])
+    queue(7)
+    fake_time.now += 1
+    assert wait_for("people.example", clock.now()) == pytest.approx(DAY, rel=0.03)
+
+
+def test_plans_as_people_type_them(settings):
+    assert read_plan(" 50, 100;250\n500 ") == [50, 100, 250, 500]
+    assert (read_plan(""), read_plan("Usual")) == ([], USUAL_PLAN)
+    for text in ("500, 1,000", "100, 50", "0", "ten", "1.5", "1 " * 101):
+        with pytest.raises(ValueError, match="each day's most mails"):
+            read_plan(text)
+    settings.EMAIL_URL, settings.EMAIL_WARM_UP = "smtp://127.0.0.1:1", "50 100"
+    described = environment.described_channel()
+    assert (described["warm_up_plan"], described["ramp_minutes"]) == ([50, 100], 15)
