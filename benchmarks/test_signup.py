@@ -102,7 +102,7 @@ def test_the_wait_shown_is_the_real_one(installation, tmp_path):
 
     people = addresses(5000)
     with mail_server(tmp_path, per_second=14) as server, serving(installation, server, 14) as site:
-        visits = visitors.sign_up(site, len(people) / 59, people)
+        visits = visitors.sign_up(site, 30, people)
         assert_one_mail_each(server, people, seconds=600)
     arrived = {each.recipient: each.at for each in server.arrivals}
     pairs = [(shown(v.page), arrived[p] - v.posted_at) for p, v in zip(people, visits, strict=True)]

@@ -2,6 +2,8 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 VENV="$ROOT/.venv"
+# Many containers set this, and then every process that we start compiles the project again.
+unset PYTHONDONTWRITEBYTECODE
 
 fail() {
   echo "Error: $*" >&2

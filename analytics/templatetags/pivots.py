@@ -24,10 +24,7 @@ def pivot(value: str | None, kind: str) -> str:
     shown = reveal(defang(value) if kind == "link" else value)
     if kind == "link":
         shown = Truncator(shown).chars(LONGEST_LINK)
-    # A narrow column breaks an address there, and not in the middle of its domain.
-    local, at, host = shown.partition("@")
-    text = format_html("{}<wbr>@{}", local, host) if at else shown
-    return format_html('<a class="pivot" href="{}">{}</a>', profile_url(value, kind), text)
+    return format_html('<a class="pivot" href="{}">{}</a>', profile_url(value, kind), shown)
 
 
 @register.filter("defang_within")

@@ -14,4 +14,9 @@ class Migration(migrations.Migration):
             name="slowed_since",
             field=models.FloatField(default=0, help_text="The first cut since it last recovered."),
         ),
+        migrations.AddField(
+            model_name="pace",
+            name="slots_when_slowed",
+            field=models.BigIntegerField(default=0),
+        ),
     ]

@@ -166,6 +166,7 @@ class Pace(models.Model):
     slowed_to = models.FloatField(null=True)
     slowed_at = models.FloatField(default=0)
     slowed_since = models.FloatField(default=0, help_text="The first cut since it last recovered.")
+    slots_when_slowed = models.BigIntegerField(default=0)
     held_until = models.FloatField(default=0)
     strikes = models.PositiveIntegerField(default=0, help_text="Holds since the last success.")
     reason = models.TextField(blank=True)

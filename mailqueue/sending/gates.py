@@ -131,7 +131,7 @@ class Gate:
         # A refusal that does not speak of rate may have other causes, and must not choke us.
         floor = min(SLOWEST_RATE, usual) if is_about_rate else min(usual / 2, self.rate(now))
         if self.rate(now) >= (self.limits.per_second or math.inf):
-            pace.slowed_since = now
+            pace.slowed_since, pace.slots_when_slowed = now, pace.slots
         pace.slowed_to = max(floor, factor * min(self.rate(now), usual))
         pace.slowed_at, pace.reason, self.is_changed = now, reason, True
 
@@ -146,7 +146,7 @@ class Gate:
         open_for = now + seconds - max(now, self.closed_until(share))
         if open_for <= 0:
             return 0
-        rate = min(most, USABLE_SHARE * self.rate(now), FASTEST_RATE)
+        rate = min(most, USABLE_SHARE * self._mean_rate(now), FASTEST_RATE)
         room = [1 + open_for * rate]
         if self._expects_to_recover():
             full = min(most, USABLE_SHARE * self.rate(math.inf), FASTEST_RATE)
@@ -158,6 +158,14 @@ class Gate:
             free = limit - window.used(self.pace, now + rest)
             room.append(whole * limit + min(max(0, free), 1 + rest * rate))
         return min(room)
+
+    def _mean_rate(self, now: float) -> float:
+        """Refusals make a sawtooth, whose dips say less than what has passed since they began."""
+        pace, rate = self.pace, self.rate(now)
+        if pace.slowed_to is None or now - pace.slowed_since < CLIMB_SECONDS:
+            return rate
+        passed = (pace.slots - pace.slots_when_slowed) / (now - pace.slowed_since)
+        return max(rate, min(passed, self.rate(math.inf)))
 
     def _expects_to_recover(self) -> bool:
         """A few refusals are a hiccup. If they go on, the real limit is lower than the one set."""

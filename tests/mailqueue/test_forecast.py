@@ -83,6 +83,11 @@ def test_a_lowered_rate_counts_only_if_the_refusals_go_on(fake_time, refused_for
     assert lowered < 2.5
     assert wait() == pytest.approx(600 / (4 if is_a_hiccup else lowered), rel=0.1)
 
+    # A dip says less than what has passed meanwhile.
+    Pace.objects.update(slots=3 * refused_for)
+    fake_time.now += 1
+    assert wait() == pytest.approx(600 / (4 if is_a_hiccup else 3), rel=0.1)
+
 
 def test_nobody_is_promised_a_time_while_mail_is_stopped(fake_time):
     def reasons():

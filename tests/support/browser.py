@@ -37,7 +37,8 @@ def serious_faults(page):
 
 def look_at(page, name):
     photograph(page, name)
-    assert serious_faults(page) == [], name
+    faults = serious_faults(page)
+    assert not faults, (name, faults)
 
 
 def photograph(page, name):

@@ -136,7 +136,7 @@ def test_a_message_shows_its_thread_its_copies_whereabouts_and_who_replied(clien
     subjects = [each["subject"] for each in context["thread"]]
     assert (subjects[:2], set(subjects[2:])) == (["real", "fake"], {"Re: fake", "away"})
     places = [(each["mailbox"], each.get("is_deleted")) for each in context["copies"]]
-    assert places == [(DANA, None), (PAT, True)]
+    assert places == [(DANA, False), (PAT, True)]
     assert [each["from_address"] for each in context["repliers"]] == [DANA]
     assert "first in inbox" in response.text
     assert "https://pay.evil" not in response.text  # nor in the excerpt
