@@ -158,6 +158,8 @@ def _words(line: str) -> Iterator[str]:
             # Commas part a list, but links hold them too.
             goes_on = "?" in word or ("/" in word and re.search("[/=]", piece))
             if goes_on and len(word) < LINK_CHARACTERS and not recognise(piece):
+                if piece[1:].isalpha():  # or it is the next column of a CSV, so both are swept
+                    yield word
                 word += piece
             else:
                 yield word.strip(",;|")

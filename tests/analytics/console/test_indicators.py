@@ -52,3 +52,8 @@ def test_the_limit_counts_distinct_indicators():
 @given(st.lists(st.sampled_from([*"a1.@:/[],;?%é ", "http://", ".com", "xn--"])).map("".join))
 def test_no_line_is_dropped_in_silence(line):
     assert any(read_list(line)) == bool(line.strip())
+
+
+def test_a_link_beside_a_remark_in_a_csv_is_not_missed():
+    indicators, _ = read_list("https://a.example.net/pay?x=1,phish")
+    assert "https://a.example.net/pay?x=1" in [each.value for each in indicators]
