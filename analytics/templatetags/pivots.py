@@ -24,7 +24,11 @@ def pivot(value: str | None, kind: str) -> str:
     shown = reveal(defang(value) if kind == "link" else value)
     if kind == "link":
         shown = Truncator(shown).chars(LONGEST_LINK)
-    return format_html('<a class="pivot" href="{}">{}</a>', profile_url(value, kind), shown)
+    # A narrow column breaks an address before its domain, and may cut it short.
+    local, at, host = shown.partition("@")
+    text = format_html("{}<wbr>@{}", local, host) if at else shown
+    address = profile_url(value, kind)
+    return format_html('<a class="pivot" href="{}" title="{}">{}</a>', address, shown, text)
 
 
 @register.filter("defang_within")

@@ -43,5 +43,6 @@ def look_at(page, name):
 
 def photograph(page, name):
     """With SCREENSHOTS set to a folder, saves the page there."""
+    page.wait_for_load_state()
     if folder := os.environ.get("SCREENSHOTS"):
         page.screenshot(path=Path(folder, f"{name}.png"))
