@@ -47,6 +47,7 @@ EMAIL_WARM_UP = env.str("EMAIL_WARM_UP", "")
 EMAIL_DKIM_SELECTORS = env.str("EMAIL_DKIM_SELECTORS", "")
 EMAIL_CONNECTIONS = env.int("EMAIL_CONNECTIONS", 0)
 EMAIL_TIMEOUT = env.float("EMAIL_TIMEOUT", 30)
+EMAIL_WEBHOOK_SECRET = env.list("EMAIL_WEBHOOK_SECRET", default=[])
 _mail_domain = _site.hostname if re.search(r"\.[a-z]", _site.hostname or "") else "localhost"
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "") or f"Mailward <no-reply@{_mail_domain}>"
 MAIL_KEEP_DAYS = env.float("MAIL_KEEP_DAYS", 30)

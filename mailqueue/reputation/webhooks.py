@@ -1,0 +1,70 @@
+"""How each provider's webhook proves who is calling, and whether it is set up to."""
+
+import re
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from mailqueue.models import Channel
+
+# The view of django-anymail that reads each provider's events.
+VIEWS = {
+    "amazon_ses": "AmazonSESTrackingWebhookView",
+    "brevo": "BrevoTrackingWebhookView",
+    "mailersend": "MailerSendTrackingWebhookView",
+    "mailgun": "MailgunTrackingWebhookView",
+    "mailjet": "MailjetTrackingWebhookView",
+    "mailtrap": "MailtrapTrackingWebhookView",
+    "mandrill": "MandrillCombinedWebhookView",
+    "postal": "PostalTrackingWebhookView",
+    "postmark": "PostmarkTrackingWebhookView",
+    "resend": "ResendTrackingWebhookView",
+    "sendgrid": "SendGridTrackingWebhookView",
+    "sparkpost": "SparkPostTrackingWebhookView",
+    "unisender_go": "UnisenderGoTrackingWebhookView",
+}
+# The channel's option that holds the key, for providers that sign their calls.
+SIGNING_OPTIONS = {
+    "mailersend": "signing_secret",
+    "mailgun": "webhook_signing_key",
+    "mailtrap": "tracking_secret",
+    "mandrill": "webhook_key",
+    "postal": "webhook_key",
+    "sendgrid": "tracking_webhook_verification_key",
+    "unisender_go": "api_key",
+}
+LOGIN = re.compile(r"[\w.~-]+:[\w.~-]{16,}", re.ASCII)
+
+
+def webhook_url(provider: str) -> str:
+    return f"{settings.SITE_URL}/webhooks/{provider}/"
+
+
+def logins() -> list[str]:
+    """Those of EMAIL_WEBHOOK_SECRET that fit in a URL and are too long to guess."""
+    return [each for each in map(str.strip, settings.EMAIL_WEBHOOK_SECRET) if LOGIN.fullmatch(each)]
+
+
+def signing_key(channel: Channel) -> str:
+    return str(channel.secrets.get(SIGNING_OPTIONS.get(channel.kind, ""), ""))
+
+
+def webhook_problem(channel: Channel) -> str:
+    """The fix, or nothing if this end is ready. An SMTP channel needs no webhook."""
+    if channel.kind == Channel.SMTP:
+        return ""
+    if channel.kind not in VIEWS:
+        return (
+            "Mailward cannot read this provider's webhooks. Send through its SMTP server, and "
+            "give the returned mail to read_bounces."
+        )
+    if not (logins() or signing_key(channel)):
+        url = webhook_url(channel.kind).replace("://", "://USER:PASSWORD@", 1)
+        option = SIGNING_OPTIONS.get(channel.kind)
+        return (
+            "Set EMAIL_WEBHOOK_SECRET to USER:PASSWORD, with a password of 16 or more letters and "
+            f"digits, and have the provider post bounces and complaints to {url}."
+        ) + (f" Or add its {option} to the channel's options." if option else "")
+    if urlsplit(settings.SITE_URL).scheme != "https":
+        return "Set SITE_URL to an https:// address that the provider can reach."
+    return ""
