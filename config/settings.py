@@ -52,6 +52,7 @@ _mail_domain = _site.hostname if re.search(r"\.[a-z]", _site.hostname or "") els
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "") or f"Mailward <no-reply@{_mail_domain}>"
 MAIL_KEEP_DAYS = env.float("MAIL_KEEP_DAYS", 30)
 MAIL_WORKERS = env.int("MAIL_WORKERS", 2)
+PREFLIGHT_DNS_SERVER = env.str("PREFLIGHT_DNS_SERVER", "")
 DEMO_INBOX = env.str("DEMO_INBOX", "")
 
 PAGE_DEADLINE_SECONDS = env.float("PAGE_DEADLINE_SECONDS", 15)

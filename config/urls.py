@@ -11,6 +11,7 @@ from analytics.alerts.watch import watch
 from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
 from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin
 from analytics.queue_health.page import queue_health
+from analytics.queue_health.preflight_page import preflight
 from config.ops.health import healthz
 from core.sites import main_site
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
@@ -39,6 +40,9 @@ main_site.add_operator_page(
     "queue/", queue_health, "Outgoing mail", label="Queue health", icon="pulse"
 )
 main_site.add_model(Mail, MailAdmin, "Outgoing mail", icon="mail")
+main_site.add_operator_page(
+    "preflight/", preflight, "Outgoing mail", label="Preflight", icon="check"
+)
 main_site.add_model(Channel, ChannelAdmin, "Outgoing mail", icon="link")
 main_site.add_model(Stream, StreamAdmin, "Outgoing mail", icon="streams")
 main_site.add_model(Receiver, ReceiverAdmin, "Outgoing mail", icon="globe")

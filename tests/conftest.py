@@ -15,6 +15,7 @@ from tenants.scope import scope
 from tenants.signup.models import policy_in_second
 from tests.support.factories import MembershipFactory, OrganisationFactory, UserFactory
 from tests.support.installation import Installation
+from tests.support.name_server import NameServer
 from tests.support.network import refuse_outside_addresses
 from tests.support.outbox import FakeTime, Server, send_due
 from tests.support.vendors import Vendor
@@ -91,6 +92,13 @@ def installation(tmp_path_factory):
 @pytest.fixture
 def smtp():
     with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def name_server(settings):
+    with NameServer() as server:
+        settings.PREFLIGHT_DNS_SERVER = server.address
         yield server
 
 

@@ -16,6 +16,10 @@ _nowhere = socket.socket()
 _nowhere.bind(("127.0.0.1", 0))
 for name in ("GOOGLE_URL", "MICROSOFT_URL"):
     os.environ[name] = f"http://127.0.0.1:{_nowhere.getsockname()[1]}"
+# Likewise a DNS server that never answers, so that no test asks the machine's resolver.
+_deaf = socket.socket(type=socket.SOCK_DGRAM)
+_deaf.bind(("127.0.0.1", 0))
+os.environ["PREFLIGHT_DNS_SERVER"] = f"127.0.0.1:{_deaf.getsockname()[1]}"
 os.environ["SYNC_RETRY_SECONDS"] = "0.01"
 os.environ["DATA_DIR"] = tempfile.mkdtemp(prefix="mailward-test-")
 data_dir.prepare(data_dir.locate())

@@ -1,0 +1,55 @@
+import json
+from dataclasses import asdict
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from core.commands import DatabaseCommand
+from core.errors import UserError
+from core.hostile_text import reveal
+from mailqueue.preflight.capacity import Launch
+from mailqueue.preflight.checklist import run_preflight
+from mailqueue.preflight.findings import tally, worst
+
+
+class Command(DatabaseCommand):
+    help = "Check before a launch that mail will arrive, and in time. Fails if any line does."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--signups", type=int, default=Launch.signups, help="how many (default %(default)s)"
+        )
+        parser.add_argument(
+            "--minutes", type=float, default=Launch.minutes, help="over how long (%(default)s)"
+        )
+        parser.add_argument(
+            "--send-to", metavar="ADDRESS", help="also send a real mail through each channel"
+        )
+        parser.add_argument(
+            "--dns-server", metavar="IP[:PORT]", help="instead of PREFLIGHT_DNS_SERVER"
+        )
+        parser.add_argument("--json", action="store_true", dest="as_json")
+
+    def handle(self, *args: Any, as_json: bool, **options: Any) -> None:
+        findings = run_preflight(
+            Launch(options["signups"], options["minutes"]),
+            send_to=options["send_to"] or "",
+            dns_server=options["dns_server"] or "",
+        )
+        counts = tally(findings)
+        if as_json:
+            status = worst(each.status for each in findings)
+            checks = [asdict(each) for each in findings]
+            self.stdout.write(json.dumps({"status": status, "counts": counts, "checks": checks}))
+        else:
+            for each in findings:
+                self._say(each.status.upper(), f"{each.title}, {each.subject}: {each.detail}")
+                if each.fix:
+                    self._say("", f"Fix: {each.fix}")
+            self.stdout.write(", ".join(f"{count} {name}" for name, count in counts.items()))
+        if counts["fail"]:
+            raise UserError(f"{counts['fail']} of {len(findings)} checks failed.")
+
+    def _say(self, status: str, text: str) -> None:
+        """A line break in a record must not begin a line of its own."""
+        self.stdout.write(f"{status:<8}" + reveal(text).replace("\n", " "))

@@ -1,0 +1,111 @@
+"""Checks that need no network: how mail is routed, and whether it is moving."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from mailqueue import environment
+from mailqueue.forecast import senders
+from mailqueue.models import Channel, Stream
+from mailqueue.preflight.domains import carriers, domain_of
+from mailqueue.preflight.findings import Finding, Verdict, failure, passed, unknown, warning
+from mailqueue.reputation.models import Feedback
+from mailqueue.reputation.webhooks import webhook_problem, webhook_url
+from mailqueue.restraints import restraints
+from mailqueue.sending.routes import Routes
+
+TRANSACTIONAL, MARKETING = Stream.Name.TRANSACTIONAL, Stream.Name.MARKETING
+
+
+def check_webhook(channel: Channel) -> Verdict:
+    if problem := webhook_problem(channel):
+        return failure("Its bounces and complaints cannot reach us, so the brake is blind.", problem)
+    reports = Feedback.objects.filter(mail__history__channel=channel.name, mail__history__fault="")
+    if latest := reports.order_by("-pk").first():
+        return passed(f"The last report on its mail came on {latest.at:%d %b %Y}.")
+    if channel.kind != Channel.SMTP:
+        return passed(f"{webhook_url(channel.kind)} takes authenticated calls. None has come yet.")
+    return unknown(
+        "An SMTP channel returns bounces by mail, and none has been read yet.",
+        "Give the returned mail to read_bounces, from a pipe or on a timer.",
+    )
+
+
+def check_streams(routes: Routes) -> Verdict:
+    marketing = carriers(routes, MARKETING)
+    if not marketing:
+        return passed("No channel carries marketing.")
+    accounts = {_account(channel) for channel in carriers(routes, TRANSACTIONAL)}
+    shared = [channel for channel in marketing if _account(channel) in accounts]
+    faults, fixes = [], []
+    if shared:
+        faults.append(f"the account of {', '.join(map(str, shared))}")
+        fixes.append("Give marketing a channel and an account of its own.")
+        if any(channel.from_environment for channel in shared):
+            fixes.append("EMAIL_URL carries both, so enter it under Channels instead.")
+    if (domain := domain_of(routes.streams[MARKETING])) == domain_of(routes.streams[TRANSACTIONAL]):
+        faults.append(f"the domain {domain}")
+        fixes.append(f"Under Streams, give marketing a sender such as hello@news.{domain}.")
+    if not faults:
+        return passed("Each has its own channels and its own domain.")
+    detail = f"They share {' and '.join(faults)}, so complaints about marketing harm confirmations."
+    return warning(detail, " ".join(fixes))
+
+
+def check_second_channel(routes: Routes) -> Verdict:
+    channels = carriers(routes, TRANSACTIONAL)
+    if not channels:
+        return failure("No channel carries it.", "Add one under Channels, or set EMAIL_URL.")
+    add = "Add a channel with another provider, and give it a later order."
+    if len(channels) == 1:
+        return warning(f"If {channels[0]} fails, confirmations wait until it is back.", add)
+    if len({_server(channel) for channel in channels}) == 1:
+        return warning("All its channels use one server or provider, and fail together.", add)
+    first, *later = [channel for channel in channels if not channel.is_paused] or channels[:1]
+    if spares := [str(channel) for channel in later if _server(channel) != _server(first)]:
+        return passed(f"If {first} fails, {' or '.join(spares)} takes over.")
+    return warning(
+        "Its spare channel is paused, so it will not take over by itself.",
+        "Resume it. With an empty “overflow after”, it sends only while the first cannot.",
+    )
+
+
+def check_workers() -> Verdict:
+    if count := senders():
+        return passed(f"{count} at work.")
+    return failure(
+        "None is at work, so no mail leaves.",
+        "Start `mailward serve`, `mail_cluster` or `send_queued`.",
+    )
+
+
+def check_links() -> Verdict:
+    site, fix = urlsplit(settings.SITE_URL), "Set SITE_URL to the https:// address that people use."
+    if site.hostname in environment.LOOPBACK:
+        return warning(f"Links lead to {settings.SITE_URL}, which only this machine reaches.", fix)
+    if site.scheme != "https":
+        return warning(f"Links lead to {settings.SITE_URL}, which is not encrypted.", fix)
+    return passed(f"Links lead to {settings.SITE_URL}.")
+
+
+def restraint_lines(routes: Routes) -> Iterator[Finding]:
+    """Pauses, holds and brakes that are left over. Workers have a line of their own."""
+    for each in restraints(routes):
+        if each.effect != "paced" and each.subject != "Workers":
+            fix = "Mend the cause, then lift it from Queue health."
+            detail = f"{each.effect.capitalize()}. {each.reason}"
+            yield Finding.of("restraint", each.subject, warning(detail, fix))
+
+
+def _server(channel: Channel) -> tuple[object, ...]:
+    if channel.kind != Channel.SMTP:
+        return (channel.kind,)
+    # One provider listens on several ports. On this machine, each port is a relay of its own.
+    host = channel.host.lower()
+    return ("loopback", channel.port) if host in environment.LOOPBACK else (host,)
+
+
+def _account(channel: Channel) -> tuple[object, ...]:
+    login = channel.username if channel.kind == Channel.SMTP else repr(channel.secrets)
+    return (*_server(channel), login)

@@ -1,0 +1,61 @@
+"""Says before the day whether mail will arrive. It changes nothing."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from django.conf import settings
+
+from core.errors import UserError
+from mailqueue import environment
+from mailqueue.addresses import bare_address
+from mailqueue.models import Channel
+from mailqueue.preflight import arrangement
+from mailqueue.preflight.capacity import Launch, check_capacity
+from mailqueue.preflight.domains import domain_lines
+from mailqueue.preflight.findings import Finding
+from mailqueue.preflight.logins import check_login
+from mailqueue.preflight.lookups import Lookups
+from mailqueue.preflight.probes import Probe, settle
+from mailqueue.preflight.sample_mail import sample_lines, senders_of
+from mailqueue.sending.routes import Routes, Setup
+
+
+def run_preflight(launch: Launch, *, send_to: str = "", dns_server: str = "") -> list[Finding]:
+    lookups = Lookups(dns_server or settings.PREFLIGHT_DNS_SERVER)
+    try:
+        recipient = bare_address(send_to.strip()) if send_to else ""
+    except ValueError as error:
+        raise UserError(f"No test mail can be sent: {error}") from None
+    return settle(list(_lines(_routes(), lookups, launch, recipient)))
+
+
+def _lines(
+    routes: Routes, lookups: Lookups, launch: Launch, recipient: str
+) -> Iterator[Probe | Finding]:
+    yield from domain_lines(routes, lookups)
+    for channel in routes.channels.values():
+        senders = [bare_address(each) for each in senders_of(routes, channel)]
+        yield Probe("login", str(channel), partial(check_login, channel, senders))
+        yield Finding.of("webhooks", channel, arrangement.check_webhook(channel))
+    yield Finding.of("streams", "Both streams", arrangement.check_streams(routes))
+    yield Finding.of("second_channel", "Signup mail", arrangement.check_second_channel(routes))
+    yield Finding.of("links", "SITE_URL", arrangement.check_links())
+    yield Finding.of("workers", "Mail workers", arrangement.check_workers())
+    yield from arrangement.restraint_lines(routes)
+    yield Finding.of("capacity", launch, check_capacity(routes, launch))
+    if recipient:
+        yield from sample_lines(routes, recipient)
+
+
+def _routes() -> Routes:
+    """With EMAIL_URL as it is set here, which is stored only when a sending process starts."""
+    setup = Setup()
+    if settings.EMAIL_URL:
+        stored = (each for each in setup.channels.values() if each.from_environment)
+        channel = next(stored, None) or Channel(
+            pk=0, name=environment.NAME, order=0, carries_marketing=True, from_environment=True
+        )
+        for name, value in environment.described_channel().items():
+            setattr(channel, name, value)
+        setup.channels = {channel.pk: channel} | setup.channels
+    return Routes(setup)

@@ -1,0 +1,125 @@
+"""The public key behind a DKIM selector (RFC 6376, 8301 and 8463)."""
+
+import base64
+import re
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+from cryptography.hazmat.primitives.serialization import load_der_public_key
+
+from core.domains import registrable_domain
+from mailqueue.preflight.dmarc import wants_exact_signer, with_parents
+from mailqueue.preflight.findings import Status, Verdict, failure, passed, warning
+from mailqueue.preflight.lookups import Lookups, is_name
+from mailqueue.preflight.tags import read_tags
+
+FEWEST_BITS, GOOD_BITS = 1024, 2048
+COPY_AGAIN = "Copy the record again from the provider, whole."
+NEW_KEY = f"Have the provider make a key of {GOOD_BITS} bits, and publish that."
+
+
+def selectors_for(domain: str, listed: str) -> list[str]:
+    """A selector that is written with its domain counts only within that organisation."""
+    chosen = []
+    for word in re.findall(r"[^\s,;]+", listed.lower()):
+        signer = _split(word)[1]
+        if not signer or registrable_domain(signer) == registrable_domain(domain):
+            chosen.append(word)
+    return list(dict.fromkeys(chosen))
+
+
+def check_dkim(lookups: Lookups, domain: str, listed: str) -> Verdict:
+    selector, named_signer = _split(listed)
+    if not is_name(selector):
+        return failure(
+            f"{selector!r} cannot be a selector.",
+            "Give the s= of a DKIM-Signature header, or the part of the record's name that comes "
+            "before ._domainkey.",
+        )
+    signers = [named_signer] if named_signer else with_parents(domain)
+    for signer in signers:
+        name = f"{selector}._domainkey.{signer}"
+        # A wildcard may answer here with a record of another kind.
+        records = [t for t in lookups.texts(name) if re.search(r"v=DKIM1|(^|;)\s*p\s*=", t)]
+        if records:
+            verdict = _judge(name, records)
+            if signer == domain or verdict.status is Status.FAIL:
+                return verdict
+            if not wants_exact_signer(lookups, domain):
+                return verdict
+            return failure(
+                f"The key is that of {signer}, and DMARC's adkim=s accepts only {domain}.",
+                f"Have the provider sign as {domain}, or remove adkim=s.",
+            )
+        if target := lookups.alias(name):
+            return failure(
+                f"{name} is a CNAME for {target}, which has no key.",
+                "Turn on DKIM for this domain at the provider, and compare the CNAME with the one "
+                "that it shows.",
+            )
+    name = f"{selector}._domainkey.{signers[0]}"
+    return failure(f"There is no key at {name}.", f"Publish the provider's TXT or CNAME at {name}.")
+
+
+def _split(listed: str) -> tuple[str, str]:
+    selector, _, signer = listed.partition("._domainkey")
+    return selector, signer.strip(".")
+
+
+def _judge(name: str, records: list[str]) -> Verdict:
+    if len(records) > 1:
+        return failure(
+            f"{name} has {len(records)} records, and a receiver may pick any.", "Keep only one."
+        )
+    try:
+        tags = read_tags(records[0])
+        if tags.get("p") == "":
+            return failure(
+                f"The key at {name} is revoked: its p= is empty.",
+                "Publish the current key. If the channel no longer signs with this selector, take "
+                "it off the channel's list.",
+            )
+        bits = _rsa_bits(tags)
+    except ValueError as error:
+        return failure(f"The record at {name} is malformed: {error}.", COPY_AGAIN)
+
+    if bits is None:
+        return warning(
+            f"{name} has an Ed25519 key, which many receivers cannot verify.",
+            "Make sure that the channel signs with an RSA key too.",
+        )
+    has = f"{name} has an RSA key of {bits} bits"
+    if bits < FEWEST_BITS:
+        return failure(f"{has}. Receivers ignore one of under {FEWEST_BITS}.", NEW_KEY)
+    if "sha256" not in _listed(tags.get("h", "sha256")):
+        return failure(f"{has}, but its h= does not allow SHA-256.", "Remove h= from the record.")
+    if not {"*", "email"} & _listed(tags.get("s", "*")):
+        return failure(f"{has}, but its s= does not allow mail.", "Remove s= from the record.")
+    if "y" in _listed(tags.get("t", "")):
+        return warning(f"{has}, in test mode, so mail counts as unsigned.", "Remove t=y.")
+    if bits < GOOD_BITS:
+        return warning(f"{has}, which is accepted but weak.", NEW_KEY)
+    return passed(f"{has}.")
+
+
+def _rsa_bits(tags: dict[str, str]) -> int | None:
+    """None for an Ed25519 key. Raises ValueError if there is no usable key."""
+    if "v" in tags and (tags["v"] != "DKIM1" or next(iter(tags)) != "v"):
+        raise ValueError("v= must come first, and be DKIM1")
+    kind = tags.get("k", "rsa").lower()
+    try:
+        data = base64.b64decode("".join(tags.get("p", "").split()), validate=True)
+        if kind == "ed25519":
+            Ed25519PublicKey.from_public_bytes(data)
+            return None
+        key = load_der_public_key(data)
+    except (ValueError, UnsupportedAlgorithm):
+        raise ValueError("its p= is not a whole key") from None
+    if kind != "rsa" or not isinstance(key, RSAPublicKey):
+        raise ValueError("its key is neither RSA nor Ed25519")
+    return key.key_size
+
+
+def _listed(value: str) -> set[str]:
+    return {each.strip().lower() for each in value.split(":")}

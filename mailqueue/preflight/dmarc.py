@@ -1,0 +1,85 @@
+"""The DMARC policy that applies to a From domain (RFC 7489 and RFC 9989)."""
+
+import re
+
+from core.domains import registrable_domain
+from mailqueue.preflight.findings import Verdict, failure, passed, warning
+from mailqueue.preflight.lookups import Lookups
+from mailqueue.preflight.tags import read_tags
+
+POLICIES = ("none", "quarantine", "reject")
+VERSION = re.compile(r"[vV]\s*=\s*DMARC1\s*(;|$)")
+
+
+def with_parents(domain: str) -> list[str]:
+    """The domain, and each one above it up to its organisational domain."""
+    labels = domain.split(".")
+    above = len(labels) - len(registrable_domain(domain).split("."))
+    return [".".join(labels[start:]) for start in range(above + 1)]
+
+
+def check_dmarc(lookups: Lookups, domain: str) -> Verdict:
+    owner, records = _nearest(lookups, domain)
+    if not records:
+        return _missing(lookups, domain)
+    where, record = f"_dmarc.{owner}", records[0]
+    if len(records) > 1:
+        return failure(
+            f"{where} has {len(records)} DMARC records, so receivers use none.", "Keep only one."
+        )
+    try:
+        tags = read_tags(record)
+    except ValueError as error:
+        return failure(f"The record at {where} is malformed: {error}.", "Correct that tag.")
+    if any(tags.get(name, "none").lower() not in POLICIES for name in ("p", "sp")) or (
+        "p" not in tags
+    ):
+        return failure(
+            f"The record at {where} has no valid policy: {record}",
+            "Give p=none, p=quarantine or p=reject, and put a semicolon after each tag.",
+        )
+
+    if owner not in (domain, registrable_domain(domain)):
+        return warning(
+            f"The nearest record is at {where}. Receivers that look only at {domain} and "
+            f"{registrable_domain(domain)} miss it.",
+            f"Publish it at _dmarc.{domain} too.",
+        )
+    policy = tags["p"] if owner == domain else tags.get("sp", tags["p"])
+    detail = record if owner == domain else f"{policy.lower()}, from {where}: {record}"
+    if policy.lower() == "none" and not tags.get("rua"):
+        return warning(
+            f"It meets the bulk senders' rule, but stops no forgery and reports none. {detail}",
+            "Add rua=mailto:ADDRESS, and move to p=quarantine once the reports are clean.",
+        )
+    return passed(detail)
+
+
+def wants_exact_signer(lookups: Lookups, domain: str) -> bool:
+    """Whether a signature by a parent or a sibling of the domain would not count."""
+    _, records = _nearest(lookups, domain)
+    return any(re.search(r"(?i);\s*adkim\s*=\s*s\b", record) for record in records)
+
+
+def _nearest(lookups: Lookups, domain: str) -> tuple[str, list[str]]:
+    """The domain's own records, else its organisation's, else those of a domain between them."""
+    *below, organisation = with_parents(domain)
+    for owner in [*below[:1], organisation, *below[1:]]:
+        if records := list(filter(VERSION.match, lookups.texts(f"_dmarc.{owner}"))):
+            return owner, records
+    return domain, []
+
+
+def _missing(lookups: Lookups, domain: str) -> Verdict:
+    organisation = registrable_domain(domain)
+    fix = f"Add a TXT record at _dmarc.{organisation}: v=DMARC1; p=none; rua=mailto:ADDRESS"
+    for name in (f"_dmarc.{domain}", f"_dmarc.{organisation}"):
+        if near := [text for text in lookups.texts(name) if "dmarc1" in text.lower()]:
+            return failure(
+                f"Receivers do not take {near[0]!r} at {name} for a DMARC record.",
+                "Begin it with exactly v=DMARC1; and no quotation mark.",
+            )
+    return failure(
+        f"No DMARC record covers {domain}. Gmail, Yahoo and Outlook require one of bulk senders.",
+        fix,
+    )

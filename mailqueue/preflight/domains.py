@@ -1,0 +1,66 @@
+"""Which domains our mail comes from, and the records that each one needs."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from core.domains import is_free_mail, is_ip_address
+from mailqueue.addresses import bare_address
+from mailqueue.models import Channel, Stream
+from mailqueue.preflight.dkim import check_dkim, selectors_for
+from mailqueue.preflight.dmarc import check_dmarc
+from mailqueue.preflight.findings import Finding, failure, unknown, warning
+from mailqueue.preflight.lookups import Lookups, is_name
+from mailqueue.preflight.probes import Probe
+from mailqueue.preflight.spf import check_spf
+from mailqueue.sending.routes import Routes
+
+OWN_DOMAIN = "Set DEFAULT_FROM_EMAIL, or the stream's sender, to an address at a domain of yours."
+
+
+def domain_of(stream: Stream) -> str:
+    return bare_address(stream.from_header).rpartition("@")[2]
+
+
+def carriers(routes: Routes, stream: str) -> list[Channel]:
+    return [channel for channel in routes.channels.values() if channel.carries(stream)]
+
+
+def domain_lines(routes: Routes, lookups: Lookups) -> Iterator[Probe | Finding]:
+    sending: dict[str, list[Channel]] = {}
+    for name, stream in routes.streams.items():
+        if (channels := carriers(routes, name)) or name == Stream.Name.TRANSACTIONAL:
+            known = sending.setdefault(domain_of(stream), [])
+            known += [channel for channel in channels if channel not in known]
+
+    for domain, channels in sending.items():
+        if "." not in domain or is_ip_address(domain) or not is_name(domain):
+            verdict = failure("It is no domain on the internet, so receivers refuse it.", OWN_DOMAIN)
+            yield from (Finding.of(check, domain, verdict) for check in ("spf", "dkim", "dmarc"))
+            continue
+        if is_free_mail(domain):
+            detail = "Only its owner's servers can authenticate mail from a free-mail domain."
+            yield Finding.of("sender", domain, warning(detail, OWN_DOMAIN))
+        is_envelope = not channels or any(each.kind == Channel.SMTP for each in channels)
+        yield Probe("spf", domain, partial(check_spf, lookups, domain, is_envelope=is_envelope))
+        yield from _dkim_lines(lookups, domain, channels)
+        yield Probe("dmarc", domain, partial(check_dmarc, lookups, domain))
+
+
+def _dkim_lines(
+    lookups: Lookups, domain: str, channels: list[Channel]
+) -> Iterator[Probe | Finding]:
+    if not channels:
+        verdict = unknown("No channel signs for it yet.", "Add a channel, with its DKIM selectors.")
+        yield Finding.of("dkim", domain, verdict)
+    for channel in channels:
+        subject = f"{domain} through {channel}"
+        selectors = selectors_for(domain, channel.dkim_selectors)
+        for selector in selectors:
+            yield Probe("dkim", subject, partial(check_dkim, lookups, domain, selector))
+        if not selectors:
+            place = "in EMAIL_DKIM_SELECTORS" if channel.from_environment else "under Channels"
+            verdict = unknown(
+                "The channel names no selector for this domain, and DNS cannot list them.",
+                f"Give them {place}. A mail's DKIM-Signature header has one after s=.",
+            )
+            yield Finding.of("dkim", subject, verdict)

@@ -1,0 +1,81 @@
+"""Each channel's login, tried as a worker would try it, without sending."""
+
+import re
+import smtplib
+
+from mailqueue import environment
+from mailqueue.models import Channel
+from mailqueue.preflight.findings import Verdict, failure, passed, unknown, warning
+from mailqueue.redaction import redact
+from mailqueue.sending.faults import DeliveryFailed, Fault
+from mailqueue.sending.smtp import SmtpTransport
+from mailqueue.sending.smtp_replies import Stage, classify
+
+NO_ANSWER = re.compile(r"(?i)timed? ?out|temporary failure in name resolution")
+NOT_HERE = unknown(
+    "EMAIL_URL is not set for this process, and its password is stored nowhere.",
+    "Run preflight with the environment that `serve` has.",
+)
+
+
+def check_login(channel: Channel, senders: list[str]) -> Verdict:
+    if not environment.is_usable_here(channel):
+        return NOT_HERE
+    if channel.kind != Channel.SMTP:
+        from mailqueue.preflight.provider_keys import check_key  # requests is slow to import
+
+        return check_key(channel)
+    transport = SmtpTransport(channel)
+    try:
+        transport.open()
+        assert transport.smtp
+        for sender in senders:
+            _offer_sender(transport.smtp, sender)
+    except DeliveryFailed as failed:
+        return explain(channel, failed, transport.secrets)
+    finally:
+        transport.close()
+
+    where = f"{channel.host}:{channel.port}"
+    if channel.security == Channel.Security.NONE and channel.host not in environment.LOOPBACK:
+        return warning(
+            f"{where} lets us in, but passwords and confirmation links travel unencrypted.",
+            f"Choose STARTTLS or TLS {_where_to_edit(channel)}.",
+        )
+    if channel.username:
+        return passed(f"{where} accepts the login of {channel.username}.")
+    return passed(f"{where} answers, and asks for no login.")
+
+
+def explain(channel: Channel, failed: DeliveryFailed, secrets: list[str]) -> Verdict:
+    reason, place = redact(failed.reason, secrets), _where_to_edit(channel)
+    match failed.fault:
+        case Fault.LOGIN:
+            return failure(reason, f"Correct the login or the security {place}.")
+        case Fault.OUTAGE if not NO_ANSWER.search(reason):
+            return failure(reason, f"Start the server, or correct its name and port {place}.")
+        case Fault.OUTAGE:
+            fix = f"Check the port and the security {place}. Many hosts block outgoing port 25."
+            return unknown(reason, fix)
+        case Fault.NOT_ALLOWED:
+            return failure(reason, f"Verify the sender with the provider, or give a login {place}.")
+        case Fault.QUOTA:
+            return failure(reason, "Ask the provider for a higher quota.")
+        case Fault.NO_MAILBOX | Fault.REFUSED | Fault.RECEIVER:
+            return failure(reason, "Check the address, and mend what the reply names.")
+    return unknown(reason, "Run it again in a minute.")
+
+
+def _offer_sender(smtp: smtplib.SMTP, sender: str) -> None:
+    """A server that wants a login, or another sender, says so only now."""
+    try:
+        code, text = smtp.mail(sender)
+        if code != 250:
+            raise classify(Stage.SENDER, code, text.decode(errors="replace"))
+        smtp.rset()
+    except OSError as error:
+        raise DeliveryFailed(Fault.OUTAGE, str(error)) from None
+
+
+def _where_to_edit(channel: Channel) -> str:
+    return "in EMAIL_URL" if channel.from_environment else "under Channels"

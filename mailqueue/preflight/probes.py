@@ -1,0 +1,59 @@
+"""Checks that wait on the network. They run side by side, and never touch the database."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mailqueue.preflight.findings import Finding, Verdict, unknown
+from mailqueue.preflight.lookups import NoAnswer
+
+DEADLINE_SECONDS = 20.0
+
+
+@dataclass(frozen=True)
+class Probe:
+    check: str
+    subject: str
+    ask: Callable[[], Verdict]
+
+
+def settle(lines: list[Probe | Finding]) -> list[Finding]:
+    """In the same order. What has not answered by the deadline is unknown."""
+    verdicts: dict[int, Verdict] = {}
+
+    def run(number: int, probe: Probe) -> None:
+        verdicts[number] = _verdict(probe)
+
+    # Daemons, since an executor would keep the command from ending while a server hangs.
+    threads = [
+        threading.Thread(target=run, args=(number, line), daemon=True)
+        for number, line in enumerate(lines)
+        if isinstance(line, Probe)
+    ]
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    late = unknown(
+        f"No answer within {DEADLINE_SECONDS:g} seconds.",
+        "Run it again. If it stays so, look for a firewall between this machine and that server.",
+    )
+    return [
+        Finding.of(line.check, line.subject, verdicts.get(number, late))
+        if isinstance(line, Probe)
+        else line
+        for number, line in enumerate(lines)
+    ]
+
+
+def _verdict(probe: Probe) -> Verdict:
+    try:
+        return probe.ask()
+    except NoAnswer as error:
+        fix = "Run it again, or name another DNS server with --dns-server or PREFLIGHT_DNS_SERVER."
+        return unknown(str(error), fix)
+    except Exception as error:  # its text may quote a secret
+        detail = f"The check stopped with {type(error).__name__}."
+        return unknown(detail, "Look over the settings that it concerns, and run it again.")

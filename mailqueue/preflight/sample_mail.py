@@ -1,0 +1,79 @@
+"""A real mail through each channel. It passes the queue by, which could not choose the channel."""
+
+import uuid
+from collections.abc import Iterator
+from email.utils import format_datetime
+from functools import partial
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+
+from mailqueue import clock, environment
+from mailqueue.addresses import as_header, bare_address, own_host
+from mailqueue.enqueue import serialise
+from mailqueue.models import Channel, Suppression
+from mailqueue.preflight.findings import Finding, Verdict, failure, passed
+from mailqueue.preflight.logins import NOT_HERE, explain
+from mailqueue.preflight.probes import Probe
+from mailqueue.redaction import redact
+from mailqueue.sending.faults import DeliveryFailed
+from mailqueue.sending.lines import make_transport
+from mailqueue.sending.routes import Routes
+from mailqueue.sending.transport import Envelope
+
+CHECK = "test_mail"
+TEXT = """\
+An operator of {site} asked for this test of the channel {channel}.
+
+Records in DNS do not prove that mail is signed. Open this mail's original, and
+look in Authentication-Results for spf=pass, dkim=pass and dmarc=pass. See too
+whether it came to the inbox or to the spam folder.
+"""
+
+
+def senders_of(routes: Routes, channel: Channel) -> list[str]:
+    streams = (stream for name, stream in routes.streams.items() if channel.carries(name))
+    return list(dict.fromkeys(stream.from_header for stream in streams))
+
+
+def sample_lines(routes: Routes, recipient: str) -> Iterator[Probe | Finding]:
+    if Suppression.objects.filter(address=recipient.lower()).exists():
+        fix = "Choose another, or remove it under Suppressed addresses."
+        yield Finding.of(CHECK, recipient, failure("Not sent: the address is suppressed.", fix))
+        return
+    if not routes.channels:
+        fix = "Add one under Channels, or set EMAIL_URL."
+        yield Finding.of(CHECK, recipient, failure("Not sent: there is no channel.", fix))
+    for channel in routes.channels.values():
+        for sender in senders_of(routes, channel):
+            subject = f"{bare_address(sender)} through {channel}"
+            yield Probe(CHECK, subject, partial(_send, channel, sender, recipient))
+
+
+def _send(channel: Channel, sender: str, recipient: str) -> Verdict:
+    if not environment.is_usable_here(channel):
+        return NOT_HERE
+    transport = make_transport(channel)
+    try:
+        transport.open()
+        reply = transport.send(_envelope(channel, sender, recipient))
+    except DeliveryFailed as failed:
+        return explain(channel, failed, transport.secrets)
+    finally:
+        transport.close()
+    return passed(
+        f"Accepted for {recipient} ({redact(reply, transport.secrets)}). "
+        "Open it, and see that SPF, DKIM and DMARC passed."
+    )
+
+
+def _envelope(channel: Channel, sender: str, recipient: str) -> Envelope:
+    message = EmailMessage(
+        f"Mailward's test of {' '.join(channel.name.split())}",
+        TEXT.format(site=settings.SITE_URL, channel=channel),
+        to=[recipient],
+        headers={"From": as_header(sender).replace("\n", ""), "Auto-Submitted": "auto-generated"},
+    )
+    head = f"Date: {format_datetime(clock.now())}\r\n"
+    head += f"Message-ID: <{uuid.uuid4().hex}@{own_host()}>\r\n"
+    return Envelope(bare_address(sender), recipient, head.encode() + serialise(message))
