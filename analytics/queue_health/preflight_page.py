@@ -51,7 +51,7 @@ def preflight(request: HttpRequest) -> HttpResponse:
 
 
 def _run(request: HttpRequest, signups: int, minutes: float, send_to: str) -> dict[str, Any]:
-    findings = run_preflight(Launch(signups, minutes), send_to=send_to)
+    findings = run_preflight(Launch(signups, minutes), send_to=send_to or None)
     audit("mail.preflight_run", request=request, target=send_to, **tally(findings))
     return {
         "at": clock.seconds(),

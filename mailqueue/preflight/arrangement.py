@@ -20,7 +20,9 @@ TRANSACTIONAL, MARKETING = Stream.Name.TRANSACTIONAL, Stream.Name.MARKETING
 
 def check_webhook(channel: Channel) -> Verdict:
     if problem := webhook_problem(channel):
-        return failure("Its bounces and complaints cannot reach us, so the brake is blind.", problem)
+        return failure(
+            "Its bounces and complaints cannot reach us, so the brake is blind.", problem
+        )
     reports = Feedback.objects.filter(mail__history__channel=channel.name, mail__history__fault="")
     if latest := reports.order_by("-pk").first():
         return passed(f"The last report on its mail came on {latest.at:%d %b %Y}.")

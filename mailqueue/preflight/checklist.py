@@ -20,10 +20,12 @@ from mailqueue.preflight.sample_mail import sample_lines, senders_of
 from mailqueue.sending.routes import Routes, Setup
 
 
-def run_preflight(launch: Launch, *, send_to: str = "", dns_server: str = "") -> list[Finding]:
+def run_preflight(
+    launch: Launch, *, send_to: str | None = None, dns_server: str | None = None
+) -> list[Finding]:
     lookups = Lookups(dns_server or settings.PREFLIGHT_DNS_SERVER)
     try:
-        recipient = bare_address(send_to.strip()) if send_to else ""
+        recipient = "" if send_to is None else bare_address(send_to.strip())
     except ValueError as error:
         raise UserError(f"No test mail can be sent: {error}") from None
     return settle(list(_lines(_routes(), lookups, launch, recipient)))
@@ -42,7 +44,7 @@ def _lines(
     yield Finding.of("links", "SITE_URL", arrangement.check_links())
     yield Finding.of("workers", "Mail workers", arrangement.check_workers())
     yield from arrangement.restraint_lines(routes)
-    yield Finding.of("capacity", launch, check_capacity(routes, launch))
+    yield Finding.of("capacity", launch, check_capacity(launch))
     if recipient:
         yield from sample_lines(routes, recipient)
 

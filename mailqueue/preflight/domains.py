@@ -34,7 +34,9 @@ def domain_lines(routes: Routes, lookups: Lookups) -> Iterator[Probe | Finding]:
 
     for domain, channels in sending.items():
         if "." not in domain or is_ip_address(domain) or not is_name(domain):
-            verdict = failure("It is no domain on the internet, so receivers refuse it.", OWN_DOMAIN)
+            verdict = failure(
+                "It is no domain on the internet, so receivers refuse it.", OWN_DOMAIN
+            )
             yield from (Finding.of(check, domain, verdict) for check in ("spf", "dkim", "dmarc"))
             continue
         if is_free_mail(domain):

@@ -28,8 +28,8 @@ def read_server(text: str) -> tuple[str, int]:
     except ValueError:
         pass
     raise UserError(
-        f"{text!r} is not a DNS server. Give its IP address and any port, such as 192.0.2.53, "
-        "192.0.2.53:5353 or [2001:db8::53]:5353."
+        f"{text!r} is not a DNS server. Give --dns-server or PREFLIGHT_DNS_SERVER an IP address "
+        "and any port, such as 192.0.2.53, 192.0.2.53:5353 or [2001:db8::53]:5353."
     )
 
 

@@ -178,7 +178,7 @@ def _terms(record: str, domain: str) -> list[Term]:
         term = _term(word)
         if term is None or (term.name == "redirect" and redirects):
             raise Broken(
-                f"Receivers cannot read {word!r} in the record of {domain}, so they use none of it.",
+                f"Receivers cannot read {word!r} in the record of {domain}, so they ignore it all.",
                 "Correct or remove that term. Terms are separated by plain spaces.",
             )
         if term.name:

@@ -33,8 +33,8 @@ class Command(DatabaseCommand):
     def handle(self, *args: Any, as_json: bool, **options: Any) -> None:
         findings = run_preflight(
             Launch(options["signups"], options["minutes"]),
-            send_to=options["send_to"] or "",
-            dns_server=options["dns_server"] or "",
+            send_to=options["send_to"],
+            dns_server=options["dns_server"],
         )
         counts = tally(findings)
         if as_json:

@@ -1,0 +1,36 @@
+"""Whether the limits, the slow start and the warm-up carry the expected signups."""
+
+from dataclasses import dataclass
+
+from core.durations import in_words
+from mailqueue.launch_forecast import forecast_launch
+from mailqueue.preflight.findings import Verdict, failure, passed, warning
+
+# Seconds for which people wait for a confirmation gladly, and at all.
+GOOD_WAIT, BEARABLE_WAIT = 60, 600
+
+
+@dataclass(frozen=True)
+class Launch:
+    signups: int = 5000
+    minutes: float = 10
+
+    def __str__(self) -> str:
+        minutes = f"{self.minutes:g} minute{'' if self.minutes == 1 else 's'}"
+        return f"{self.signups:,} signup{'' if self.signups == 1 else 's'} in {minutes}"
+
+
+def check_capacity(launch: Launch) -> Verdict:
+    forecast = forecast_launch(launch.signups, 60 * launch.minutes)
+    wait, bottleneck = forecast.worst_delay, forecast.bottleneck
+    if wait is None:
+        detail = "Some confirmations would not leave within a week."
+    else:
+        detail = f"The longest wait for a confirmation would be {in_words(max(1, wait))}"
+        if wait <= GOOD_WAIT:
+            return passed(f"{detail}.")
+        detail += f", with up to {forecast.peak_depth:,} waiting."
+    judge = warning if wait is not None and wait <= BEARABLE_WAIT else failure
+    if bottleneck is None:
+        return judge(detail, "Raise the limits, or add a second channel.")
+    return judge(f"{detail} {bottleneck.text}", bottleneck.fix)
