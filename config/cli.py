@@ -32,11 +32,15 @@ def main() -> None:
     try:
         if arguments and arguments[0] != "help" and not {"-h", "--help"} & set(arguments):
             data_dir.prepare(data_dir.locate())
-            if arguments[0] not in NO_DATABASE_YET and (cluster := private_cluster()):
+            is_dry_run = arguments[0] == "read_bounces" and "--dry-run" in arguments
+            needs_database = arguments[0] not in NO_DATABASE_YET and not is_dry_run
+            if needs_database and (cluster := private_cluster()):
                 cluster.start()
         execute_from_command_line(sys.argv)
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        print(f"Error: {error}", file=sys.stderr)
+        # On this status a mail server keeps the report that it piped, and tries again.
+        sys.exit(os.EX_TEMPFAIL if arguments[:1] == ["read_bounces"] else 1)
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:

@@ -9,11 +9,14 @@ from django_q.models import Failure, OrmQ, Schedule
 from analytics.alerts.api import views as api_views
 from analytics.alerts.watch import watch
 from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
-from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin
+from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin, UnsubscriptionAdmin
 from analytics.queue_health.page import queue_health
 from config.ops.health import healthz
 from core.sites import main_site
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
+from mailqueue.reputation.models import Unsubscription
+from mailqueue.reputation.unsubscribing import unsubscribe
+from mailqueue.reputation.webhook_calls import webhook
 from tenants import views as tenant_views
 from tenants.accounts import pages as account_pages
 from tenants.accounts import views as account_views
@@ -43,6 +46,7 @@ main_site.add_model(Channel, ChannelAdmin, "Outgoing mail", icon="link")
 main_site.add_model(Stream, StreamAdmin, "Outgoing mail", icon="streams")
 main_site.add_model(Receiver, ReceiverAdmin, "Outgoing mail", icon="globe")
 main_site.add_model(Suppression, SuppressionAdmin, "Outgoing mail", icon="ban")
+main_site.add_model(Unsubscription, UnsubscriptionAdmin, "Outgoing mail", icon="ban")
 main_site.add_model(Schedule, queue_admin.ScheduleAdmin, "Background work", icon="clock")
 main_site.add_model(OrmQ, queue_admin.QueueAdmin, "Background work", icon="inbox")
 main_site.add_model(Failure, queue_admin.FailAdmin, "Background work", icon="alert")
@@ -59,6 +63,8 @@ urlpatterns = [
     path("signup/", signup_views.signup, name="signup"),
     path("signup/waiting/<ticket>/", signup_views.waiting, name="waiting"),
     path("signup/confirm/<token>/", signup_views.confirm, name="confirm"),
+    path("unsubscribe/<token>/", unsubscribe, name="unsubscribe"),
+    path("webhooks/<provider>/", webhook),
     path("password-reset/", account_views.password_reset),
     path(
         "password-reset/<uidb64>/<token>/",

@@ -1,7 +1,9 @@
 import logging
 import re
 
-_TOKEN_IN_PATH = re.compile(r"(/(?:invitation|setup|inbox|password-reset|signup/\w+)/)[^\s\"']+")
+_TOKEN_IN_PATH = re.compile(
+    r"(/(?:invitation|setup|inbox|password-reset|unsubscribe|signup/\w+)/)[^\s\"']+"
+)
 
 
 class HideTokens(logging.Filter):

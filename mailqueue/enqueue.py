@@ -17,6 +17,7 @@ from mailqueue.composers import ESSENTIAL_KINDS
 from mailqueue.models import Mail, Stream
 from mailqueue.receivers import OPERATORS, receiver_of
 from mailqueue.redaction import redact
+from mailqueue.reputation.signed_ids import new_id
 
 LARGEST_MESSAGE = 25 * 1024 * 1024
 TRANSACTIONAL = Stream.Name.TRANSACTIONAL
@@ -91,7 +92,7 @@ def _row(recipient: str, stream: str, message_id: str = "", **fields: Any) -> Ma
         receiver=receiver,
         has_operator=receiver in OPERATORS,
         stream=stream,
-        message_id=message_id or f"<{uuid.uuid4().hex}@{own_host()}>",
+        message_id=message_id or f"<{new_id(now, recipient)}@{own_host()}>",
         queued_at=now,
         next_attempt_at=now,
         **fields,

@@ -1,12 +1,14 @@
 """Where is my mail? The queue's rows can be read and retried, and their text is never shown."""
 
+import re
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.html import format_html
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
 
 from core.hostile_text import reveal
 from mailqueue import controls
@@ -14,13 +16,20 @@ from mailqueue.addresses import with_ascii_domain
 from mailqueue.forecast import wait_for
 from mailqueue.models import Mail, Stream, Suppression
 from mailqueue.receivers import receiver_of
+from mailqueue.reputation.webhook_calls import pending_topics
 from tenants.audit.changes import AuditedChanges
 from tenants.audit.trail import audit
 
 
+class FeedbackFilter(admin.ChoicesFieldListFilter):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.title = "feedback"
+
+
 class MailAdmin(AuditedChanges):
     list_display = ("address", "what", "state", "queued_at", "attempts", "problem")
-    list_filter = ("status", "stream")
+    list_filter = ("status", "stream", ("feedback__kind", FeedbackFilter))
     search_fields = ("recipient",)
     search_help_text = "A whole address, or a domain such as @example.com"
     ordering = ("-id",)
@@ -30,7 +39,7 @@ class MailAdmin(AuditedChanges):
     empty_hint = "No mail has been queued yet."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Mail]:
-        return Mail.objects.defer("content", "arguments")
+        return Mail.objects.defer("content", "arguments").prefetch_related("feedback")
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Mail], search_term: str
@@ -54,9 +63,11 @@ class MailAdmin(AuditedChanges):
 
     @admin.display(description="status")
     def state(self, mail: Mail) -> str:
-        return format_html(
-            '<span class="badge {}">{}</span>', mail.status, mail.get_status_display()
-        )
+        badges = [(mail.status, mail.get_status_display())]
+        badges += [
+            ("medium" if each.kind == "soft" else "high", str(each)) for each in mail.feedback.all()
+        ]
+        return format_html_join(" ", '<span class="badge {}">{}</span>', badges)
 
     @admin.display(description="last error")
     def problem(self, mail: Mail) -> str:
@@ -99,8 +110,39 @@ class MailAdmin(AuditedChanges):
         return False
 
 
-class SuppressionAdmin(AuditedChanges):
-    list_display = ("address", "reason", "added_at")
-    search_fields = ("address",)
+class AddressListAdmin(AuditedChanges):
     ordering = ("-id",)
-    empty_hint = "An address comes here when its server says that there is no such mailbox."
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        """An address may be pasted as a mail client shows it."""
+        term = re.sub(r"^.*<(.*@.*)>$|^mailto:", r"\1", search_term.replace("\0", "").strip())
+        term = with_ascii_domain(term) if "@" in term else term
+        return super().get_search_results(request, queryset, term)
+
+
+class SuppressionAdmin(AddressListAdmin):
+    list_display = ("address", "why", "added_at", "its_mail")
+    search_fields = ("address", "reason")
+    search_help_text = "Any part of an address or a reason"
+    change_list_template = "analytics/queue/suppressions.html"
+    empty_hint = "An address comes here when its mail bounces hard or draws a complaint."
+
+    @admin.display(description="reason")
+    def why(self, suppression: Suppression) -> str:
+        return reveal(suppression.reason[:200])
+
+    @admin.display(description="mail")
+    def its_mail(self, suppression: Suppression) -> str:
+        page = reverse("admin:mailqueue_mail_changelist", query={"q": suppression.address})
+        return format_html('<a href="{}">Show</a>', page)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"topics": pending_topics()})
+
+
+class UnsubscriptionAdmin(AddressListAdmin):
+    list_display = ("address", "added_at")
+    search_fields = ("address",)
+    empty_hint = "An address comes here when its owner unsubscribes from marketing."

@@ -3,6 +3,7 @@
 from django.db import models
 from django.db.models import Q
 
+from mailqueue.addresses import with_ascii_domain
 from mailqueue.models import Mail, Stream
 
 
@@ -25,6 +26,34 @@ class Feedback(models.Model):
 
     def __str__(self) -> str:
         return self.get_kind_display()
+
+
+class Unsubscription(models.Model):
+    """An address that gets no more marketing. Its other mail is not affected."""
+
+    address = models.EmailField(max_length=320, unique=True)
+    added_at = models.DateTimeField("added", auto_now_add=True)
+
+    class Meta:
+        verbose_name = "unsubscribed address"
+        verbose_name_plural = "unsubscribed addresses"
+
+    def __str__(self) -> str:
+        return self.address
+
+    def clean(self) -> None:
+        self.address = with_ascii_domain(self.address).lower()
+
+
+class PendingTopic(models.Model):
+    """An Amazon SNS topic that posts nothing until an operator confirms. We call no such link."""
+
+    arn = models.TextField(primary_key=True)
+    link = models.TextField()
+    asked_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.arn
 
 
 class Brake(models.Model):

@@ -21,8 +21,10 @@ from django.utils.module_loading import import_string
 from urllib3.exceptions import MaxRetryError
 
 from mailqueue import clock
+from mailqueue.reputation.reports.findings import ID_HEADER
+from mailqueue.reputation.webhooks import SIGNING_OPTIONS
 from mailqueue.sending.faults import DeliveryFailed, Fault
-from mailqueue.sending.smtp_replies import QUOTA
+from mailqueue.sending.phrases import QUOTA
 from mailqueue.sending.transport import Envelope
 
 NOT_PROVIDERS = {"base", "base_requests", "console", "test", "sendinblue"}
@@ -31,6 +33,7 @@ PROVIDERS = {
     for _, name, _ in pkgutil.iter_modules(anymail.backends.__path__)
     if name not in NOT_PROVIDERS
 }
+WITHOUT_METADATA = {"mailersend", "postal"}
 SET_BY_PROVIDER = re.compile(r"(?i)from|to|cc|reply-to|subject|date|mime-version|content-.*")
 ACCOUNT_TROUBLE = re.compile(
     r"(?i)account|api.?key|token|sender signature|not verified|not confirmed|credit|suspended"
@@ -41,6 +44,8 @@ LONGEST_RETRY_AFTER = 24 * 3600
 
 def make_backend(provider: str, options: dict[str, Any]) -> Any:
     """Raises ImproperlyConfigured if an option or a package is missing."""
+    if (for_webhook := SIGNING_OPTIONS.get(provider)) != "api_key":
+        options = {name: value for name, value in options.items() if name != for_webhook}
     if provider == "amazon_ses":
         # Retries are the queue's, so that each one takes a slot.
         config = {"retries": {"total_max_attempts": 1}, "read_timeout": settings.EMAIL_TIMEOUT}
@@ -69,6 +74,9 @@ class ApiTransport:
 
     def send(self, envelope: Envelope) -> str:
         message = _as_anymail(envelope)
+        if self.provider not in WITHOUT_METADATA and ID_HEADER in message.extra_headers:
+            # Most providers' events quote it, and none of the mail's headers.
+            message.metadata = {"mailward_id": message.extra_headers[ID_HEADER]}
         try:
             try:
                 self.backend.send_messages([message])

@@ -9,6 +9,10 @@ from mailqueue import clock
 from mailqueue.addresses import as_header, bare_address
 from mailqueue.composers import COMPOSERS, NoLongerNeeded
 from mailqueue.enqueue import serialise
+from mailqueue.models import Stream
+from mailqueue.reputation.reports.findings import ID_HEADER
+from mailqueue.reputation.signed_ids import id_of
+from mailqueue.reputation.unsubscribing import has_unsubscribed, with_one_click
 from mailqueue.sending.claims import Claim
 from mailqueue.sending.faults import DeliveryFailed, Fault
 from mailqueue.sending.transport import Envelope
@@ -20,6 +24,8 @@ def make_envelope(claim: Claim) -> Envelope:
     mail = claim.mail
     if claim.is_suppressed:
         raise DeliveryFailed(Fault.DROPPED, "The address is suppressed.")
+    if mail.stream == Stream.Name.MARKETING and has_unsubscribed(mail.recipient):
+        raise DeliveryFailed(Fault.DROPPED, "The address has unsubscribed from marketing.")
     if mail.expires_at and mail.expires_at < clock.now():
         raise DeliveryFailed(Fault.DROPPED, "It waited so long that it is of no use any more.")
     try:
@@ -36,7 +42,13 @@ def make_envelope(claim: Claim) -> Envelope:
 def _envelope(claim: Claim) -> Envelope:
     mail, usual_sender = claim.mail, claim.stream.from_header
     content = serialise(COMPOSERS[mail.kind](mail)) if mail.kind else bytes(mail.content)
-    headers = {"Date": format_datetime(clock.now()), "Message-ID": mail.message_id}
+    headers = {
+        "Date": format_datetime(clock.now()),
+        "Message-ID": mail.message_id,
+        ID_HEADER: id_of(mail),
+    }
+    if mail.stream == Stream.Name.MARKETING:
+        content = with_one_click(content, mail.recipient)
     if b"\r\nfrom:" not in b"\r\n" + content.partition(b"\r\n\r\n")[0].lower():
         headers["From"] = as_header(usual_sender).replace("\n", "\r\n")
     head = "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode()

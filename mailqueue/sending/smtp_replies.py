@@ -7,6 +7,16 @@ import re
 from enum import Enum, auto
 
 from mailqueue.sending.faults import DeliveryFailed, Fault
+from mailqueue.sending.phrases import (
+    BAD_ADDRESS,
+    BAD_SENDER,
+    NO_SUCH_USER,
+    NOT_ALLOWED,
+    QUOTA,
+    RECEIVER_PUSHES_BACK,
+    any_of,
+    status,
+)
 
 
 class Stage(Enum):
@@ -15,52 +25,17 @@ class Stage(Enum):
     DATA = auto()
 
 
-def _any(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
-def _status(*codes: str) -> str:
-    return rf"(?<![\d.])(?:{'|'.join(map(re.escape, codes))})(?!\.?\d)"
-
-
-QUOTA = _any(
-    _status("5.4.5"),
-    r"(?:daily|hourly|monthly) (?:\w+ ){0,3}(?:quota|limit)",
-    r"sending (?:quota|limit)|submission ?quota|sender.s quota|ratelimit exceeded for mailbox",
-    r"(?:mails|messages) per (?:hour|day)",
-)
-RECEIVER_PUSHES_BACK = _any(
-    _status("4.7.28", "4.7.500", "4.7.650", "4.7.651", "5.7.26", "5.7.515", "5.7.606"),
-    r"unusual rate|\[(?:TSS?|BL)\d+\]|frequency limited|reputation|\bdmarc\b",
-    r"spamhaus|b(?:lock|lack) ?list",
-)
-ONE_MAILBOX = _any(
-    _status("4.2.0", "4.2.1", "4.2.2", "4.1.1", "4.1.2"),
+ONE_MAILBOX = any_of(
+    status("4.2.0", "4.2.1", "4.2.2", "4.1.1", "4.1.2"),
     r"gr[ae]y.?list|receiving mail|mailbox (?:is )?(?:full|busy|locked)|over ?quota",
     r"recipient.* rate limit",
 )
-ABOUT_RATE = _any(r"\brate|throttl|too (?:many|fast|quickly|much)|slow down|limit|busy")
-RELAY_THROTTLES = _any(_status("4.3.2"), r"throttling failure|sending rate")
-CONNECTION_USED_UP = _any(r"(?:messages|mails|transactions)\b.* (?:connection|session)")
-# Postfix and Exim judge the sender only at RCPT.
-BAD_SENDER = _any(
-    _status("5.1.7", "5.1.8", "5.7.60"), r"sender (?:address rejected|verify)|sendasdenied"
-)
-NOT_ALLOWED = _any(
-    BAD_SENDER.pattern,
-    _status("5.7.8", "5.7.57"),
-    r"relay(?:ing)?\b.* (?:denied|not (?:permitted|allowed))|(?:unable|not permitted) to relay",
-    r"authentication (?:is )?required|not verified",
-    r"suspicion of spam|(?:account|sending) .*(?:suspended|paused)",
-)
-TOO_LARGE = _any(_status("5.3.4", "5.2.3"), r"too (?:large|big)|size")
-ABOUT_THE_RECIPIENT = _any(_status("5.1.1", "5.1.2", "5.1.3", "5.1.10", "5.2.1"))
-NO_MAILBOX = _any(
-    ABOUT_THE_RECIPIENT.pattern,
-    r"(?:no such|unknown|invalid) (?:user|mailbox|recipient)",
-    r"(?:user|mailbox) (?:unknown|not found)",
-    r"(?:user|mailbox|account|address|recipient)\b.* does(?: not|n't) exist",
-)
+ABOUT_RATE = any_of(r"\brate|throttl|too (?:many|fast|quickly|much)|slow down|limit|busy")
+RELAY_THROTTLES = any_of(status("4.3.2"), r"throttling failure|sending rate")
+CONNECTION_USED_UP = any_of(r"(?:messages|mails|transactions)\b.* (?:connection|session)")
+TOO_LARGE = any_of(status("5.3.4", "5.2.3"), r"too (?:large|big)|size")
+ABOUT_THE_RECIPIENT = any_of(BAD_ADDRESS.pattern, status("5.2.1"))
+NO_MAILBOX = any_of(ABOUT_THE_RECIPIENT.pattern, NO_SUCH_USER.pattern)
 
 
 def classify(stage: Stage, code: int, text: str, *, own_sender: bool = False) -> DeliveryFailed:
@@ -102,7 +77,7 @@ def _permanent(stage: Stage, code: int, words: str, own_sender: bool) -> Fault:
     if NOT_ALLOWED.search(words):
         is_theirs = stage is Stage.RECIPIENT and ABOUT_THE_RECIPIENT.search(words)
         return Fault.REFUSED if is_theirs else Fault.NOT_ALLOWED
-    if code == 554 and stage is Stage.DATA and re.search(_status("5.2.2"), words):
+    if code == 554 and stage is Stage.DATA and re.search(status("5.2.2"), words):
         return Fault.QUOTA  # from Microsoft 365, the full mailbox is the sender's
     if NO_MAILBOX.search(words):
         return Fault.NO_MAILBOX

@@ -11,6 +11,8 @@ from django.core.mail import EmailMultiAlternatives
 
 from mailqueue import clock
 from mailqueue.models import Attempt, Mail, Pace
+from mailqueue.reputation.signed_ids import id_of
+from mailqueue.reputation.unsubscribing import unsubscribe_url
 from mailqueue.sending.sender import Sender
 from tests.support.outbox import make_channel, queue, send_due
 
@@ -55,9 +57,10 @@ def channel_of(api, kind="resend"):
         "resend": {"api_key": KEY, "api_url": api.url},
         "postmark": {"server_token": KEY, "api_url": api.url},
         "mailjet": {"api_key": "id", "secret_key": KEY, "api_url": api.url},
+        "postal": {"api_key": KEY, "api_url": api.url, "webhook_key": "theirs"},
         "amazon_ses": ses,
     }
-    return make_channel(kind=kind, secrets=options[kind])
+    return make_channel(kind=kind, secrets=options[kind], carries_marketing=True)
 
 
 def first_attempt():
@@ -85,13 +88,31 @@ def test_the_provider_gets_all_of_the_message_for_one_recipient(api):
         "<p>Text</p>",
     )
     assert (payload["reply_to"], payload.get("cc")) == (["help@sender.example"], None)
+    mail = Mail.objects.get(recipient=payload["to"][0])
     assert payload["headers"] == {
-        "Message-ID": Mail.objects.get(recipient=payload["to"][0]).message_id
+        "Message-ID": mail.message_id,
+        "X-Mailward-ID": id_of(mail),
+        "X-Metadata": json.dumps({"mailward_id": id_of(mail)}),
     }
     [attached] = payload["attachments"]
     assert (attached["filename"], base64.b64decode(attached["content"])) == ("naïve.bin", b"\xff\0")
     assert api.got[0][0]["Authorization"] == f"Bearer {KEY}"
     assert {each.reply for each in Attempt.objects.all()} == {"Accepted as theirs-1"}
+
+
+@pytest.mark.parametrize("kind", ["resend", "postmark", "mailjet", "postal", "amazon_ses"])
+def test_marketing_reaches_the_provider_with_its_id_and_a_whole_unsubscribe_link(api, kind):
+    channel_of(api, kind)
+    queue(domain=f"{'long' * 15}.example", stream="marketing")
+    Sender().run(Attempt.objects.exists)
+    mail, [(_, body)] = Mail.objects.get(), api.got
+    if kind == "amazon_ses":
+        body = base64.b64decode(json.loads(body)["Content"]["Raw"]["Data"])
+    assert f"<{unsubscribe_url(mail.recipient)}>" in body.decode()
+    assert b"List-Unsubscribe-Post" in body
+    assert b"List-Unsubscribe=One-Click" in body
+    assert id_of(mail) in body.decode()
+    assert (b"mailward_id" in body) == (kind != "postal")
 
 
 SES_THROTTLE = {"x-amzn-ErrorType": "TooManyRequestsException"}

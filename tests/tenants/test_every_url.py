@@ -34,6 +34,7 @@ from ingestion.providers.records import Credentials
 from ingestion.store.writing import writing
 from ingestion.sync.models import Job, SkippedFile
 from mailqueue.models import Suppression
+from mailqueue.reputation.models import Unsubscription
 from tenants.audit.trail import audit
 from tenants.invitations import invite
 from tenants.models import Organisation
@@ -310,6 +311,7 @@ def test_the_main_site_s_models_are_for_operators_only(client, ours, theirs, rf)
     queue()
     make_channel(secrets={"password": THEIRS})
     Suppression.objects.create(address="gone@people.example")
+    Unsubscription.objects.create(address="left@people.example")
     ids = {model: model._default_manager.latest("pk").pk for model in registered(main_site)}
     request = rf.get("/admin/")
     request.user = operator = UserFactory(is_superuser=True)

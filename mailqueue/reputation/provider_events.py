@@ -1,0 +1,70 @@
+"""What an event from django-anymail means, and which mail it is about."""
+
+import json
+import re
+from typing import Any
+
+from mailqueue.models import Mail
+from mailqueue.reputation.reports.causes import bounce
+from mailqueue.reputation.reports.findings import Finding, Kind
+from mailqueue.reputation.reports.standard import COMPLAINTS
+from mailqueue.reputation.signed_ids import find_mail
+
+# anymail calls soft bounces "bounced" too. This is where each provider's own event says hard.
+HARD_MARKS: dict[str, tuple[str, set[object]]] = {
+    "amazon_ses": ("bounce.bounceType", {"Permanent"}),
+    "brevo": ("event", {"hard_bounce"}),
+    "mailersend": ("data.type", {"hard_bounced"}),
+    "mailgun": ("event-data.reason", {"bounce", "suppress-bounce"}),
+    "mailjet": ("hard_bounce", {True}),
+    "mailtrap": ("event", {"bounce"}),
+    "mandrill": ("event", {"hard_bounce"}),
+    "postmark": ("Type", {"HardBounce"}),
+    "resend": ("data.bounce.type", {"Permanent"}),
+    "sendgrid": ("type", {"bounce"}),
+    "unisender_go": ("status", {"hard_bounced"}),
+}
+
+
+class TooEarly(Exception):
+    """The event may be about a mail whose acceptance is not recorded yet."""
+
+
+def finding_in(provider: str, event: Any) -> Finding:
+    recipient = str(event.recipient or "")
+    if event.event_type == "complained":
+        feedback_type = _at(event.esp_event, "complaint.complaintFeedbackType") or "abuse"
+        if feedback_type in COMPLAINTS:
+            return Finding(recipient, Kind.COMPLAINT, "Marked as spam")
+    elif event.event_type in ("bounced", "rejected", "failed"):
+        path, marks = HARD_MARKS.get(provider, ("", set()))
+        is_hard = _at(event.esp_event, path) in marks or event.reject_reason == "invalid"
+        kind, reply = Kind.HARD if is_hard else Kind.SOFT, str(event.mta_response or "")
+        if reply and not reply.isdigit():
+            return bounce(recipient, reply, otherwise=kind)
+        # A provider's description lists all that might have gone wrong, so it decides nothing.
+        return Finding(recipient, kind, f"{reply} {event.description or event.event_type}")
+    return Finding(recipient, Kind.NONE, "")
+
+
+def mail_of(event: Any) -> Mail | None:
+    """By our id, or else by the one that the provider gave as it accepted the mail."""
+    if mail := find_mail(json.dumps([event.metadata, event.esp_event], default=str)):
+        return mail
+    their_id = str(event.message_id or "").strip("<>")
+    if not (their_id and event.recipient) or "\0" in f"{their_id}{event.recipient}":
+        return None
+    mails = Mail.objects.filter(recipient__iexact=event.recipient).defer("content", "arguments")
+    is_in_flight = mails.filter(status=Mail.Status.SENDING).exists()
+    # A short number must not be taken for the reply's code.
+    reply = rf"[ <=]{re.escape(their_id)}($|[ >])"
+    mail = mails.filter(history__fault="", history__reply__regex=reply).last()
+    if mail is None and is_in_flight:
+        raise TooEarly
+    return mail
+
+
+def _at(value: Any, path: str) -> object:
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,80 @@
+"""Finds the messages in a file, an mbox, a folder or a Maildir, and changes none of them."""
+
+import codecs
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from mailqueue.reputation.reports.phrases import NOTICES
+from mailqueue.reputation.reports.reader import MOST_BYTES
+
+FIRST_HEADER = re.compile(r"\s*(?:>?From .*\n\s*)?[!-9;-~]{1,100} ?:")
+USUAL_HEADER = re.compile(r"(?im)^(?:from|to|subject|received|content-type|return-path) ?:")
+# Not every program escapes "From " in a body, so the line must look like an envelope.
+SEPARATOR = re.compile(r"From (?:-\s|MAILER-DAEMON|\S* .{0,60}\d:\d\d)")
+SEPARATOR_OF_A_REPORT = re.compile(r"(?i)From (?:-\s|MAILER-DAEMON|<>)")
+ADVICE = {
+    ("PK\x03\x04", "\x1f\x8b", "\xfd7zXZ", "BZh"): "It is an archive. Unpack it first.",
+    ("\xd0\xcf\x11\xe0", "!BDN"): "It is in Outlook's own format. Save it as .eml.",
+}
+
+
+class NotMail(Exception):
+    pass
+
+
+def files_in(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        # What is in a Maildir's tmp is still being written.
+        left_out = {"__MACOSX", "tmp"} if {"cur", "new"} & {*folders} else {"__MACOSX"}
+        folders[:] = sorted({*folders} - left_out)
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(Path.is_file, paths)
+
+
+def messages_in(stream: io.BufferedReader) -> Iterator[bytes]:
+    """The start of each, so that neither a huge message nor a huge mbox fills the memory."""
+    lines = _lines(stream)
+    kept: list[str] = []
+    size, is_mbox, is_checked = 0, None, False
+    for line in lines:
+        if is_mbox is None:
+            if not line.strip():
+                continue
+            is_mbox = line.startswith("From ")
+        elif is_mbox and SEPARATOR.match(line) and not _opens_a_copy(line, kept):
+            yield _whole(kept, is_checked)
+            kept, size, is_checked = [], 0, True
+        if size < MOST_BYTES:
+            kept.append(line)
+            size += len(line)
+    yield _whole(kept, is_checked)
+
+
+def _lines(stream: io.BufferedReader) -> Iterator[str]:
+    """With a character for each byte, and any kind of line end made plain."""
+    is_wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = io.TextIOWrapper(stream, "utf-16" if is_wide else "latin-1", "replace")
+    try:
+        while line := text.readline(MOST_BYTES):
+            yield line.encode().decode("latin-1") if is_wide else line.removeprefix("\xef\xbb\xbf")
+    finally:
+        text.detach()
+
+
+def _opens_a_copy(line: str, before: list[str]) -> bool:
+    """Some reports quote the returned mail with its envelope line."""
+    is_announced = any(NOTICES["copy"].search(each[:200]) for each in before[-4:])
+    return is_announced and not SEPARATOR_OF_A_REPORT.match(line)
+
+
+def _whole(lines: list[str], is_in_mbox: bool) -> bytes:
+    text = "".join(lines)
+    if not (is_in_mbox or (FIRST_HEADER.match(text) and USUAL_HEADER.search(text))):
+        advice = (words for starts, words in ADVICE.items() if text.startswith(starts))
+        raise NotMail(
+            next(advice, "It is not a mail with its headers." if text else "It is empty.")
+        )
+    return text.encode("latin-1")

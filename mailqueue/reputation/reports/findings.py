@@ -1,0 +1,20 @@
+from dataclasses import dataclass
+from enum import StrEnum
+
+ID_HEADER = "X-Mailward-ID"
+
+
+class Kind(StrEnum):
+    HARD = "hard"
+    SOFT = "soft"
+    COMPLAINT = "complaint"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a report says of one recipient, whom it may not name."""
+
+    recipient: str
+    kind: Kind
+    reason: str

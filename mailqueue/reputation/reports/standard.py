@@ -1,0 +1,89 @@
+"""Reports made of fields: delivery status (RFC 3464 and 6533) and feedback (RFC 5965)."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mailqueue.reputation.reports.causes import bounce
+from mailqueue.reputation.reports.findings import Finding, Kind
+from mailqueue.reputation.reports.parts import Parts
+from mailqueue.reputation.reports.phrases import CAUSES, addresses_in, first_address
+from mailqueue.reputation.reports.prose import is_from_mail_system, is_warning, passages
+
+COMPLAINTS = {"abuse", "fraud"}
+FIELD = re.compile(r"(?m)^([A-Za-z-]{1,40}) ?:(.*(?:\n(?![A-Za-z-]{1,40} ?:|--).+)*)")
+OF_A_RECIPIENT = {"original-recipient", "final-recipient", "action", "status", "diagnostic-code"}
+NOT_FAILURES = ("delayed", "deliver", "relayed", "expanded")
+
+
+def read_feedback(parts: Parts) -> list[Finding]:
+    is_declared = "feedback-report" in parts.header("content-type")
+    fields = _fields(parts.fields or (parts.prose if is_declared else ""))
+    returned = dict(reversed(_fields(_returned_headers(parts))))
+    named = [value for name, value in fields if name in ("original-rcpt-to", "removal-recipient")]
+    if feedback_type := dict(fields).get("feedback-type", "").lower():
+        kind = Kind.COMPLAINT if feedback_type in COMPLAINTS else Kind.NONE
+        recipients = addresses_in(" ".join(named)) or [first_address(returned.get("to", ""))]
+        return [Finding(each, kind, f"Feedback report: {feedback_type}") for each in recipients]
+    # Microsoft's junk mail reports are only the mail, with a header added.
+    recipient = first_address(returned.get("x-hmxmroriginalrecipient", ""))
+    if recipient and "complaint" in parts.header("subject").lower():
+        return [Finding(recipient, Kind.COMPLAINT, "Marked as junk at Microsoft")]
+    return []
+
+
+def read_status(parts: Parts) -> list[Finding]:
+    # Some servers print the fields in the text, and some gateways flatten the parts.
+    blocks = list(_blocks(parts.fields or (parts.prose if is_from_mail_system(parts) else "")))
+    recipients = [
+        first_address(block.get("final-recipient", ""), block.get("original-recipient", ""))
+        for block in blocks
+    ]
+    told = passages(parts.prose, set(recipients))
+    findings = []
+    for recipient, block in zip(recipients, blocks, strict=True):
+        action, status = block.get("action", "").lower(), block.get("status", "")
+        reply = re.sub(r"^[\w-]+ ?;", "", block.get("diagnostic-code", ""))
+        if (
+            action.startswith(NOT_FAILURES)
+            or status[:1] == "2"
+            or (not action and is_warning(parts))
+        ):
+            findings.append(
+                Finding(recipient, Kind.NONE, f"{action or 'delayed'} {status}".strip())
+            )
+            continue
+        # A reply without a code of its own is as temporary as the status.
+        if status.startswith("4") and not re.match(r"\s*[45]\d\d", reply):
+            reply = f"{status} {reply}"
+        # The reporting server's own comment on its status may know better than the reply.
+        reply += "".join(re.findall(r" \(.*", status))
+        whole = parts.prose if len(blocks) == 1 else ""
+        passage = told.get(recipient, "")
+        finding = bounce(recipient, reply, status, passage, whole)
+        if CAUSES["too_early"].search(" ".join((whole or passage).split())):
+            finding = replace(finding, kind=Kind.SOFT)
+        findings.append(finding)
+    return findings
+
+
+def _fields(text: str) -> list[tuple[str, str]]:
+    return [(name.lower(), " ".join(value.split())) for name, value in FIELD.findall(text)]
+
+
+def _blocks(text: str) -> Iterator[dict[str, str]]:
+    """One for each recipient. Not all servers leave a blank line between them."""
+    blocks: list[dict[str, str]] = [{}]
+    for paragraph in re.split(r"\n[ \t]*\n", text):
+        if "final-recipient" in blocks[-1] and "action" in blocks[-1]:
+            blocks.append({})
+        for name, value in _fields(paragraph):
+            if name in OF_A_RECIPIENT:
+                if name in blocks[-1]:
+                    blocks.append({})
+                blocks[-1][name] = value
+    return (block for block in blocks if any(name.endswith("recipient") for name in block))
+
+
+def _returned_headers(parts: Parts) -> str:
+    return b"".join(parts.returned[:1]).lstrip().partition(b"\n\n")[0].decode(errors="replace")

@@ -1,0 +1,56 @@
+"""The id by which a report proves that it is about one of our mails.
+
+It holds the time of queueing, which is indexed and, unlike the row's key, known before the INSERT.
+"""
+
+import re
+import secrets
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from django.utils.crypto import constant_time_compare, salted_hmac
+
+from mailqueue.models import Mail
+from mailqueue.reputation.reports.findings import ID_HEADER
+
+ID = re.compile(r"mw([0-9a-f]{13})-([0-9a-f]{8})-[0-9a-f]{20}", re.IGNORECASE | re.ASCII)
+EPOCH, MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+MOST_TRIED = 10
+
+
+def new_id(queued_at: datetime, recipient: str) -> str:
+    return _signed(queued_at, secrets.token_hex(4), recipient)
+
+
+def id_of(mail: Mail) -> str:
+    """The one in its Message-ID, unless the caller chose that, perhaps for many recipients."""
+    found = ID.search(mail.message_id)
+    if found and found[1] == _stamp(mail.queued_at):
+        return found[0]
+    return _signed(mail.queued_at, f"{mail.pk % 2**32:08x}", mail.recipient)
+
+
+def find_mail(text: str) -> Mail | None:
+    """The mail whose id is in `text`. Its own header outranks an id that it merely refers to."""
+    ids = [
+        *re.findall(rf"(?i){ID_HEADER}:\s*(\S+)", text),
+        *(each[0] for each in ID.finditer(text)),
+    ]
+    for found in islice(
+        filter(None, map(ID.match, dict.fromkeys(map(str.lower, ids)))), MOST_TRIED
+    ):
+        queued_at = EPOCH + int(found[1], 16) * MICROSECOND
+        for mail in Mail.objects.filter(queued_at=queued_at).defer("content", "arguments"):
+            if constant_time_compare(id_of(mail), found[0]):
+                return mail
+    return None
+
+
+def _stamp(moment: datetime) -> str:
+    return f"{(moment - EPOCH) // MICROSECOND:013x}"
+
+
+def _signed(queued_at: datetime, serial: str, recipient: str) -> str:
+    start = f"mw{_stamp(queued_at)}-{serial}"
+    signature = salted_hmac("mail id", f"{start} {recipient}", algorithm="sha256")
+    return f"{start}-{signature.hexdigest()[:20]}"

@@ -1,0 +1,229 @@
+"""Providers' calls, through django-anymail's own readers."""
+
+import base64
+import hashlib
+import hmac
+import json
+import socket
+from urllib.parse import urlencode
+
+import pytest
+from django.test import Client
+
+from mailqueue.models import Attempt, Mail, Suppression
+from mailqueue.reputation.models import Feedback
+from mailqueue.reputation.signed_ids import id_of
+from mailqueue.reputation.webhooks import VIEWS, webhook_problem
+from mailqueue.sending.api import PROVIDERS
+from tests.support.factories import UserFactory
+from tests.support.outbox import make_channel, queue
+
+pytestmark = pytest.mark.django_db
+
+LOGIN, KEY, OURS = "provider:0123456789abcdef", "signing-key", "n0@people.example"
+FORM = "application/x-www-form-urlencoded"
+
+
+@pytest.fixture(autouse=True)
+def mail(settings):
+    settings.EMAIL_WEBHOOK_SECRET = ["older:fedcba9876543210", LOGIN]
+    queue()
+    return Mail.objects.get()
+
+
+def post(provider, body, login=LOGIN, **headers):
+    if login:
+        headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+    is_form = provider == "mandrill"
+    content = urlencode({"mandrill_events": json.dumps(body)}) if is_form else json.dumps(body)
+    return Client(enforce_csrf_checks=True).post(
+        f"/webhooks/{provider}/", content, FORM if is_form else "application/json", headers=headers
+    )
+
+
+def event(provider, kind, our_id="", reply=None):
+    """As each provider says hard, soft and complaint."""
+
+    def pick(*words):
+        return words[["hard", "soft", "complaint"].index(kind)]
+
+    ours, to = {"mailward_id": our_id}, [{"emailAddress": OURS, "diagnosticCode": reply}]
+    permanence = pick("Permanent", "Transient", None)
+    ses = {
+        "eventType": pick("Bounce", "Bounce", "Complaint"),
+        "bounce": {"bounceType": permanence, "bounceSubType": "General", "bouncedRecipients": to},
+        "complaint": {"complainedRecipients": to},
+        "mail": {"headers": [{"name": "X-Mailward-ID", "value": our_id}]},
+    }
+    underscored = pick("hard_bounce", "soft_bounce", "spam")
+    return {
+        "amazon_ses": {"Type": "Notification", "Message": json.dumps(ses)},
+        "brevo": {"event": underscored, "X-Mailin-custom": json.dumps(ours)},
+        "mailersend": {
+            "data": {
+                "type": pick("hard_bounced", "soft_bounced", "spam_complaint"),
+                "message_id": "77",
+                "recipient": OURS,
+            }
+        },
+        "mailgun": {
+            "event-data": {
+                "event": pick("failed", "failed", "complained"),
+                "reason": pick("bounce", "old", None),
+                "user-variables": ours,
+            }
+        },
+        "mailjet": [
+            {
+                "event": pick("bounce", "bounce", "spam"),
+                "hard_bounce": kind == "hard",
+                "Payload": json.dumps(ours),
+            }
+        ],
+        "mailtrap": {
+            "events": [
+                {
+                    "event": pick("bounce", "reject", "spam"),
+                    "timestamp": 1,
+                    "message_id": "1",
+                    "custom_variables": ours,
+                }
+            ]
+        },
+        "mandrill": [{"event": underscored, "msg": {"metadata": ours}}],
+        "postal": {
+            "payload": {
+                "status": "HardFail",
+                "output": pick("550 No such user", "552 Mailbox full", None),
+                "message": {"id": 77, "to": OURS},
+            }
+        },
+        "postmark": {
+            "RecordType": pick("Bounce", "Bounce", "SpamComplaint"),
+            "Type": pick("HardBounce", "SoftBounce", "SpamComplaint"),
+            "Metadata": ours,
+        },
+        "resend": {
+            "type": pick("email.bounced", "email.bounced", "email.complained"),
+            "data": {"email_id": "77", "to": [OURS], "bounce": {"type": permanence, "message": ""}},
+        },
+        "sendgrid": [
+            {"event": pick("bounce", "bounce", "spamreport"), "type": pick("bounce", "blocked", "")}
+            | ours
+        ],
+        "sparkpost": [
+            {
+                "msys": {
+                    "message_event": {
+                        "type": pick("bounce", "bounce", "spam_complaint"),
+                        "bounce_class": pick("10", "22", ""),
+                        "rcpt_meta": ours,
+                    }
+                }
+            }
+        ],
+        "unisender_go": {
+            "event_name": "transactional_email_status",
+            "status": pick("hard_bounced", "hard_bounced", "spam"),
+            "delivery_info": {"destination_response": pick("", "552 Mailbox full", "")},
+            "email": OURS,
+            "metadata": ours,
+        },
+    }[provider]
+
+
+def accept(mail, their_id):
+    Attempt.objects.create(mail=mail, at=mail.queued_at, reply=f"Accepted as {their_id}")
+
+
+def kinds():
+    return list(Feedback.objects.values_list("kind", flat=True))
+
+
+@pytest.mark.parametrize("provider", VIEWS)
+def test_each_provider_s_events_count_once_and_only_with_the_login(provider, mail):
+    accept(mail, 77)
+    for login in (None, "provider:wrong"):
+        assert post(provider, event(provider, "hard", id_of(mail)), login).status_code == 401
+    assert post(provider, [[7]]).status_code == 400
+    assert not kinds()
+    for kind in ["soft", "hard"] + ["complaint"] * (provider != "postal"):
+        for is_repeat in (False, True):
+            assert post(provider, event(provider, kind, id_of(mail))).status_code == 200
+            removed, _ = Suppression.objects.filter(address=OURS).delete()
+            assert (kinds(), removed) == ([kind], kind != "soft" and not is_repeat)
+        Feedback.objects.all().delete()
+
+
+@pytest.mark.parametrize("secret", [[], [""], ["a:short"]])
+def test_without_a_good_secret_every_call_is_refused(settings, mail, secret):
+    settings.EMAIL_WEBHOOK_SECRET = secret
+    response = post("postmark", event("postmark", "hard", id_of(mail)), "".join(secret))
+    assert (response.status_code, kinds()) == (401, [])
+    assert response["WWW-Authenticate"].startswith("Basic")
+
+
+def test_a_signature_by_a_channel_s_key_is_enough(mail):
+    make_channel(kind="mailgun", secrets={"api_key": "other", "webhook_signing_key": KEY})
+    for key, status in (("other", 401), ("", 401), (KEY, 200)):
+        signature = hmac.new(key.encode(), b"1t", hashlib.sha256).hexdigest()
+        signed = {"signature": {"timestamp": "1", "token": "t", "signature": signature}}
+        body = event("mailgun", "hard", id_of(mail)) | signed
+        assert post("mailgun", body, None).status_code == status
+    assert kinds() == ["hard"]
+
+
+@pytest.mark.parametrize(
+    ("said", "reply", "kind"),
+    [("soft", "550 5.4.4 Invalid domain", "hard"), ("hard", "550 5.7.1 Blocked as spam", "soft")],
+)
+def test_the_server_s_reply_outranks_the_provider_s_verdict(mail, said, reply, kind):
+    post("amazon_ses", event("amazon_ses", said, id_of(mail), reply))
+    assert kinds() == [kind]
+
+
+def test_an_event_about_other_mail_to_the_same_address_is_dropped(mail):
+    accept(mail, 177)
+    assert (post("resend", event("resend", "hard")).status_code, kinds()) == (200, [])
+
+
+def test_an_event_that_beats_our_record_of_sending_is_asked_for_again(mail):
+    Mail.objects.update(status="sending", lease="0" * 32, leased_until=mail.queued_at)
+    assert post("resend", event("resend", "hard")).status_code == 503
+    accept(mail, 77)
+    assert (post("resend", event("resend", "hard")).status_code, kinds()) == (200, ["hard"])
+
+
+def test_an_sns_subscription_is_left_to_the_operator(client, monkeypatch):
+    client.force_login(UserFactory(is_superuser=True))
+    topic = {"TopicArn": "arn:aws:sns:eu-west-1:1:bounces"}
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        link = f"http://127.0.0.1:{listener.getsockname()[1]}/confirm"
+        monkeypatch.setenv("AWS_ENDPOINT_URL", link)
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "id")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", KEY)
+        asked = topic | {"Type": "SubscriptionConfirmation", "SubscribeURL": link, "Token": "t"}
+        assert post("amazon_ses", asked).status_code == 200
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert link in client.get("/admin/mailqueue/suppression/").text
+    post("amazon_ses", topic | event("amazon_ses", "soft"))
+    assert link not in client.get("/admin/mailqueue/suppression/").text
+
+
+def test_a_call_over_the_limit_is_told_so(settings):
+    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 10
+    assert post("postmark", event("postmark", "hard")).status_code == 413
+
+
+def test_what_is_missing_for_a_webhook(settings):
+    assert set(PROVIDERS) - set(VIEWS) == {"scaleway"}
+    assert "read_bounces" in webhook_problem(make_channel(kind="scaleway"))
+    mailgun = make_channel(kind="mailgun")
+    assert "SITE_URL" in webhook_problem(mailgun)
+    settings.SITE_URL = "https://mail.example"
+    assert webhook_problem(mailgun) == ""
+    settings.EMAIL_WEBHOOK_SECRET = []
+    assert "https://USER:PASSWORD@mail.example/webhooks/mailgun/" in webhook_problem(mailgun)
+    assert webhook_problem(make_channel({"webhook_signing_key": KEY}, kind="mailgun")) == ""
