@@ -42,6 +42,7 @@ virtual_transport = smtp:$relayhost
 # It has no agent that delivers to a mailbox or runs a program.
 MASTER_CF = """\
 127.0.0.1:{port} inet n - n - - smtpd
+pickup   unix n - n 60 1 pickup
 cleanup  unix n - n - 0 cleanup
 qmgr     unix n - n 300 1 qmgr
 rewrite  unix - - n - - trivial-rewrite
