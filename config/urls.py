@@ -12,6 +12,7 @@ from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, Str
 from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin, UnsubscriptionAdmin
 from analytics.queue_health.page import queue_health
 from analytics.queue_health.preflight_page import preflight
+from analytics.queue_health.reputation import reputation
 from config.ops.health import healthz
 from core.sites import main_site
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
@@ -41,6 +42,9 @@ main_site.add_operator_page("signup/", signup_policy, "Operator", label="Signup"
 main_site.add_model(SiteAuditEvent, SiteAuditAdmin, "Operator", icon="list")
 main_site.add_operator_page(
     "queue/", queue_health, "Outgoing mail", label="Queue health", icon="pulse"
+)
+main_site.add_operator_page(
+    "reputation/", reputation, "Outgoing mail", label="Reputation", icon="shield"
 )
 main_site.add_model(Mail, MailAdmin, "Outgoing mail", icon="mail")
 main_site.add_operator_page(
