@@ -6,6 +6,9 @@ class AnalyticsConfig(AppConfig):
 
     def ready(self) -> None:
         from analytics.exports.masking import mask_numbers
+        from analytics.queue_health.actions import actions_between
+        from mailqueue.incidents.report import ACTION_SOURCES
         from tenants.audit.trail import MASKS
 
         MASKS.append(mask_numbers)
+        ACTION_SOURCES.append(actions_between)

@@ -53,6 +53,13 @@ MAIL_KEEP_DAYS = env.float("MAIL_KEEP_DAYS", 30)
 MAIL_WORKERS = env.int("MAIL_WORKERS", 2)
 DEMO_INBOX = env.str("DEMO_INBOX", "")
 
+INCIDENT_WAIT_SECONDS = env.float("INCIDENT_WAIT_SECONDS", 300)
+INCIDENT_GROWTH_MINUTES = env.float("INCIDENT_GROWTH_MINUTES", 3)
+INCIDENT_CALM_MINUTES = env.float("INCIDENT_CALM_MINUTES", 5)
+INCIDENT_WEBHOOK_URL = env.str("INCIDENT_WEBHOOK_URL", "")
+INCIDENT_WEBHOOK_SECRET = env.str("INCIDENT_WEBHOOK_SECRET", "")
+POSTQUEUE_COMMAND = env.str("POSTQUEUE_COMMAND", "")
+
 PAGE_DEADLINE_SECONDS = env.float("PAGE_DEADLINE_SECONDS", 15)
 SQL_DEADLINE_SECONDS = env.float("SQL_DEADLINE_SECONDS", 60)
 SQL_MAX_ROWS = env.int("SQL_MAX_ROWS", 1_000_000)
@@ -126,6 +133,7 @@ INSTALLED_APPS = [
     "tenants.audit",
     "tenants.signup",
     "mailqueue",
+    "mailqueue.incidents",
     "mailqueue.reputation",
     "core",
     "django_q",
@@ -167,6 +175,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "tenants.accounts.time_zones.zone",
+                "analytics.queue_health.banner.mail_banners",
             ],
         },
     }

@@ -8,11 +8,13 @@ from django_q.models import Failure, OrmQ, Schedule
 
 from analytics.alerts.api import views as api_views
 from analytics.alerts.watch import watch
+from analytics.queue_health.incident_admin import IncidentAdmin
 from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
 from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin
 from analytics.queue_health.page import queue_health
 from config.ops.health import healthz
 from core.sites import main_site
+from mailqueue.incidents.models import Incident
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
 from tenants import views as tenant_views
 from tenants.accounts import pages as account_pages
@@ -39,6 +41,7 @@ main_site.add_operator_page(
     "queue/", queue_health, "Outgoing mail", label="Queue health", icon="pulse"
 )
 main_site.add_model(Mail, MailAdmin, "Outgoing mail", icon="mail")
+main_site.add_model(Incident, IncidentAdmin, "Outgoing mail", icon="bell")
 main_site.add_model(Channel, ChannelAdmin, "Outgoing mail", icon="link")
 main_site.add_model(Stream, StreamAdmin, "Outgoing mail", icon="streams")
 main_site.add_model(Receiver, ReceiverAdmin, "Outgoing mail", icon="globe")

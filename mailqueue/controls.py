@@ -7,12 +7,16 @@ from django.conf import settings
 from django.db import IntegrityError, connection, transaction
 from django.db.models import QuerySet
 
-from mailqueue import clock
+from mailqueue import clock, holds
+from mailqueue.incidents.models import FreshStart, Incident
 from mailqueue.models import Limits, Mail, Pace, Receiver, Stream
 from mailqueue.receivers import OPERATORS
 from mailqueue.sending.results import LONGEST_BACKOFF
 from mailqueue.sending.routes import locked_routes
 
+EXPIRED_WHILE_HELD = "It was held so long that it is of no use any more."
+# An open incident's mail is kept this much longer, for its report.
+KEPT_FOR_REPORT = timedelta(days=7)
 PRUNE_BATCH = 5000
 PRUNE = """
     WITH old AS (
@@ -25,19 +29,32 @@ PRUNE = """
 """
 
 
+@transaction.atomic
 def retry(mails: QuerySet[Mail]) -> int:
     """Make waiting mails due now, and give failed ones a fresh start. Returns how many."""
     now = clock.now()
-    count = mails.filter(status=Mail.Status.PENDING, next_attempt_at__gt=now).update(
-        next_attempt_at=now
-    )
+    count = holds.waiting(mails).filter(next_attempt_at__gt=now).update(next_attempt_at=now)
     fresh = {"attempts": 0, "channel_faults": 0, "expires_at": None, "next_attempt_at": now}
     failed = mails.filter(status=Mail.Status.FAILED)
+    _start_afresh(failed)
     count += failed.filter(key="").update(status=Mail.Status.PENDING, **fresh)
     for pk in failed.exclude(key="").values_list("pk", flat=True):
         with suppress(IntegrityError), transaction.atomic():  # a newer copy is waiting
             count += failed.filter(pk=pk).update(status=Mail.Status.PENDING, **fresh)
     return count
+
+
+def hold(mails: QuerySet[Mail]) -> int:
+    """Set waiting mails aside until they are released. Returns how many."""
+    with locked_routes():  # a worker may have chosen one, and not yet leased it
+        return holds.waiting(mails).update(next_attempt_at=holds.HELD_UNTIL)
+
+
+@transaction.atomic
+def release(mails: QuerySet[Mail]) -> int:
+    """Put held mails at the back of the queue. Returns how many."""
+    _start_afresh(holds.held(mails))
+    return holds.held(mails).update(next_attempt_at=clock.now())
 
 
 def pause(limits: Limits) -> None:
@@ -50,13 +67,20 @@ def resume(pace_key: str) -> None:
         for limits in routes.everything_limited():
             if limits.pace_key == pace_key:
                 type(limits)._default_manager.filter(pk=limits.pk).update(is_paused=False)
+                if isinstance(limits, Receiver) and limits.is_paused:
+                    _start_afresh(holds.waiting().filter(receiver=limits.name))
         Pace.lift(pace_key)
 
 
 def prune() -> None:
     """Sent mail goes after MAIL_KEEP_DAYS, and a domain that has recovered is no longer paced."""
+    # Until it has failed, a held mail's key keeps its address from getting a new one.
+    expired = holds.held().filter(expires_at__lt=clock.now())
+    expired.update(status=Mail.Status.FAILED, last_error=EXPIRED_WHILE_HELD)
+    cutoff, deleted = clock.now() - timedelta(days=settings.MAIL_KEEP_DAYS), PRUNE_BATCH
+    if incident := Incident.current():
+        cutoff = max(cutoff - KEPT_FOR_REPORT, min(cutoff, incident.began_at))
     with connection.cursor() as cursor:
-        cutoff, deleted = clock.now() - timedelta(days=settings.MAIL_KEEP_DAYS), PRUNE_BATCH
         while deleted == PRUNE_BATCH:
             cursor.execute(PRUNE, [cutoff, PRUNE_BATCH])
             deleted = cursor.fetchone()[0]
@@ -69,3 +93,14 @@ def prune() -> None:
 def install_defaults() -> None:
     Stream.objects.bulk_create([Stream(name=n) for n in Stream.Name.values], ignore_conflicts=True)
     Receiver.objects.bulk_create([Receiver(name=n) for n in OPERATORS], ignore_conflicts=True)
+
+
+def _start_afresh(mails: QuerySet[Mail]) -> None:
+    now, ids = clock.now(), mails.order_by("pk").values_list("pk", flat=True)
+    FreshStart.objects.bulk_create(
+        [FreshStart(mail_id=pk, at=now) for pk in ids],
+        batch_size=5000,
+        update_conflicts=True,
+        unique_fields=["mail_id"],
+        update_fields=["at"],
+    )

@@ -1,6 +1,6 @@
 """When `send_queued --until-empty` has done all that it can."""
 
-from mailqueue import clock, environment
+from mailqueue import clock, environment, holds
 from mailqueue.models import Channel, Mail
 from mailqueue.restraints import restraints
 from mailqueue.sending.routes import Routes, locked_routes
@@ -24,7 +24,7 @@ class Drain:
             is_sending = Mail.objects.filter(status=Mail.Status.SENDING).exists()
             if is_sending or any(_can_move(routes, stream) for stream in routes.streams):
                 return False
-        if Mail.objects.filter(status=Mail.Status.PENDING).exists():
+        if holds.waiting().exists():
             reasons = (
                 f"{r.subject}: {r.reason}" for r in restraints(routes) if r.effect != "paced"
             )
@@ -49,9 +49,7 @@ def _can_move(routes: Routes, stream: str) -> bool:
             gate.closed_until(share) > soon for gate, share in routes.receiver_gates(name, stream)
         )
     ]
-    movable = Mail.objects.filter(status=Mail.Status.PENDING, stream=stream).exclude(
-        receiver__in=closed
-    )
+    movable = holds.waiting().filter(stream=stream).exclude(receiver__in=closed)
     return (
         routes.gate(routes.streams[stream]).closed_until() < soon
         and any(map(is_usable, routes.channels.values()))

@@ -35,17 +35,20 @@ def described_channel() -> dict[str, Any]:
         security, usual_port = Channel.Security.STARTTLS, 587
     else:
         security, usual_port = Channel.Security.NONE, 25
-    # Enough for a server that takes half a second a mail.
-    enough = min(20, max(3, math.ceil((settings.EMAIL_RATE or 40) / 2)))
     return {
         "host": host,
         "port": port or usual_port,
         "security": security,
         "username": unquote(url.username or ""),
         "per_second": settings.EMAIL_RATE or None,
-        "connections": settings.EMAIL_CONNECTIONS or enough,
+        "connections": settings.EMAIL_CONNECTIONS or enough_connections(settings.EMAIL_RATE or 40),
         "dkim_selectors": settings.EMAIL_DKIM_SELECTORS,
     } | _described_start()
+
+
+def enough_connections(rate: float) -> int:
+    """For a server that takes half a second a mail."""
+    return min(20, max(3, math.ceil(rate / 2)))
 
 
 def _described_start() -> dict[str, Any]:

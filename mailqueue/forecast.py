@@ -11,6 +11,7 @@ from django.db import connection
 from core import heartbeats
 from core.domains import to_ascii
 from mailqueue import clock
+from mailqueue.holds import HELD_UNTIL
 from mailqueue.models import Channel, Stream
 from mailqueue.receivers import receiver_of
 from mailqueue.sending.claims import LEASE_SECONDS
@@ -94,7 +95,7 @@ def connection_bound_rate(routes: Routes, channel: Channel) -> float:
     return channel.connections / seconds_per_mail if seconds_per_mail > 0 else math.inf
 
 
-def _backlog(routes: Routes, stream: str, before: datetime | str = "infinity") -> Backlog:
+def _backlog(routes: Routes, stream: str, before: datetime = HELD_UNTIL) -> Backlog:
     with connection.cursor() as cursor:
         cursor.execute(BACKLOG, [list(routes.named_receivers()), stream, before])
         rows = cursor.fetchall()

@@ -8,9 +8,9 @@ from typing import Literal
 
 from django.db.models import Count, Min
 
-from mailqueue import clock
+from mailqueue import clock, holds
 from mailqueue.forecast import connection_bound_rate, senders
-from mailqueue.models import Channel, Mail, Stream
+from mailqueue.models import Channel, Stream
 from mailqueue.sending.gates import Gate
 from mailqueue.sending.routes import Routes
 
@@ -31,7 +31,7 @@ def restraints(routes: Routes) -> list[Restraint]:
 
 
 def _restraints(routes: Routes, now: float) -> Iterator[Restraint]:
-    pending = Mail.objects.filter(status=Mail.Status.PENDING)
+    pending = holds.waiting()
     if not senders():
         reason = "None is running. Start `mailward serve`, `mail_cluster` or `send_queued`."
         yield Restraint("Workers", "stopped", reason)

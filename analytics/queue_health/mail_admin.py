@@ -8,24 +8,34 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.html import format_html
 
+from analytics.queue_health.selection import to_domain
 from core.hostile_text import reveal
-from mailqueue import controls
+from mailqueue import controls, holds
 from mailqueue.addresses import with_ascii_domain
 from mailqueue.forecast import wait_for
 from mailqueue.models import Mail, Stream, Suppression
-from mailqueue.receivers import receiver_of
 from tenants.audit.changes import AuditedChanges
 from tenants.audit.trail import audit
 
 
+class HeldFilter(admin.SimpleListFilter):
+    title, parameter_name = "hold", "held"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("yes", "Held")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Mail]) -> QuerySet[Mail]:
+        return holds.held(queryset) if self.value() == "yes" else queryset
+
+
 class MailAdmin(AuditedChanges):
     list_display = ("address", "what", "state", "queued_at", "attempts", "problem")
-    list_filter = ("status", "stream")
+    list_filter = ("status", "stream", HeldFilter)
     search_fields = ("recipient",)
     search_help_text = "A whole address, or a domain such as @example.com"
     ordering = ("-id",)
     sortable_by = ()
-    actions = ("retry",)
+    actions = ("retry", "hold", "release")
     show_facets = admin.ShowFacets.NEVER
     empty_hint = "No mail has been queued yet."
 
@@ -40,8 +50,7 @@ class MailAdmin(AuditedChanges):
         if local:
             return queryset.filter(recipient__iexact=term), False
         if domain:
-            same_domain = {"receiver": receiver_of(domain), "recipient__iendswith": f"@{domain}"}
-            return queryset.filter(**same_domain), False
+            return to_domain(queryset, domain), False
         return queryset, False
 
     @admin.display()
@@ -54,9 +63,10 @@ class MailAdmin(AuditedChanges):
 
     @admin.display(description="status")
     def state(self, mail: Mail) -> str:
-        return format_html(
-            '<span class="badge {}">{}</span>', mail.status, mail.get_status_display()
-        )
+        hue, label = mail.status, mail.get_status_display()
+        if holds.is_held(mail):
+            hue, label = "paused", "Held"
+        return format_html('<span class="badge {}">{}</span>', hue, label)
 
     @admin.display(description="last error")
     def problem(self, mail: Mail) -> str:
@@ -67,8 +77,20 @@ class MailAdmin(AuditedChanges):
         count = controls.retry(mails)
         audit("mail.retried", request=request, count=count)
         self.message_user(
-            request, f"Mails that are due now: {count:,}. Sent mail is never repeated."
+            request, f"Mails that are due now: {count:,}. Sent and held mail is left alone."
         )
+
+    @admin.action(description="Hold", permissions=["view"])
+    def hold(self, request: HttpRequest, mails: QuerySet[Mail]) -> None:
+        count = controls.hold(mails)
+        audit("mail.held", request=request, target=request.GET.get("q", ""), count=count)
+        self.message_user(request, f"Mails held: {count:,}. Only pending mail can be.")
+
+    @admin.action(description="Release", permissions=["view"])
+    def release(self, request: HttpRequest, mails: QuerySet[Mail]) -> None:
+        count = controls.release(mails)
+        audit("mail.released", request=request, target=request.GET.get("q", ""), count=count)
+        self.message_user(request, f"Mails released: {count:,}.")
 
     def change_view(
         self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
@@ -77,15 +99,18 @@ class MailAdmin(AuditedChanges):
         if mail is None or not self.has_view_permission(request):
             return super().change_view(request, object_id, *args, **kwargs)  # which refuses
         if request.method == "POST":
-            self.retry(request, Mail.objects.filter(pk=mail.pk))
+            act = self.release if "release" in request.POST else self.retry
+            act(request, Mail.objects.filter(pk=mail.pk))
             return redirect(request.path)
         context = self.admin_site.each_context(request) | {
             "title": str(mail),
             "mail": mail,
             "what": self.what(mail),
+            "is_held": holds.is_held(mail),
             "suppression": Suppression.objects.filter(address=mail.recipient.lower()).first(),
         }
-        if (mail.status, mail.stream) == (Mail.Status.PENDING, Stream.Name.TRANSACTIONAL):
+        is_waiting = mail.status == Mail.Status.PENDING and not holds.is_held(mail)
+        if is_waiting and mail.stream == Stream.Name.TRANSACTIONAL:
             context["wait"] = wait_for(mail.recipient.rpartition("@")[2], mail.next_attempt_at)
         return render(request, "analytics/queue/mail.html", context)
 

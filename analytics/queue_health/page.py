@@ -1,23 +1,31 @@
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from analytics.queue_health.buttons import BUTTONS, hold_or_release
+from analytics.queue_health.selection import SelectionForm, commonest_domains
 from analytics.queue_health.traffic import PERIODS, traffic
+from core.errors import UserError
 from core.sites import main_site
-from mailqueue import controls
-from mailqueue.models import Mail, Stream
+from mailqueue import holds
+from mailqueue.incidents import playbook
+from mailqueue.incidents.models import Incident
+from mailqueue.models import Stream
+from mailqueue.sending.routes import Routes
 from mailqueue.status import queue_status
-from tenants.audit.trail import audit
 from tenants.signup.models import current_policy
 
 
 def queue_health(request: HttpRequest) -> HttpResponse:
-    if request.method == "POST":
-        _act(request)
+    is_selecting = "hold" in request.POST or "release" in request.POST
+    selection = SelectionForm(request.POST if is_selecting else None)
+    if request.method == "POST" and not selection.errors:
+        _act(request, selection)
         return redirect(request.get_full_path())
     period = request.GET.get("period", "")
     period = period if period in PERIODS else "1h"
-    status, streams = queue_status(), Stream.objects.in_bulk()
+    status, streams, routes = queue_status(), Stream.objects.in_bulk(), Routes()
     context = main_site.each_context(request) | {
         "title": "Queue health",
         "status": status,
@@ -27,20 +35,22 @@ def queue_health(request: HttpRequest) -> HttpResponse:
         "period": period,
         "periods": PERIODS,
         "chart": traffic(PERIODS[period]),
+        "incident": Incident.current(),
+        "headroom": playbook.headroom(routes),
+        "reserves": [(each, playbook.role_of(each)) for each in playbook.reserves(routes)],
+        "channel_count": len(routes.channels),
+        "selection": selection,
+        "commonest": commonest_domains(holds.waiting()),
     }
     return render(request, "analytics/queue/health.html", context)
 
 
-def _act(request: HttpRequest) -> None:
-    if stream := Stream.objects.filter(pk=request.POST.get("pause")).first():
-        controls.pause(stream)
-        audit("mail.paused", request=request, target=stream.pace_key)
-        messages.success(request, f"{stream} is paused. It stays in the queue.")
-    elif key := request.POST.get("resume"):
-        controls.resume(key)
-        audit("mail.resumed", request=request, target=key)
-        messages.success(request, "Resumed.")
-    elif "retry" in request.POST:
-        count = controls.retry(Mail.objects.filter(status=Mail.Status.PENDING))
-        audit("mail.retried", request=request, count=count)
-        messages.success(request, f"Mails that are due now: {count:,}.")
+def _act(request: HttpRequest, selection: SelectionForm) -> None:
+    try:
+        with transaction.atomic():  # nothing is done without its record in the trail
+            if selection.is_bound:
+                messages.success(request, hold_or_release(request, selection))
+            elif name := next((name for name in BUTTONS if name in request.POST), None):
+                messages.success(request, BUTTONS[name](request))
+    except UserError as error:
+        messages.error(request, str(error))

@@ -6,11 +6,8 @@ from typing import Any
 
 from django.db import connection
 
-from analytics.console.charts import round_up
+from analytics.queue_health.lines import line_chart
 from mailqueue import clock
-
-HEIGHT = 180
-LABELS = 6
 
 
 @dataclass(frozen=True)
@@ -39,33 +36,8 @@ def traffic(period: Period) -> dict[str, Any]:
     step = timedelta(seconds=period.step)
     start = clock.now() - period.steps * step
     counts = {name: _counts(*source, start, period) for name, source in SERIES.items()}
-    ceiling = round_up(max(max(each) for each in counts.values()))
-
-    def x(index: int) -> float:
-        return 100 * index / (period.steps - 1)
-
-    return {
-        "unit": period.unit,
-        "height": HEIGHT,
-        "full_height": HEIGHT + 24,
-        "lines": [
-            {
-                "name": name,
-                "total": sum(values),
-                "points": " ".join(
-                    f"{x(i):.2f},{100 - 100 * v / ceiling:.2f}" for i, v in enumerate(values)
-                ),
-            }
-            for name, values in counts.items()
-        ],
-        "grid": [
-            {"y": HEIGHT - HEIGHT * n // 4, "label": f"{ceiling * n // 4:,}"} for n in range(5)
-        ],
-        "dates": [
-            {"x": f"{x(i):.2f}%", "label": (start + (i + 1) * step).strftime(period.pattern)}
-            for i in range(period.steps // LABELS // 2, period.steps, period.steps // LABELS)
-        ],
-    }
+    times = [(start + (i + 1) * step).strftime(period.pattern) for i in range(period.steps)]
+    return line_chart(counts, times) | {"unit": period.unit}
 
 
 def _counts(column: str, condition: str, start: datetime, period: Period) -> list[int]:

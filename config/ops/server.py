@@ -1,4 +1,4 @@
-"""Runs gunicorn and the django-q2 clusters, and leaves none behind."""
+"""Runs gunicorn, the django-q2 clusters and the mail watcher, and leaves none behind."""
 
 import fcntl
 import io
@@ -112,6 +112,7 @@ def run(listener: socket.socket, on_ready: Callable[[], None]) -> None:
         # When the machine is full, pages come first, then mail, then the sync.
         children["worker cluster"] = _spawn(["config", "qcluster"], listener, nice=10)
         children["mail cluster"] = _spawn(["config", "mail_cluster"], listener, nice=4)
+        children["mail watcher"] = _spawn(["config", "watch_queue"], listener, nice=2)
         while not _answers(listener):
             _require_alive(children)
         on_ready()

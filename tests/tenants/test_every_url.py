@@ -33,6 +33,7 @@ from ingestion.providers.activity import Action, activity_row
 from ingestion.providers.records import Credentials
 from ingestion.store.writing import writing
 from ingestion.sync.models import Job, SkippedFile
+from mailqueue.incidents.models import Incident
 from mailqueue.models import Suppression
 from tenants.audit.trail import audit
 from tenants.invitations import invite
@@ -306,6 +307,7 @@ def test_no_action_reaches_another_tenant(client, ours, theirs, rf):
 def test_the_main_site_s_models_are_for_operators_only(client, ours, theirs, rf):
     now = timezone.now()
     Task.objects.create(id="1", name="t", func="f", started=now, stopped=now, success=False)
+    Incident.objects.create(cause="Mail waits.", began_at=now, opened_at=now)
     async_task("os.getpid")
     queue()
     make_channel(secrets={"password": THEIRS})

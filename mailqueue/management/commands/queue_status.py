@@ -20,11 +20,19 @@ class Command(DatabaseCommand):
     def handle(self, *args: Any, as_json: bool, **options: Any) -> None:
         status = queue_status()
         if as_json:
-            self.stdout.write(json.dumps(status.totals | asdict(status), cls=DjangoJSONEncoder))
+            figures = status.totals | {"held": status.held} | asdict(status)
+            self.stdout.write(json.dumps(figures, cls=DjangoJSONEncoder))
             return
         self.stdout.write(", ".join(f"{count:,} {name}" for name, count in status.totals.items()))
+        if status.held:
+            self.stdout.write(f"Of the pending, an operator holds {status.held:,}.")
+        if status.incident:
+            self.stdout.write(f"Incident {status.incident} is open.")
+        if postfix := status.postfix:
+            depth = f"unknown. {postfix.problem}" if postfix.problem else f"{postfix.depth:,}."
+            self.stdout.write(reveal(f"In Postfix: {depth}"))
         for stream in status.streams:
-            if stream.pending:
+            if stream.waiting:
                 self.stdout.write(
                     f"The oldest {stream.name} mail has waited {in_words(stream.oldest_wait)}. "
                     f"Time to drain: {in_words(stream.time_to_drain)}."

@@ -1,0 +1,42 @@
+"""What operators see at the top of every page while the mail needs them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from django.http import HttpRequest
+
+from mailqueue.incidents.models import Incident
+from mailqueue.incidents.notices import HEALTH_PATH
+from mailqueue.incidents.watches import current_warnings
+from mailqueue.reputation.models import Brake
+
+
+@dataclass(frozen=True)
+class Banner:
+    subject: str
+    text: str
+    path: str = HEALTH_PATH
+    is_severe: bool = False
+
+
+def mail_banners(request: HttpRequest) -> dict[str, Callable[[], list[Banner]]]:
+    """A context processor. Only a page that shows them looks them up."""
+    return {"mail_banners": partial(_banners, request)}
+
+
+def _banners(request: HttpRequest) -> list[Banner]:
+    if not getattr(getattr(request, "user", None), "is_superuser", False):
+        return []
+    banners = []
+    if incident := Incident.current():
+        if incident.calm_since:
+            banners.append(Banner(f"{incident} is easing", "It closes if the queue stays calm."))
+        else:
+            text = f"As it opened: {incident.cause}"
+            banners.append(Banner(f"{incident} is open", text, is_severe=True))
+    banners += [
+        Banner(f"The brake has {brake.level} {brake.stream} mail", brake.evidence, is_severe=True)
+        for brake in Brake.objects.filter(released_at=None)
+    ]
+    return banners + [Banner(each.subject, each.text, each.path) for each in current_warnings()]

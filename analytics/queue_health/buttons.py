@@ -1,0 +1,102 @@
+"""The health page's buttons. Each says what it did, or raises UserError."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+
+from analytics.queue_health.selection import SelectionForm
+from core.errors import UserError
+from mailqueue import controls, holds
+from mailqueue.incidents import playbook
+from mailqueue.models import Stream
+from tenants.audit.trail import audit
+from tenants.signup.models import Mode, current_policy, policy_in_second
+
+MOST_SIGNUPS_A_MINUTE = 1_000_000
+
+
+def pause(request: HttpRequest) -> str:
+    if request.POST["pause"] not in Stream.Name.values:
+        raise UserError("There is no such stream.")
+    stream = Stream.objects.get(pk=request.POST["pause"])
+    controls.pause(stream)
+    audit("mail.paused", request=request, target=stream.pace_key)
+    return f"{stream} is paused. It stays in the queue."
+
+
+def resume(request: HttpRequest) -> str:
+    key = _read(request, "resume", forms.CharField())
+    controls.resume(key)
+    audit("mail.resumed", request=request, target=key)
+    return "Resumed."
+
+
+def retry(request: HttpRequest) -> str:
+    count = controls.retry(holds.waiting())
+    audit("mail.retried", request=request, count=count)
+    return f"Mails that are due now: {count:,}."
+
+
+def signup(request: HttpRequest) -> str:
+    policy, mode = current_policy(), request.POST["signup"]
+    if policy.mode == Mode.INVITATION_ONLY:
+        raise UserError("Signup is by invitation only. That is changed on the Signup page.")
+    if mode not in (Mode.OPEN, Mode.SLOWED, Mode.PAUSED):
+        raise UserError("Signup can be opened, slowed or paused.")
+    policy.mode, details = mode, {}
+    if mode == Mode.SLOWED:
+        field = forms.IntegerField(min_value=1, max_value=MOST_SIGNUPS_A_MINUTE)
+        policy.per_minute = details["per_minute"] = _read(request, "per_minute", field)
+    policy.save()
+    policy_in_second.cache_clear()
+    audit("signup.changed", request=request, target=mode, **details)
+    return f"Signup is now {mode}."
+
+
+def raise_rate(request: HttpRequest) -> str:
+    rate = _read(request, "rate", forms.FloatField())
+    was = playbook.raise_rate(_read(request, "raise_rate", forms.IntegerField()), rate)
+    rates = f"from {was.per_second:g} to {rate:g}"
+    audit("mail.rate_raised", request=request, target=was.name, per_second=rates)
+    lasting = ", until Mailward or one of its senders restarts" if was.from_environment else ""
+    return f"{was} may now send {rate:g} a second{lasting}."
+
+
+def end_slow_start(request: HttpRequest) -> str:
+    channel = playbook.end_slow_start(_read(request, "end_slow_start", forms.IntegerField()))
+    audit("mail.slow_start_ended", request=request, target=channel.name)
+    return f"{channel} may now send at its full rate."
+
+
+def bring_in(request: HttpRequest) -> str:
+    was = playbook.bring_in(_read(request, "bring_in", forms.IntegerField()))
+    before = playbook.role_of(was)
+    audit("mail.channel_brought_in", request=request, target=was.name, before=before)
+    return f"{was} now takes transactional mail at once. Before, it {before}."
+
+
+def hold_or_release(request: HttpRequest, selection: SelectionForm) -> str:
+    if "hold" in request.POST:
+        # A broad selection must not lock people out of their accounts.
+        count = controls.hold(selection.mails().filter(is_essential=False))
+        audit("mail.held", request=request, count=count, **selection.chosen)
+        return f"Mails held: {count:,}. Password resets, and mail that arrives later, are not."
+    count = controls.release(selection.mails())
+    audit("mail.released", request=request, count=count, **selection.chosen)
+    return f"Mails released: {count:,}."
+
+
+BUTTONS: dict[str, Callable[[HttpRequest], str]] = {
+    each.__name__: each
+    for each in (pause, resume, retry, signup, raise_rate, end_slow_start, bring_in)
+}
+
+
+def _read(request: HttpRequest, name: str, field: forms.Field) -> Any:
+    try:
+        return field.clean(request.POST.get(name))
+    except ValidationError as error:
+        raise UserError(f"{name.replace('_', ' ').capitalize()}: {error.messages[0]}") from None

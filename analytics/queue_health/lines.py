@@ -1,0 +1,44 @@
+"""The geometry of a line chart, for `analytics/queue/lines.html`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from analytics.console.charts import round_up
+
+HEIGHT = 180
+LABELS = 6
+
+
+def line_chart(series: Mapping[str, Sequence[float | None]], times: list[str]) -> dict[str, Any]:
+    """Each series has a value for each time. A line breaks where its value is unknown."""
+    highest = max((value or 0 for values in series.values() for value in values), default=0)
+    ceiling, apart = round_up(math.ceil(highest)), max(1, len(times) // LABELS)
+
+    def x(index: int) -> float:
+        return 100 * index / max(1, len(times) - 1)
+
+    def strokes(values: Sequence[float | None]) -> list[str]:
+        points = [
+            "" if value is None else f"{x(index):.2f},{100 - 100 * value / ceiling:.2f}"
+            for index, value in enumerate(values)
+        ]
+        runs = [list(run) for is_known, run in groupby(points, bool) if is_known]
+        return [" ".join(run * 2 if len(run) == 1 else run) for run in runs]  # one alone is a dot
+
+    return {
+        "height": HEIGHT,
+        "full_height": HEIGHT + 24,
+        "lines": [
+            {"name": name, "total": sum(filter(None, values)), "strokes": strokes(values)}
+            for name, values in series.items()
+        ],
+        "grid": [
+            {"y": HEIGHT - HEIGHT * n // 4, "label": f"{ceiling * n // 4:,}"} for n in range(5)
+        ],
+        "dates": [
+            {"x": f"{x(index):.2f}%", "label": times[index]}
+            for index in range(apart // 2, len(times), apart)
+        ],
+    }

@@ -1,0 +1,40 @@
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.core.checks import CheckMessage, Error
+
+from core import webhooks
+from mailqueue.incidents import postfix
+
+LONGEST = {
+    "INCIDENT_WAIT_SECONDS": 86_400,
+    "INCIDENT_GROWTH_MINUTES": 1_440,
+    "INCIDENT_CALM_MINUTES": 1_440,
+}
+
+
+def check_settings(**kwargs: Any) -> list[CheckMessage]:
+    return [Error(problem, id="incidents.E001") for problem in _problems()]
+
+
+def _problems() -> Iterator[str]:
+    for name, longest in LONGEST.items():
+        if not 0 < getattr(settings, name) <= longest:
+            yield f"{name} must be above 0, and at most {longest}."
+    try:
+        if settings.INCIDENT_WEBHOOK_URL:
+            webhooks.read_url(settings.INCIDENT_WEBHOOK_URL)
+    except (webhooks.WebhookFailed, ValueError) as error:
+        yield f"INCIDENT_WEBHOOK_URL: {error}"
+    try:
+        key = settings.INCIDENT_WEBHOOK_SECRET.removeprefix(webhooks.SECRET_PREFIX)
+        base64.b64decode(key, validate=True)
+    except ValueError:
+        yield "INCIDENT_WEBHOOK_SECRET must be base64, as `openssl rand -base64 32` prints."
+    try:
+        if settings.POSTQUEUE_COMMAND:
+            postfix.arguments_of(settings.POSTQUEUE_COMMAND)
+    except postfix.DepthUnknown as error:
+        yield f"POSTQUEUE_COMMAND: {error}"

@@ -1,0 +1,88 @@
+"""Mail to an operator that takes no place in the queue and waits for no slot."""
+
+import hashlib
+from email.utils import format_datetime
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+
+from core.errors import UserError
+from mailqueue import clock, environment
+from mailqueue.addresses import bare_address, own_host
+from mailqueue.incidents.models import Notice
+from mailqueue.models import Channel, Stream
+from mailqueue.redaction import redact
+from mailqueue.sending.faults import CHANNEL_FAULTS, DeliveryFailed, Fault
+from mailqueue.sending.lines import make_transport
+from mailqueue.sending.routes import Routes
+from mailqueue.sending.transport import Envelope
+
+
+class DirectMail:
+    """For one round of notices, in which a channel that is down costs only one time-out."""
+
+    def __init__(self) -> None:
+        self._down: dict[Channel, str] = {}
+
+    def send(self, notice: Notice, address: str) -> str:
+        """Returns which channel took it, or raises UserError with what each one said."""
+        routes, problems = Routes(), []
+        for channel in _healthiest_first(routes):
+            if reason := self._down.get(channel):
+                problems.append(f"{channel}: {reason}")
+                continue
+            name = Stream.Name
+            stream = name.TRANSACTIONAL if channel.carries_transactional else name.MARKETING
+            try:
+                reply = _send(channel, _envelope(notice, routes.streams[stream], address))
+            except DeliveryFailed as failure:
+                problems.append(f"{channel}: {failure.reason}")
+                if failure.fault in CHANNEL_FAULTS:
+                    self._down[channel] = failure.reason
+            else:
+                return " ".join([*problems, f"Sent through {channel}: {reply}"])
+        raise UserError(" ".join(problems) or "There is no channel, or every one is paused.")
+
+
+def _healthiest_first(routes: Routes) -> list[Channel]:
+    """A paused one is left alone: the operator may know that it must not be used."""
+    now = clock.seconds()
+
+    def rank(channel: Channel) -> tuple[bool, bool]:
+        gate = routes.gate(channel)
+        return gate.is_failing(now) or gate.closed_until() > now, not channel.carries_transactional
+
+    usable = filter(environment.is_usable_here, routes.channels.values())
+    return sorted((channel for channel in usable if not channel.is_paused), key=rank)
+
+
+def _envelope(notice: Notice, stream: Stream, address: str) -> Envelope:
+    identity = hashlib.sha256(f"{notice.pk} {notice.raised_at} {address}".encode()).hexdigest()
+    when = f"{notice.raised_at:%d %b %Y, %H:%M:%S} UTC"
+    message = EmailMessage(
+        f"[Mailward] {notice.subject}",
+        f"{notice.text}\n\n{when}\n{settings.SITE_URL}{notice.path}\n",
+        stream.from_header,
+        [address],
+        headers={
+            "Date": format_datetime(clock.now()),
+            "Message-ID": f"<{identity[:32]}@{own_host()}>",  # the same on every try
+            "Auto-Submitted": "auto-generated",
+        },
+    )
+    content = message.message().as_bytes(linesep="\r\n")
+    return Envelope(bare_address(stream.from_header), bare_address(address), content)
+
+
+def _send(channel: Channel, envelope: Envelope) -> str:
+    transport = make_transport(channel)
+    try:
+        transport.open()
+        return redact(transport.send(envelope), transport.secrets)
+    except Exception as error:
+        failure = (
+            error if isinstance(error, DeliveryFailed) else DeliveryFailed(Fault.ERROR, repr(error))
+        )
+        raise DeliveryFailed(failure.fault, redact(failure.reason, transport.secrets)) from None
+    finally:
+        transport.close()

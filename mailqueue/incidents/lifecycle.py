@@ -1,0 +1,81 @@
+"""An incident opens and closes by itself."""
+
+import re
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+
+from core.durations import in_words
+from mailqueue import clock
+from mailqueue.incidents import notices, samples, triggers
+from mailqueue.incidents.models import FreshStart, Incident, Notice, PostfixReading, Sample
+from mailqueue.incidents.report import write_report
+from mailqueue.models import Mail
+from mailqueue.models.mail import UNSENT
+from mailqueue.restraints import restraints
+from mailqueue.sending.routes import Routes
+
+MOST_RESTRAINTS, RESTRAINTS_TOLD = 50, 5
+NOTICES_KEPT = timedelta(days=30)
+
+
+def look_at_queue() -> None:
+    routes = Routes()
+    sample = samples.take_sample(routes)
+    with transaction.atomic():
+        if incident := Incident.current():
+            _follow(incident, sample, routes)
+        elif trouble := triggers.trouble(sample):
+            _open(trouble, sample, routes)
+
+
+def forget_old() -> None:
+    now, incident = clock.now(), Incident.current()
+    Sample.objects.filter(
+        at__lt=(incident.began_at if incident else now) - samples.history()
+    ).delete()
+    PostfixReading.objects.filter(at__lt=now - samples.history()).delete()
+    FreshStart.objects.exclude(pk__in=Mail.objects.filter(UNSENT).values("pk")).delete()
+    Notice.objects.filter(incident=None, raised_at__lt=now - NOTICES_KEPT).exclude(
+        seen_at__gt=now - NOTICES_KEPT
+    ).delete()
+
+
+def _open(trouble: triggers.Trouble, sample: Sample, routes: Routes) -> None:
+    incident = Incident(
+        cause=trouble.cause,
+        began_at=max(trouble.began_at, sample.at - samples.history()),
+        opened_at=sample.at,
+    )
+    _note_restraints(incident, routes)
+    incident.save()
+    limits = [f"{each['subject']}: {each['reason']}" for each in incident.restraints]
+    text = "\n".join([trouble.cause, *limits[:RESTRAINTS_TOLD]])
+    notices.announce(f"{incident} is open: mail is delayed", text)
+
+
+def _follow(incident: Incident, sample: Sample, routes: Routes) -> None:
+    _note_restraints(incident, routes)
+    incident.calm_since = (incident.calm_since or sample.at) if triggers.is_calm(sample) else None
+    calm_for = sample.at - (incident.calm_since or sample.at)
+    if calm_for >= timedelta(minutes=settings.INCIDENT_CALM_MINUTES):
+        incident.closed_at = sample.at
+        incident.report = report = write_report(incident)
+        text = (
+            f"It lasted {in_words(incident.seconds)}. "
+            f"The queue held up to {report['peak_depth']:,}, "
+            f"and the longest wait was {in_words(report['longest_wait'])}."
+        )
+        notices.announce(f"{incident} is over", text, path=incident.path)
+    incident.save()
+
+
+def _note_restraints(incident: Incident, routes: Routes) -> None:
+    known = {(each["subject"], each["effect"]) for each in incident.restraints}
+    for each in restraints(routes):
+        if (each.subject, each.effect) not in known and len(incident.restraints) < MOST_RESTRAINTS:
+            # A server's reply may quote a recipient, and this outlives the mail and goes to a chat.
+            reason = re.sub(r"\S*@\S+", "[address]", each.reason)
+            seen = {"subject": each.subject, "effect": each.effect, "reason": reason}
+            incident.restraints.append(seen | {"at": clock.seconds()})

@@ -1,0 +1,26 @@
+import signal
+import threading
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from core.commands import DatabaseCommand
+from core.errors import UserError
+from mailqueue.incidents import watcher
+
+
+class Command(DatabaseCommand):
+    help = "Watch the mail queue and tell the operators of trouble. `serve` starts one."
+    requires_system_checks = ["incidents"]  # the others would load the whole console
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--once", action="store_true", help="look once, and end")
+
+    def handle(self, *args: Any, once: bool, **options: Any) -> None:
+        if not once:
+            stop = threading.Event()
+            for each in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(each, lambda *_: stop.set())
+            watcher.run(stop)
+        elif failed := watcher.step():
+            raise UserError(f"Parts that failed: {failed}. The log above says why.")

@@ -1,0 +1,116 @@
+"""Telling the operators, by routes that do not pass through the queue."""
+
+import html
+import json
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+from django.conf import settings
+from django.contrib.auth import get_user_model
+
+from core import webhooks
+from core.errors import UserError
+from core.hostile_text import defang_within, reveal
+from mailqueue import clock
+from mailqueue.incidents.direct_mail import DirectMail
+from mailqueue.incidents.models import Incident, Notice, Telling
+
+logger = logging.getLogger(__name__)
+
+HEALTH_PATH = "/admin/queue/"
+FIRST_PAUSE, LONGEST_PAUSE = 10, 300
+# Once one route has got through, the others have this many tries in all.
+FEWEST_TRIES = 3
+GIVE_UP_AFTER = timedelta(days=1)
+
+
+def announce(subject: str, text: str, *, path: str = HEALTH_PATH) -> Notice:
+    """Logs it at once, and leaves the webhook and the mail to `deliver_due`."""
+    now = clock.now()
+    notice = Notice.objects.create(
+        subject=as_subject(subject),
+        text=defang_within(reveal(text)),
+        path=path,
+        incident=Incident.current(),
+        raised_at=now,
+        next_try_at=now,
+    )
+    logger.warning("%s. %s", notice.subject, " ".join(notice.text.split()))
+    return notice
+
+
+def as_subject(text: str) -> str:
+    return " ".join(reveal(text).split())
+
+
+def deliver_due() -> None:
+    mail = DirectMail()
+    for notice in Notice.objects.filter(next_try_at__lte=clock.now()):
+        routes: dict[str, Callable[[], str]] = {}
+        if settings.INCIDENT_WEBHOOK_URL:
+            routes["Webhook"] = partial(_post, notice)
+        for address in _operators():
+            routes[f"Mail to {address}"] = partial(mail.send, notice, address)
+        _deliver(notice, routes)
+
+
+def _deliver(notice: Notice, routes: dict[str, Callable[[], str]]) -> None:
+    through = set(notice.tellings.filter(is_through=True).values_list("route", flat=True))
+    notice.tries += 1
+    for name, send in routes.items():
+        if name not in through and _try(notice, name, send):
+            through.add(name)
+
+    now = clock.now()
+    is_told = through and (through >= routes.keys() or notice.tries >= FEWEST_TRIES)
+    is_current = notice.incident and not notice.incident.closed_at
+    if is_told or (notice.raised_at < now - GIVE_UP_AFTER and not is_current):
+        notice.next_try_at = None
+    else:
+        pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** min(notice.tries - 1, 10))
+        notice.next_try_at = now + timedelta(seconds=pause)
+    notice.save(update_fields=["tries", "next_try_at"])
+
+
+def _try(notice: Notice, route: str, send: Callable[[], str]) -> bool:
+    try:
+        is_through, outcome = True, send()
+    except UserError as error:
+        is_through, outcome = False, str(error)
+    except Exception as error:  # its text may hold a secret
+        is_through, outcome = False, f"An unexpected {type(error).__name__}."
+    if not is_through and notice.tries == 1:
+        logger.warning("%s failed, and will be tried again: %s", route, reveal(outcome))
+    result = {
+        "at": clock.now(),
+        "tries": notice.tries,
+        "is_through": is_through,
+        "outcome": outcome,
+    }
+    Telling.objects.update_or_create(notice=notice, route=route, defaults=result)
+    return is_through
+
+
+def _operators() -> list[str]:
+    operators = get_user_model()._default_manager.filter(is_superuser=True, is_active=True)
+    return list(operators.values_list("email", flat=True))
+
+
+def _post(notice: Notice) -> str:
+    """Slack, and the chats that follow it, show `text` and ignore the rest."""
+    url = settings.SITE_URL + notice.path
+    body = {
+        "text": html.escape(f"*{notice.subject}*\n{notice.text}\n{url}", quote=False),
+        "subject": notice.subject,
+        "url": url,
+        "raised_at": notice.raised_at.isoformat(timespec="seconds"),
+        "incident": notice.incident_id,
+    }
+    return webhooks.post(
+        settings.INCIDENT_WEBHOOK_URL,
+        json.dumps(body).encode(),
+        secret=settings.INCIDENT_WEBHOOK_SECRET or webhooks.new_secret(),
+        message_id=f"notice_{notice.pk}",
+    )

@@ -1,0 +1,131 @@
+"""The moves that give transactional mail more room. Each raises UserError if it may not be made."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+
+from core.durations import in_words
+from core.errors import UserError
+from mailqueue import clock, environment
+from mailqueue.models import Channel, Pace
+from mailqueue.sending.gates import HOUR
+from mailqueue.sending.ramp import QUIET_HOUR
+from mailqueue.sending.routes import Routes, locked_routes
+
+
+@dataclass(frozen=True)
+class Headroom:
+    channel: Channel
+    cannot_raise: str
+    slow_start_rate: float | None  # while it, and not the limit, is what holds mail back
+    cannot_end_slow_start: str
+
+
+def headroom(routes: Routes) -> list[Headroom]:
+    found = []
+    for channel in routes.channels.values():
+        if channel.carries_transactional and not channel.is_paused:
+            ramp = routes.gate(channel).ramp
+            rate = ramp.rate if ramp and ramp.is_pressed(clock.seconds()) else None
+            obstacles = _why_not_raise(channel), _why_not_end_slow_start(routes, channel)
+            found.append(Headroom(channel, obstacles[0], rate, obstacles[1]))
+    return found
+
+
+def raise_rate(channel_id: int, rate: float) -> Channel:
+    """Returns the channel as it was. Its connections stay open, and a hold stays in force."""
+    with locked_routes() as routes:
+        channel = _channel(routes, channel_id)
+        if reason := _why_not_raise(channel):
+            raise UserError(reason)
+        assert channel.per_second
+        assert channel.ceiling
+        if not channel.per_second < rate <= channel.ceiling:
+            raise UserError(
+                f"Give a rate above the present {channel.per_second:g} a second, and up to the "
+                f"ceiling of {channel.ceiling:g}."
+            )
+        changes: dict[str, float] = {"per_second": rate}
+        if channel.from_environment and not settings.EMAIL_CONNECTIONS:
+            changes["connections"] = environment.enough_connections(rate)
+        Channel.objects.filter(pk=channel.pk).update(**changes)
+    return channel
+
+
+def end_slow_start(channel_id: int) -> Channel:
+    """For this burst: after the next quiet spell it starts slowly again."""
+    with locked_routes() as routes:
+        channel = _channel(routes, channel_id)
+        if reason := _why_not_end_slow_start(routes, channel):
+            raise UserError(reason)
+        gate = routes.gate(channel)
+        gate.pace.ramp_seconds, gate.is_changed = 60 * channel.ramp_minutes, True
+    return channel
+
+
+def reserves(routes: Routes) -> list[Channel]:
+    """The channels, other than the first, that do not yet take transactional mail at once."""
+    first = _first(routes)
+    return [
+        each
+        for each in routes.channels.values()
+        if each != first
+        and (each.is_paused or not each.carries_transactional or each.overflow_after != 0)
+    ]
+
+
+def role_of(reserve: Channel) -> str:
+    if reserve.is_paused:
+        return "was paused"
+    if not reserve.carries_transactional:
+        return "carried only marketing"
+    if reserve.overflow_after is None:
+        return "sent only when the first could not"
+    return f"took mail that had waited {in_words(reserve.overflow_after)}"
+
+
+def bring_in(channel_id: int) -> Channel:
+    """Returns the channel as it was. From now on it sends beside the first."""
+    with locked_routes() as routes:
+        channel, first = _channel(routes, channel_id), _first(routes)
+        if channel not in reserves(routes):
+            raise UserError(f"{channel} takes transactional mail already.")
+        Channel.objects.filter(pk=channel.pk).update(
+            is_paused=False,
+            carries_transactional=True,
+            overflow_after=0,
+            order=max(channel.order, first.order + 1) if first else channel.order,
+        )
+        Pace.lift(channel.pace_key)
+    return channel
+
+
+def _first(routes: Routes) -> Channel | None:
+    return next((each for each in routes.channels.values() if each.carries_transactional), None)
+
+
+def _channel(routes: Routes, channel_id: int) -> Channel:
+    if channel_id not in routes.channels:
+        raise UserError("That channel is gone.")
+    return routes.channels[channel_id]
+
+
+def _why_not_raise(channel: Channel) -> str:
+    if not channel.per_second:
+        return "It has no limit a second."
+    if not channel.ceiling:
+        where = "EMAIL_RATE_CEILING" if channel.from_environment else "the channel's ceiling"
+        return f"To raise it here, first state what the provider allows in {where}."
+    return "It is at its ceiling." if channel.per_second >= channel.ceiling else ""
+
+
+def _why_not_end_slow_start(routes: Routes, channel: Channel) -> str:
+    gate = routes.gate(channel)
+    if not (gate.ramp and gate.ramp.seconds_left):
+        return f"{channel} is not starting slowly."
+    if gate.ramp.is_frozen:
+        return "It cannot be ended while the brake is on."
+    if HOUR.used(gate.pace, clock.seconds()) < QUIET_HOUR:
+        # It would count as quiet, and start slowly again with the next mail.
+        return f"It can be ended once {QUIET_HOUR} mails have left."
+    return ""

@@ -1,0 +1,149 @@
+"""What an incident was like, as plain data that outlives the mail. Times are Unix seconds."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import connection
+from django.db.models import Max
+
+from mailqueue import clock
+from mailqueue.incidents.models import Incident, Sample
+from mailqueue.reputation.models import Brake, Feedback
+
+Json = dict[str, Any]
+
+# Each lists what operators did between two times, with `at`, `who` and `what`.
+ACTION_SOURCES: list[Callable[[datetime, datetime], list[Json]]] = []
+
+MOST_STEPS = 120
+STEP_SECONDS = (10, 30, 60, 300, 1800, 3 * 3600, 24 * 3600)
+# Bounces and complaints come long after the mail has left.
+FEEDBACK_AWAITED = timedelta(days=3)
+
+SAMPLES = """
+    SELECT floor(extract(epoch FROM at - %(start)s) / %(step)s)::int AS step,
+        max(depth) AS depth, max(oldest_wait) AS wait, max(postfix_depth) AS postfix
+    FROM incidents_sample WHERE at BETWEEN %(start)s AND %(end)s GROUP BY 1
+"""
+TRAFFIC = """
+    SELECT floor(extract(epoch FROM {column} - %(start)s) / %(step)s)::int AS step, count(*)
+    FROM mailqueue_mail
+    WHERE {column} BETWEEN %(start)s AND %(end)s AND stream = 'transactional' AND {condition}
+    GROUP BY 1
+"""
+DELAYS = """
+    SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY delay) AS p50,
+        percentile_cont(0.95) WITHIN GROUP (ORDER BY delay) AS p95, max(delay) AS worst
+    FROM (
+        SELECT extract(epoch FROM sent_at - queued_at)::float AS delay FROM mailqueue_mail
+        WHERE status = 'sent' AND stream = 'transactional' AND sent_at BETWEEN %(start)s AND %(end)s
+    ) AS sent
+"""
+CARRIED = """
+    SELECT channel, stream,
+        count(*) FILTER (WHERE fault = '') AS sent,
+        count(*) FILTER (WHERE fault IN ('', 'no_mailbox')) AS answered,
+        count(*) FILTER (WHERE fault = 'no_mailbox' OR hard.id IS NOT NULL) AS bounced,
+        count(complaint.id) AS complaints,
+        count(*) FILTER (WHERE fault NOT IN ('', 'no_mailbox')) AS failed_tries
+    FROM mailqueue_attempt AS attempt
+    JOIN mailqueue_mail AS mail ON mail.id = attempt.mail_id
+    LEFT JOIN reputation_feedback AS hard
+        ON hard.mail_id = mail.id AND hard.kind = 'hard' AND fault = ''
+    LEFT JOIN reputation_feedback AS complaint
+        ON complaint.mail_id = mail.id AND complaint.kind = 'complaint' AND fault = ''
+    WHERE attempt.at BETWEEN %(start)s AND %(end)s AND channel <> ''
+    GROUP BY 1, 2 ORDER BY 2 DESC, 1
+"""
+
+
+def report_of(incident: Incident) -> Json:
+    return incident.report or write_report(incident)
+
+
+def write_report(incident: Incident) -> Json:
+    span = _span(incident)
+    peaks = Sample.objects.filter(at__range=(span["start"], span["end"])).aggregate(
+        depth=Max("depth"), wait=Max("oldest_wait"), postfix=Max("postfix_depth")
+    )
+    actions = [each for source in ACTION_SOURCES for each in source(span["start"], span["end"])]
+    return {
+        "peak_depth": peaks["depth"] or 0,
+        "longest_wait": peaks["wait"] or 0,
+        "peak_postfix": peaks["postfix"],
+        "delay": _rows(DELAYS, span)[0],
+        "series": _series(span),
+        "brakes": _brakes(span),
+        "actions": sorted(actions, key=lambda each: each["at"]),
+    } | _carried(span)
+
+
+def add_late_feedback() -> None:
+    for incident in Incident.objects.filter(closed_at__gt=clock.now() - FEEDBACK_AWAITED):
+        span = _span(incident)
+        late = Feedback.objects.filter(at__gte=clock.at(incident.report["counted_at"]))
+        if late.filter(mail__sent_at__range=(span["start"], span["end"])).exists():
+            carried = _carried(span)
+            if carried["answered"] >= incident.report["answered"]:  # else some mail is pruned
+                incident.report |= carried
+                incident.save(update_fields=["report"])
+
+
+def _span(incident: Incident) -> Json:
+    fitting = (step for step in STEP_SECONDS if incident.seconds / step <= MOST_STEPS)
+    return {
+        "start": incident.began_at,
+        "end": incident.closed_at or clock.now(),
+        "step": next(fitting, STEP_SECONDS[-1]),
+    }
+
+
+def _series(span: Json) -> Json:
+    """A step in which nothing was measured is None."""
+    steps = range(int((span["end"] - span["start"]).total_seconds() // span["step"]) + 1)
+    sampled = {row["step"]: row for row in _rows(SAMPLES, span)}
+    series: Json = {"start": span["start"].timestamp(), "step": span["step"]}
+    for name in ("depth", "wait", "postfix"):
+        series[name] = [sampled.get(step, {}).get(name) for step in steps]
+    for name, column, condition in (
+        ("arrivals", "queued_at", "true"),
+        ("sends", "sent_at", "status = 'sent'"),
+    ):
+        rows = _rows(TRAFFIC.format(column=column, condition=condition), span)
+        counts = {row["step"]: row["count"] for row in rows}
+        series[name] = [counts.get(step, 0) for step in steps]
+    return series
+
+
+def _carried(span: Json) -> Json:
+    counted_at, channels = clock.seconds(), _rows(CARRIED, span)
+    totals = {
+        name: sum(row[name] for row in channels) for name in ("answered", "bounced", "complaints")
+    }
+    for row in (*channels, totals):
+        row["bounce_percent"] = 100 * row["bounced"] / row["answered"] if row["answered"] else None
+    return totals | {"channels": channels, "counted_at": counted_at}
+
+
+def _brakes(span: Json) -> list[Json]:
+    brakes = Brake.objects.filter(applied_at__lte=span["end"]).exclude(
+        released_at__lt=span["start"]
+    )
+    return [
+        {
+            "what": str(brake),
+            "evidence": brake.evidence,
+            "at": brake.applied_at.timestamp(),
+            "released_at": brake.released_at.timestamp() if brake.released_at else None,
+            "released_by": brake.released_by,
+        }
+        for brake in brakes.order_by("pk")
+    ]
+
+
+def _rows(query: str, values: Json) -> list[Json]:
+    with connection.cursor() as cursor:
+        cursor.execute(query, values)
+        names = [column.name for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

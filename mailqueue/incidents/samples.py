@@ -1,0 +1,83 @@
+"""Measuring transactional mail, and telling trouble from what an operator meant."""
+
+from dataclasses import asdict
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection
+
+from mailqueue import clock
+from mailqueue.holds import HELD_UNTIL
+from mailqueue.incidents import postfix
+from mailqueue.incidents.models import PostfixReading, Sample
+from mailqueue.models import Stream
+from mailqueue.sending.routes import Routes
+
+TRANSACTIONAL = Stream.Name.TRANSACTIONAL
+NO_CHANNEL, PAUSED = "has no channel", "is paused"
+# Fewer deferred mails than this for one receiver are taken for a mistyped or sick domain.
+MANY_DEFERRED = 10
+
+# A full mailbox or one sick domain keeps a mail for a day, and says nothing of the queue.
+MEASURE = """
+    WITH waiting AS (
+        SELECT receiver, greatest(queued_at, fresh.at) AS since,
+            CASE WHEN attempts > 0 THEN (
+                SELECT fault FROM mailqueue_attempt WHERE mail_id = mail.id ORDER BY id DESC LIMIT 1
+            ) ELSE '' END AS fault
+        FROM mailqueue_mail AS mail LEFT JOIN incidents_freshstart AS fresh ON mail_id = mail.id
+        WHERE (status = 'pending' OR status = 'sending') AND stream = 'transactional'
+            AND next_attempt_at < %(held)s AND receiver <> ALL (%(paused)s::text[])
+    ), lines AS (
+        SELECT fault, count(*) AS mails, min(since) AS since FROM waiting GROUP BY receiver, fault
+    )
+    SELECT coalesce(sum(mails), 0)::int, min(since) FILTER (WHERE CASE fault
+        WHEN 'mailbox_busy' THEN false
+        WHEN 'deferred' THEN mails >= %(many)s OR since > coalesce(
+            (SELECT max(sent_at) FROM mailqueue_mail WHERE status = 'sent'), '-infinity'
+        )
+        ELSE true
+    END)
+    FROM lines
+"""
+
+
+def take_sample(routes: Routes) -> Sample:
+    paused = [name for name, receiver in routes.receivers.items() if receiver.is_paused]
+    with connection.cursor() as cursor:
+        cursor.execute(MEASURE, {"held": HELD_UNTIL, "paused": paused, "many": MANY_DEFERRED})
+        depth, since = cursor.fetchone()
+    now, reading = clock.now(), PostfixReading.fresh()
+    return Sample.objects.create(
+        at=now,
+        depth=depth,
+        oldest_wait=max(0, (now - (since or now)).total_seconds()),
+        is_excused=bool(excuse(routes)),
+        postfix_depth=reading.depth if reading else None,
+    )
+
+
+def excuse(routes: Routes) -> str:
+    """Why transactional mail is not expected to leave, if so."""
+    channels = [each for each in routes.channels.values() if each.carries_transactional]
+    if not channels:
+        return NO_CHANNEL
+    is_paused = routes.streams[TRANSACTIONAL].is_paused or all(c.is_paused for c in channels)
+    return PAUSED if is_paused else ""
+
+
+def history() -> timedelta:
+    """How long samples are kept for an incident that may yet open."""
+    longest = max(settings.INCIDENT_WAIT_SECONDS, 60 * settings.INCIDENT_GROWTH_MINUTES)
+    return timedelta(hours=1, seconds=longest)
+
+
+def sample_postfix() -> None:
+    if not settings.POSTQUEUE_COMMAND:
+        return
+    try:
+        found = postfix.read_queue(settings.POSTQUEUE_COMMAND)
+    except postfix.DepthUnknown as error:
+        PostfixReading(at=clock.now(), problem=str(error)).save()
+    else:
+        PostfixReading(at=clock.now(), depth=found.depth, **asdict(found)).save()

@@ -1,0 +1,69 @@
+"""When the queue is in trouble, and when it is calm again."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from django.conf import settings
+
+from core.durations import in_words
+from mailqueue.incidents.models import Sample
+
+# The queue must grow in each of these parts of the time, so one burst is not a trend.
+PARTS = 3
+# A queue that gains fewer mails, or clears them sooner, keeps nobody waiting.
+LEAST_GAIN, LEAST_WAIT = 20, 5
+# Closing only well below the threshold keeps it from opening again at once.
+CALM_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Trouble:
+    cause: str
+    began_at: datetime
+
+
+def trouble(sample: Sample) -> Trouble | None:
+    return None if sample.is_excused else _long_wait(sample) or _growth(sample)
+
+
+def is_calm(sample: Sample) -> bool:
+    """Pausing mail that waits cures nothing, so an excuse does not count here."""
+    is_short = sample.oldest_wait < CALM_SHARE * settings.INCIDENT_WAIT_SECONDS
+    return is_short and not _growth(sample)
+
+
+def _long_wait(sample: Sample) -> Trouble | None:
+    began_at = sample.at - timedelta(seconds=sample.oldest_wait)
+    if excused := Sample.objects.filter(is_excused=True, at__gt=began_at).order_by("at").last():
+        began_at = excused.at  # the queue gets its time to clear what a pause has left
+    if (sample.at - began_at).total_seconds() <= settings.INCIDENT_WAIT_SECONDS:
+        return None
+    cause = (
+        f"The oldest transactional mail has waited {in_words(sample.oldest_wait)}, "
+        f"and the queue holds {sample.depth:,}."
+    )
+    return Trouble(cause, began_at)
+
+
+def _growth(sample: Sample) -> Trouble | None:
+    if sample.depth < LEAST_GAIN or sample.oldest_wait < LEAST_WAIT:
+        return None
+    part = timedelta(minutes=settings.INCIDENT_GROWTH_MINUTES) / PARTS
+    marks = [sample]
+    for _ in range(PARTS):
+        earlier = Sample.objects.filter(at__lte=marks[0].at - part).order_by("at").last()
+        if earlier is None:
+            return None
+        marks.insert(0, earlier)
+    first = marks[0]
+    is_growing = all(before.depth < after.depth for before, after in pairwise(marks))
+    if not is_growing or sample.depth - first.depth < LEAST_GAIN:
+        return None
+    if Sample.objects.filter(is_excused=True, at__gte=first.at).exists():
+        return None
+    cause = (
+        f"Arrivals have outrun sending for {in_words((sample.at - first.at).total_seconds())}: "
+        f"the queue of transactional mail grew from {first.depth:,} to {sample.depth:,}."
+    )
+    return Trouble(cause, first.at)

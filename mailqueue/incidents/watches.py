@@ -1,0 +1,53 @@
+"""Conditions that deserve a word to the operators, though they are no incident."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+
+from core.durations import in_words
+from mailqueue import clock
+from mailqueue.incidents import notices, samples
+from mailqueue.incidents.models import Notice, Sample
+from mailqueue.sending.routes import Routes
+
+# It yields a (subject, text) for each thing that is wrong now. The subject is its identity, so
+# figures that change belong in the text.
+Watch = Callable[[], Iterable[tuple[str, str]]]
+
+SHOWN_FOR = timedelta(seconds=150)
+# A subject is told again only after it has been gone for this long.
+NEW_AFTER = timedelta(hours=1)
+FORGOTTEN_PAUSE_SECONDS = 3600
+
+
+def mail_that_cannot_leave() -> Iterator[tuple[str, str]]:
+    sample, excuse = Sample.objects.order_by("at").last(), samples.excuse(Routes())
+    if not (sample and excuse):
+        return
+    patience, cure = {
+        samples.NO_CHANNEL: (settings.INCIDENT_WAIT_SECONDS, "Add a channel, or set EMAIL_URL."),
+        samples.PAUSED: (FORGOTTEN_PAUSE_SECONDS, "Resume it under Queue health."),
+    }[excuse]
+    if sample.oldest_wait > patience:
+        waits = f"The queue holds {sample.depth:,}, the oldest for {in_words(sample.oldest_wait)}."
+        yield f"Transactional mail {excuse}", f"{waits} {cure}"
+
+
+# Other apps add theirs in `ready()`. Each runs about once a minute.
+WATCHES: list[Watch] = [mail_that_cannot_leave]
+
+
+def keep(watch: Watch) -> None:
+    for subject, text in watch():
+        now, told = clock.now(), Notice.objects.filter(subject=notices.as_subject(subject))
+        if not told.filter(seen_at__gt=now - NEW_AFTER).update(seen_at=now):
+            with transaction.atomic():
+                notice = notices.announce(subject, text)
+                Notice.objects.filter(pk=notice.pk).update(seen_at=now)
+
+
+def current_warnings() -> QuerySet[Notice]:
+    return Notice.objects.filter(seen_at__gt=clock.now() - SHOWN_FOR)

@@ -1,0 +1,29 @@
+import pytest
+
+from mailqueue.incidents import watcher
+from tests.support.factories import UserFactory
+from tests.support.receiver import Receiver
+
+
+@pytest.fixture
+def watch(fake_time):
+    """Lets that many seconds pass, and runs the watcher once."""
+
+    def after(seconds=0):
+        fake_time.now += seconds
+        assert watcher.step() == 0
+
+    return after
+
+
+@pytest.fixture
+def operator(db):
+    return UserFactory(email="olga@acme.example", is_superuser=True)
+
+
+@pytest.fixture
+def chat(settings):
+    with Receiver() as receiver:
+        settings.INCIDENT_WEBHOOK_URL = receiver.url
+        settings.WEBHOOK_ALLOWED_NETWORKS = ["127.0.0.1"]
+        yield receiver

@@ -1,0 +1,105 @@
+import socket
+
+import pytest
+
+from core import webhooks
+from mailqueue import controls
+from mailqueue.incidents.checks import check_settings
+from mailqueue.incidents.models import Incident, Notice, Telling
+from mailqueue.incidents.notices import announce
+from mailqueue.models import Mail
+from mailqueue.sending.faults import DeliveryFailed, Fault
+from tests.support.factories import UserFactory
+from tests.support.outbox import make_channel, parse, queue
+
+pytestmark = pytest.mark.usefixtures("operator")
+
+
+@pytest.fixture
+def dead_port():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield unheard.getsockname()[1]
+
+
+def test_every_route_tells_of_an_incident(
+    watch, fake_time, smtp, chat, dead_port, caplog, settings
+):
+    settings.INCIDENT_WEBHOOK_SECRET = secret = webhooks.new_secret()
+    first = make_channel(name="First", port=dead_port)
+    smtp.channel(name="News", order=2, carries_transactional=False, carries_marketing=True)
+    UserFactory()
+    UserFactory(is_superuser=True, is_active=False)
+    queue()
+    reply = "421 <!channel> ann@people.example see https://evil.example \x1b[2J"
+    fake_time.fail(*fake_time.claim(first), DeliveryFailed(Fault.OUTAGE, reply, retry_after=900))
+    watch(301)
+    watch(60)
+
+    subject = f"{Incident.objects.get()} is open: mail is delayed"
+    assert caplog.text.count(subject) == 1
+    assert smtp.recipients == ["olga@acme.example"]
+    assert parse(smtp.delivered[0])["Subject"] == f"[Mailward] {subject}"
+    assert Mail.objects.count() == 1
+    [call] = chat.calls
+    assert "421 &lt;!channel&gt; [address] see hxxps://evil[.]example ‹U+001B›" in call.json["text"]
+    assert call.json["text"].endswith("/admin/queue/")
+    signed = call.headers["webhook-id"], int(call.headers["webhook-timestamp"]), call.body
+    assert call.headers["webhook-signature"] == webhooks.signature(secret, *signed)
+    assert dict(Telling.objects.values_list("route", "outcome")) == {
+        "Webhook": "200 OK",
+        "Mail to olga@acme.example": "Sent through News: 250 Kept",
+    }
+
+
+def test_it_is_tried_until_one_route_gets_through(watch, smtp, chat, dead_port, caplog):
+    make_channel(name="First", port=dead_port)
+    controls.pause(second := smtp.channel(name="Second", order=2))
+    chat.script.extend([(500, {})] * 9)
+    announce("Trouble", "Much of it.")
+    for seconds in (0, 9, 1, 20, 40):
+        watch(seconds)
+    assert list(Telling.objects.values_list("tries", "is_through")) == [(4, False)] * 2
+
+    controls.resume(second.pace_key)
+    watch(80)
+    watch(300)
+    hook, mail = Telling.objects.all()
+    assert (hook.is_through, mail.is_through, len(chat.calls)) == (False, True, 5)
+    assert "Connection refused Sent through Second" in mail.outcome
+    assert len(smtp.delivered) == 1
+    assert "s3cret" not in caplog.text + hook.outcome
+
+
+def test_a_route_that_got_through_is_not_repeated_for_another(watch, smtp, chat):
+    smtp.channel()
+    smtp.script["DATA"].append("454 Throttling failure")
+    announce("Trouble", "Much of it.")
+    watch()
+    watch(10)
+    assert (len(chat.calls), len(smtp.delivered)) == (1, 1)
+
+
+def test_stale_news_is_given_up(watch):
+    announce("Trouble", "Much of it.")
+    watch()
+    assert "There is no channel" in Telling.objects.get().outcome
+    watch(25 * 3600)
+    assert Notice.objects.get().next_try_at is None
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("INCIDENT_WAIT_SECONDS", 0),
+        ("INCIDENT_CALM_MINUTES", float("nan")),
+        ("INCIDENT_WEBHOOK_URL", "chat.example/s3cret"),
+        ("INCIDENT_WEBHOOK_SECRET", "s3cret!"),
+        ("POSTQUEUE_COMMAND", "postqueue -c '/etc"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, name, value):
+    setattr(settings, name, value)
+    [problem] = check_settings()
+    assert problem.msg.startswith(name)
+    assert "s3cret" not in problem.msg
