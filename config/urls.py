@@ -8,6 +8,7 @@ from django_q.models import Failure, OrmQ, Schedule
 
 from analytics.alerts.api import views as api_views
 from analytics.alerts.watch import watch
+from analytics.queue_health.incident_admin import IncidentAdmin
 from analytics.queue_health.limits_admin import ChannelAdmin, ReceiverAdmin, StreamAdmin
 from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin, UnsubscriptionAdmin
 from analytics.queue_health.page import queue_health
@@ -15,6 +16,7 @@ from analytics.queue_health.preflight_page import preflight
 from analytics.queue_health.reputation import reputation
 from config.ops.health import healthz
 from core.sites import main_site
+from mailqueue.incidents.models import Incident
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
 from mailqueue.reputation.models import Unsubscription
 from mailqueue.reputation.unsubscribing import unsubscribe
@@ -50,6 +52,7 @@ main_site.add_model(Mail, MailAdmin, "Outgoing mail", icon="mail")
 main_site.add_operator_page(
     "preflight/", preflight, "Outgoing mail", label="Preflight", icon="check"
 )
+main_site.add_model(Incident, IncidentAdmin, "Outgoing mail", icon="bell")
 main_site.add_model(Channel, ChannelAdmin, "Outgoing mail", icon="link")
 main_site.add_model(Stream, StreamAdmin, "Outgoing mail", icon="streams")
 main_site.add_model(Receiver, ReceiverAdmin, "Outgoing mail", icon="globe")
