@@ -64,7 +64,11 @@ def postfix(world):
 @pytest.fixture
 def installation(tmp_path, postfix):
     installed = Installation(tmp_path / "data")
-    installed.environment |= {"EMAIL_URL": postfix.url, "DEFAULT_FROM_EMAIL": SENDER}
+    installed.environment |= {
+        "EMAIL_URL": postfix.url,
+        "DEFAULT_FROM_EMAIL": SENDER,
+        "POSTQUEUE_COMMAND": shlex.join(postfix.command("postqueue")),
+    }
     yield installed
     installed.run("stop")
 
@@ -86,6 +90,10 @@ def piped(installation, report):
     return json.loads(output)
 
 
+def queue_status(installation):
+    return json.loads(installation.run("queue_status", "--json"))
+
+
 def preflight(installation):
     with NameServer() as names:
         process = installation.start("preflight", "--json", "--dns-server", names.address)
@@ -105,9 +113,8 @@ def test_signups_through_postfix(world, postfix, installation, site):
     assert {each.status for each in visitors.confirm(5, links)} == {302}
 
     # Postfix has accepted everything, so only its own queue shows that some has not arrived.
-    postqueue = shlex.join(postfix.command("postqueue"))
-    wait_until(lambda: read_queue(postqueue).by_queue == {"deferred": len(LATE)})
-    status = json.loads(installation.run("queue_status", "--json"))
+    wait_until(lambda: queue_status(installation)["postfix"]["by_queue"] == {"deferred": len(LATE)})
+    status = queue_status(installation)
     assert (status["sent"], status["pending"], status["failed"]) == (len(people), 0, 0)
 
     reports = world.mail_to(SENDER)
@@ -123,6 +130,6 @@ def test_signups_through_postfix(world, postfix, installation, site):
 
     world.refusals.clear()
     postfix.run("postqueue", "-f")
-    wait_until(lambda: read_queue(postqueue).depth == 0)
+    wait_until(lambda: queue_status(installation)["postfix"]["depth"] == 0)
     assert sorted(each.recipient for each in world.mail_to(*people)) == sorted(FINE + LATE)
     print(f"\n{len(people)} signups: {len(FINE)} confirmed, {len(LATE)} deferred, 2 returned")

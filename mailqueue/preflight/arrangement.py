@@ -14,6 +14,7 @@ from mailqueue.reputation.models import Feedback
 from mailqueue.reputation.webhooks import webhook_problem, webhook_url
 from mailqueue.restraints import restraints
 from mailqueue.sending.routes import Routes
+from mailqueue.status import watchers
 
 TRANSACTIONAL, MARKETING = Stream.Name.TRANSACTIONAL, Stream.Name.MARKETING
 
@@ -80,6 +81,20 @@ def check_workers() -> Verdict:
         "None is at work, so no mail leaves.",
         "Start `mailward serve`, `mail_cluster` or `send_queued`.",
     )
+
+
+def check_watcher() -> Verdict:
+    if not watchers():
+        return warning(
+            "None is at work, so no incident opens and nobody is told of one.",
+            "Start `mailward serve` or `watch_queue`.",
+        )
+    if not settings.INCIDENT_WEBHOOK_URL:
+        return warning(
+            "It can tell operators only by mail, which needs a channel that works.",
+            "Set INCIDENT_WEBHOOK_URL to a chat or a pager.",
+        )
+    return passed("It is at work, and has a webhook to call.")
 
 
 def check_links() -> Verdict:

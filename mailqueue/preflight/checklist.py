@@ -43,6 +43,7 @@ def _lines(
     yield Finding.of("second_channel", "Signup mail", arrangement.check_second_channel(routes))
     yield Finding.of("links", "SITE_URL", arrangement.check_links())
     yield Finding.of("workers", "Mail workers", arrangement.check_workers())
+    yield Finding.of("watcher", "Incidents", arrangement.check_watcher())
     yield from arrangement.restraint_lines(routes)
     yield Finding.of("capacity", launch, check_capacity(launch))
     if recipient:

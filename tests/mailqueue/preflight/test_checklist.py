@@ -3,6 +3,7 @@
 import json
 import socket
 from contextlib import suppress
+from dataclasses import asdict
 from io import StringIO
 
 import pytest
@@ -14,8 +15,11 @@ from core.errors import UserError
 from mailqueue import clock, environment
 from mailqueue.models import Attempt, Channel, Mail, Pace, Stream, Suppression
 from mailqueue.preflight import probes
+from mailqueue.preflight.capacity import Launch
+from mailqueue.preflight.checklist import run_preflight
 from mailqueue.reputation.models import Feedback
 from mailqueue.sending.sender import HEARTBEAT
+from mailqueue.status import WATCHER_HEARTBEAT
 from tests.support.name_server import NameServer, rsa_key
 from tests.support.outbox import Server, make_channel, parse, queue
 
@@ -58,12 +62,16 @@ def report(*arguments):
         has_failed = False
     printed = json.loads(output.getvalue())
     assert has_failed == (printed["status"] == "fail")
-    assert all(bool(each["fix"]) == (each["status"] != "pass") for each in printed["checks"])
     return printed
 
 
 def lines(check, *arguments):
-    found = [each for each in report(*arguments)["checks"] if each["check"] == check]
+    if arguments:
+        findings = report(*arguments)["checks"]
+    else:  # the command's look at the migrations takes longer than the checks
+        findings = list(map(asdict, run_preflight(Launch())))
+    assert all(bool(each["fix"]) == (each["status"] != "pass") for each in findings)
+    found = [each for each in findings if each["check"] == check]
     return ["{status} {subject}: {detail} {fix}".format(**each) for each in found]
 
 
@@ -73,7 +81,7 @@ def assert_line(check, status, words, *arguments):
     assert words in line
 
 
-def test_a_sound_set_up_passes_every_line_and_sends_nothing(smtp, guarded):
+def test_a_sound_set_up_passes_every_line_and_sends_nothing(smtp, guarded, settings, closed_port):
     login = {"username": "acme", "secrets": {"password": PASSWORD}}
     channels = [
         guarded.channel(per_second=14, dkim_selectors="s1", **login),
@@ -84,6 +92,9 @@ def test_a_sound_set_up_passes_every_line_and_sends_nothing(smtp, guarded):
         Attempt.objects.create(mail=mail, at=clock.now(), channel=channel.name)
         Feedback.objects.create(mail=mail, kind="hard", at=clock.now())
     heartbeats.beat(HEARTBEAT)
+    heartbeats.beat(WATCHER_HEARTBEAT)
+    assert_line("watcher", "warn", "INCIDENT_WEBHOOK_URL")
+    settings.INCIDENT_WEBHOOK_URL = f"http://127.0.0.1:{closed_port}/"
     printed = report()
     assert [each for each in printed["checks"] if each["status"] != "pass"] == []
     assert {each["check"] for each in printed["checks"]} >= {
@@ -98,7 +109,8 @@ def test_a_new_installation_is_told_what_it_lacks(settings, name_server):
     settings.DEFAULT_FROM_EMAIL, settings.SITE_URL = "no-reply@localhost", "http://127.0.0.1:8000"
     statuses = {e["check"]: e["status"] for e in report("--send-to=ann@people.example")["checks"]}
     failed = ["spf", "dkim", "dmarc", "second_channel", "workers", "capacity", "test_mail"]
-    assert statuses.items() >= (dict.fromkeys(failed, "fail") | {"links": "warn"}).items()
+    assert [check for check in statuses if statuses[check] == "fail"] == failed
+    assert (statuses["links"], statuses["watcher"]) == ("warn", "warn")
     assert name_server.asked == []
 
 
