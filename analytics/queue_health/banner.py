@@ -7,7 +7,7 @@ from functools import partial
 from django.http import HttpRequest
 
 from mailqueue.incidents.models import Incident
-from mailqueue.incidents.notices import HEALTH_PATH
+from mailqueue.incidents.notices import HEALTH_PATH, REPUTATION_PATH, brake_subject
 from mailqueue.incidents.watches import current_warnings
 from mailqueue.reputation.models import Brake
 
@@ -36,7 +36,7 @@ def _banners(request: HttpRequest) -> list[Banner]:
             text = f"As it opened: {incident.cause}"
             banners.append(Banner(f"{incident} is open", text, is_severe=True))
     banners += [
-        Banner(f"The brake has {brake.level} {brake.stream} mail", brake.evidence, is_severe=True)
+        Banner(brake_subject(brake), brake.evidence, REPUTATION_PATH, is_severe=True)
         for brake in Brake.objects.filter(released_at=None)
     ]
     return banners + [Banner(each.subject, each.text, each.path) for each in current_warnings()]

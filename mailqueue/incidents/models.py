@@ -36,7 +36,7 @@ class PostfixReading(models.Model):
 
     FRESH_FOR = timedelta(minutes=1)
 
-    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    id = models.PositiveSmallIntegerField(primary_key=True)
     at = models.DateTimeField()
     depth = models.PositiveIntegerField(null=True, help_text="Empty if unknown.")
     by_queue = models.JSONField(default=dict)

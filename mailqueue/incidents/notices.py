@@ -16,17 +16,18 @@ from core.hostile_text import defang_within, reveal
 from mailqueue import clock
 from mailqueue.incidents.direct_mail import DirectMail
 from mailqueue.incidents.models import Incident, Notice, Telling
+from mailqueue.reputation.models import Brake
 
 logger = logging.getLogger(__name__)
 
-HEALTH_PATH = "/admin/queue/"
+HEALTH_PATH, REPUTATION_PATH = "/admin/queue/", "/admin/reputation/"
 FIRST_PAUSE, LONGEST_PAUSE = 10, 300
 # Once one route has got through, the others have this many tries in all.
 FEWEST_TRIES = 3
 GIVE_UP_AFTER = timedelta(days=1)
 
 
-def announce(subject: str, text: str, *, path: str = HEALTH_PATH) -> Notice:
+def announce(subject: str, text: str, path: str = HEALTH_PATH) -> Notice:
     """Logs it at once, and leaves the webhook and the mail to `deliver_due`."""
     now = clock.now()
     notice = Notice.objects.create(
@@ -39,6 +40,10 @@ def announce(subject: str, text: str, *, path: str = HEALTH_PATH) -> Notice:
     )
     logger.warning("%s. %s", notice.subject, " ".join(notice.text.split()))
     return notice
+
+
+def brake_subject(brake: Brake) -> str:
+    return f"The brake has {brake.level} {brake.stream} mail"
 
 
 def as_subject(text: str) -> str:

@@ -78,6 +78,6 @@ def sample_postfix() -> None:
     try:
         found = postfix.read_queue(settings.POSTQUEUE_COMMAND)
     except postfix.DepthUnknown as error:
-        PostfixReading(at=clock.now(), problem=str(error)).save()
+        PostfixReading(id=1, at=clock.now(), problem=str(error)).save()
     else:
-        PostfixReading(at=clock.now(), depth=found.depth, **asdict(found)).save()
+        PostfixReading(id=1, at=clock.now(), depth=found.depth, **asdict(found)).save()

@@ -43,7 +43,7 @@ class Round:
 @transaction.atomic
 def review_brakes() -> None:
     for each in brake.review():
-        notices.announce(f"The brake has {each.level} {each.stream} mail", each.evidence)
+        notices.announce(notices.brake_subject(each), each.evidence, notices.REPUTATION_PATH)
 
 
 def look_at_queue() -> None:

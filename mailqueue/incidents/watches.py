@@ -13,9 +13,9 @@ from mailqueue.incidents import notices, samples
 from mailqueue.incidents.models import Notice, Sample
 from mailqueue.sending.routes import Routes
 
-# It yields a (subject, text) for each thing that is wrong now. The subject is its identity, so
-# figures that change belong in the text.
-Watch = Callable[[], Iterable[tuple[str, str]]]
+# For each thing that is wrong now, it yields a subject, a text and perhaps the path of a page.
+# The subject is its identity, so figures that change belong in the text.
+Watch = Callable[[], Iterable[tuple[str, str] | tuple[str, str, str]]]
 
 SHOWN_FOR = timedelta(seconds=150)
 # A subject is told again only after it has been gone for this long.
@@ -41,11 +41,11 @@ WATCHES: list[Watch] = [mail_that_cannot_leave]
 
 
 def keep(watch: Watch) -> None:
-    for subject, text in watch():
+    for subject, text, *path in watch():
         now, told = clock.now(), Notice.objects.filter(subject=notices.as_subject(subject))
         if not told.filter(seen_at__gt=now - NEW_AFTER).update(seen_at=now):
             with transaction.atomic():
-                notice = notices.announce(subject, text)
+                notice = notices.announce(subject, text, *path)
                 Notice.objects.filter(pk=notice.pk).update(seen_at=now)
 
 

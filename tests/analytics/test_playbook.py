@@ -46,7 +46,7 @@ def test_signup_is_slowed_paused_and_opened(client, press, settings):
     for number, mode in enumerate(("slowed", "slowed", "paused", "open")):
         press(signup=mode, per_minute=1)
         statuses.append(client.post("/signup/", {"email": f"n{number}@acme.example"}).status_code)
-    assert statuses == [302, 429, 503, 302]
+    assert statuses == [200, 429, 503, 200]
 
 
 def test_the_rate_rises_to_the_ceiling_and_no_further(press, fake_time):

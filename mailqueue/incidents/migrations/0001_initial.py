@@ -22,7 +22,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False),
+                    models.PositiveSmallIntegerField(primary_key=True, serialize=False),
                 ),
                 ("at", models.DateTimeField()),
                 ("depth", models.PositiveIntegerField(help_text="Empty if unknown.", null=True)),
