@@ -1,6 +1,7 @@
 """Hard or soft goes by the cause: many 5xx refusals are no fault of the address."""
 
 import re
+from functools import lru_cache
 
 from mailqueue.reputation.reports.findings import Finding, Kind
 from mailqueue.reputation.reports.phrases import CAUSES
@@ -24,6 +25,7 @@ CODE = re.compile(r"(?<![\w.=/-])([45])(?:\.\d\.\d{1,3}(?!\.?\d)|[0-7]\d(?=[ :,-
 OTHER_STATUS = re.compile(r"(?<![\d.])5\.(?:[67]\.\d|3\.[1-5])")
 
 
+@lru_cache(maxsize=8)  # a notice's opening is asked about for each of its recipients
 def cause_in(text: str) -> Kind | None:
     """None if the text names no cause that we know."""
     pieces = re.split(r"[ ;()]|(?<!>)>(?!>)|(?<!<)<(?!<)", PREFACE.sub("", _one_line(text)))
@@ -49,4 +51,4 @@ def bounce(recipient: str, *accounts: str, otherwise: Kind = Kind.SOFT) -> Findi
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())[:LONGEST_REASON]
+    return " ".join(text[: 5 * LONGEST_REASON].split())[:LONGEST_REASON]

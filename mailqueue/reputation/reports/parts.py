@@ -13,8 +13,9 @@ from typing import Any
 from mailqueue.reputation.reports.phrases import NOTICES
 
 DEEPEST = 10
+LONGEST_HEADER = 4000
 LONGEST_LINE = 2000
-LONGEST_NOTICE = 200_000
+LONGEST_NOTICE = 50_000
 RETURNED = re.compile(r"(?:enclosed/(?:rfc822|global)|text/rfc822)(?:-headers)?")
 FIRST_HEADER_OF_COPY = re.compile(r"(?i)(?:received|return-path|dkim-signature|x-received):")
 
@@ -28,6 +29,10 @@ class _Part(Message):
             raise ValueError("Too many levels")
         part.depth = self.depth + 1
         super().attach(part)
+
+    def set_raw(self, name: str, value: str) -> None:
+        """The time to split a header's parameters grows with the square of its length."""
+        super().set_raw(name, value[:LONGEST_HEADER])
 
     def get_content_type(self) -> str:
         """Python parses a message/ part by itself, and ignores its transfer encoding."""
@@ -87,7 +92,7 @@ def _decode(content: bytes, charset: str | None) -> str:
 
 
 def _header(value: object) -> str:
-    text = str(value)[: 10 * LONGEST_LINE]
+    text = str(value)
     with suppress(HeaderParseError, ValueError):
         words = decode_header(text)
         text = "".join(w if isinstance(w, str) else _decode(w, charset) for w, charset in words)

@@ -40,18 +40,12 @@ def read_status(parts: Parts) -> list[Finding]:
         for block in blocks
     ]
     told = passages(parts.prose, set(recipients))
-    findings = []
+    findings, usual_action = [], "delayed" if is_warning(parts) else "failed"
     for recipient, block in zip(recipients, blocks, strict=True):
-        action, status = block.get("action", "").lower(), block.get("status", "")
+        action, status = block.get("action", usual_action).lower(), block.get("status", "")
         reply = re.sub(r"^[\w-]+ ?;", "", block.get("diagnostic-code", ""))
-        if (
-            action.startswith(NOT_FAILURES)
-            or status[:1] == "2"
-            or (not action and is_warning(parts))
-        ):
-            findings.append(
-                Finding(recipient, Kind.NONE, f"{action or 'delayed'} {status}".strip())
-            )
+        if action.startswith(NOT_FAILURES) or status.startswith("2"):
+            findings.append(Finding(recipient, Kind.NONE, f"{action} {status}".strip()))
             continue
         # A reply without a code of its own is as temporary as the status.
         if status.startswith("4") and not re.match(r"\s*[45]\d\d", reply):
