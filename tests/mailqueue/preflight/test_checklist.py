@@ -26,6 +26,7 @@ from tests.support.outbox import Server, make_channel, parse, queue
 pytestmark = pytest.mark.filterwarnings("ignore:Requiring AUTH while not requiring TLS")
 
 PASSWORD = "correct horse"
+BRIEF_LAUNCH = Launch(1, 0.001)  # quick to forecast
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +70,7 @@ def lines(check, *arguments):
     if arguments:
         findings = report(*arguments)["checks"]
     else:  # the command's look at the migrations takes longer than the checks
-        findings = list(map(asdict, run_preflight(Launch())))
+        findings = list(map(asdict, run_preflight(BRIEF_LAUNCH)))
     assert all(bool(each["fix"]) == (each["status"] != "pass") for each in findings)
     found = [each for each in findings if each["check"] == check]
     return ["{status} {subject}: {detail} {fix}".format(**each) for each in found]
@@ -227,12 +228,12 @@ def test_webhooks(smtp, settings, closed_port):
 @pytest.mark.parametrize(
     ("limits", "arguments", "status", "words"),
     [
-        ({}, [], "pass 5,000 signups in 10 minutes", "1 second"),
+        ({}, ["--signups=5000"], "pass 5,000 signups in 10 minutes", "1 second"),
         ({}, ["--minutes=1"], "warn", "14 mails a second"),
         ({}, ["--signups=50000"], "fail", "14 mails a second"),
-        ({"ramp_minutes": 15}, [], "warn", "slow start"),
-        ({"warm_up_plan": [50, 100]}, [], "fail", "50 mails on day 1"),
-        ({"per_hour": 4000}, [], "fail", "4,000 mails per hour"),
+        ({"ramp_minutes": 15}, ["--minutes=10"], "warn", "slow start"),
+        ({"warm_up_plan": [50, 100]}, ["--minutes=10"], "fail", "50 mails on day 1"),
+        ({"per_hour": 4000}, ["--minutes=10"], "fail", "4,000 mails per hour"),
     ],
 )
 def test_capacity(smtp, limits, arguments, status, words):
