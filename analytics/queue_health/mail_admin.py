@@ -125,7 +125,6 @@ class AddressListAdmin(AuditedChanges):
 class SuppressionAdmin(AddressListAdmin):
     list_display = ("address", "why", "added_at", "its_mail")
     search_fields = ("address", "reason")
-    search_help_text = "Any part of an address or a reason"
     change_list_template = "analytics/queue/suppressions.html"
     empty_hint = "An address comes here when its mail bounces hard or draws a complaint."
 

@@ -159,6 +159,10 @@ def test_a_bad_file_is_named_and_the_rest_are_read(tmp_path):
     assert "hard ann@people.example (not ours): 550 ‹U+001B›" in output.getvalue()
 
 
+def test_an_empty_spool_is_no_fault(command, tmp_path):
+    assert command("read_bounces", write_tree(tmp_path, {"box": b""}) / "box", "--json") == "[]\n"
+
+
 def test_a_mail_server_is_not_told_to_bounce_junk(pipe):
     assert pipe(b"\0\1") == []
 

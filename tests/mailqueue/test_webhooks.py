@@ -8,12 +8,14 @@ import socket
 from urllib.parse import urlencode
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from django.test import Client
 
 from mailqueue.models import Attempt, Mail, Suppression
 from mailqueue.reputation.models import Feedback
 from mailqueue.reputation.signed_ids import id_of
-from mailqueue.reputation.webhooks import VIEWS, webhook_problem
+from mailqueue.reputation.webhooks import SIGNING_OPTIONS, VIEWS, webhook_problem
 from mailqueue.sending.api import PROVIDERS
 from tests.support.factories import UserFactory
 from tests.support.outbox import make_channel, queue
@@ -161,6 +163,24 @@ def test_without_a_good_secret_every_call_is_refused(settings, mail, secret):
     response = post("postmark", event("postmark", "hard", id_of(mail)), "".join(secret))
     assert (response.status_code, kinds()) == (401, [])
     assert response["WWW-Authenticate"].startswith("Basic")
+
+
+@pytest.mark.parametrize("provider", SIGNING_OPTIONS)
+def test_a_channel_s_key_lets_no_unsigned_call_in(provider, mail):
+    public = ec.generate_private_key(ec.SECP256R1()).public_key()
+    key = base64.b64encode(public.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
+    make_channel(kind=provider, secrets={SIGNING_OPTIONS[provider]: key.decode()})
+    assert post(provider, event(provider, "hard", id_of(mail)), None).status_code == 401
+
+
+def test_mandrill_signs_our_public_address(settings, mail):
+    settings.SITE_URL = "https://mail.example"
+    make_channel(kind="mandrill", secrets={"webhook_key": KEY})
+    body = event("mandrill", "hard", id_of(mail))
+    signed = f"https://mail.example/webhooks/mandrill/mandrill_events{json.dumps(body)}"
+    signature = base64.b64encode(hmac.digest(KEY.encode(), signed.encode(), "sha1")).decode()
+    post("mandrill", body, None, **{"X-Mandrill-Signature": signature})
+    assert kinds() == ["hard"]
 
 
 def test_a_signature_by_a_channel_s_key_is_enough(mail):

@@ -50,7 +50,8 @@ def messages_in(stream: io.BufferedReader) -> Iterator[bytes]:
         if size < MOST_BYTES:
             kept.append(line)
             size += len(line)
-    yield _whole(kept, is_checked)
+    if kept:  # a mail spool is empty until its first report
+        yield _whole(kept, is_checked)
 
 
 def _lines(stream: io.BufferedReader) -> Iterator[str]:
@@ -74,7 +75,5 @@ def _whole(lines: list[str], is_in_mbox: bool) -> bytes:
     text = "".join(lines)
     if not (is_in_mbox or (FIRST_HEADER.match(text) and USUAL_HEADER.search(text))):
         advice = (words for starts, words in ADVICE.items() if text.startswith(starts))
-        raise NotMail(
-            next(advice, "It is not a mail with its headers." if text else "It is empty.")
-        )
+        raise NotMail(next(advice, "It is not a mail with its headers."))
     return text.encode("latin-1")
