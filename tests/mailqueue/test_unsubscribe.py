@@ -49,7 +49,8 @@ def test_one_click_stops_marketing_and_no_password_reset(outbox, form):
             response = client.post(path, "List-Unsubscribe=One-Click", form)
         assert (response.status_code, dict(response.cookies)) == (200, {})
 
-    Client().post("/password-reset/", {"email": UserFactory(email=ANN.lower()).email})
+    client.handler.enforce_csrf_checks = False
+    client.post("/password-reset/", {"email": UserFactory(email=ANN.lower()).email})
     [_, reset] = outbox()
     assert b"/password-reset/" in reset.content
     assert "unsubscribed" in Mail.objects.get(status="failed").last_error

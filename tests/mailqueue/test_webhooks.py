@@ -24,6 +24,7 @@ pytestmark = pytest.mark.django_db
 
 LOGIN, KEY, OURS = "provider:0123456789abcdef", "signing-key", "n0@people.example"
 FORM = "application/x-www-form-urlencoded"
+CALLER = Client(enforce_csrf_checks=True)  # one for all, as each loads the middleware anew
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +39,7 @@ def post(provider, body, login=LOGIN, **headers):
         headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
     is_form = provider == "mandrill"
     content = urlencode({"mandrill_events": json.dumps(body)}) if is_form else json.dumps(body)
-    return Client(enforce_csrf_checks=True).post(
+    return CALLER.post(
         f"/webhooks/{provider}/", content, FORM if is_form else "application/json", headers=headers
     )
 
