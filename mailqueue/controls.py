@@ -8,7 +8,7 @@ from django.db import IntegrityError, connection, transaction
 from django.db.models import QuerySet
 
 from mailqueue import clock, holds
-from mailqueue.incidents.models import FreshStart, Incident
+from mailqueue.incidents.models import Incident
 from mailqueue.models import Limits, Mail, Pace, Receiver, Stream
 from mailqueue.receivers import OPERATORS
 from mailqueue.sending.results import LONGEST_BACKOFF
@@ -17,6 +17,15 @@ from mailqueue.sending.routes import locked_routes
 EXPIRED_WHILE_HELD = "It was held so long that it is of no use any more."
 # An open incident's mail is kept this much longer, for its report.
 KEPT_FOR_REPORT = timedelta(days=7)
+HOLD_BATCH = 1000
+# `status || ''` keeps the planner on the primary key.
+HOLD = """
+    UPDATE mailqueue_mail SET next_attempt_at = %s WHERE id = ANY (%s) AND status || '' = 'pending'
+"""
+START_AFRESH = """
+    INSERT INTO incidents_freshstart (mail_id, at) SELECT unnest(%s::bigint[]), %s
+    ON CONFLICT (mail_id) DO UPDATE SET at = excluded.at
+"""
 PRUNE_BATCH = 5000
 PRUNE = """
     WITH old AS (
@@ -46,8 +55,13 @@ def retry(mails: QuerySet[Mail]) -> int:
 
 def hold(mails: QuerySet[Mail]) -> int:
     """Set waiting mails aside until they are released. Returns how many."""
-    with locked_routes():  # a worker may have chosen one, and not yet leased it
-        return holds.waiting(mails).update(next_attempt_at=holds.HELD_UNTIL)
+    ids, count = list(holds.waiting(mails).order_by("pk").values_list("pk", flat=True)), 0
+    for start in range(0, len(ids), HOLD_BATCH):
+        # Locked, as a worker may have chosen one and not yet leased it. Sending goes on between.
+        with locked_routes(), connection.cursor() as cursor:
+            cursor.execute(HOLD, [holds.HELD_UNTIL, ids[start : start + HOLD_BATCH]])
+            count += cursor.rowcount
+    return count
 
 
 @transaction.atomic
@@ -96,11 +110,6 @@ def install_defaults() -> None:
 
 
 def _start_afresh(mails: QuerySet[Mail]) -> None:
-    now, ids = clock.now(), mails.order_by("pk").values_list("pk", flat=True)
-    FreshStart.objects.bulk_create(
-        [FreshStart(mail_id=pk, at=now) for pk in ids],
-        batch_size=5000,
-        update_conflicts=True,
-        unique_fields=["mail_id"],
-        update_fields=["at"],
-    )
+    ids = list(mails.order_by("pk").values_list("pk", flat=True))
+    with connection.cursor() as cursor:
+        cursor.execute(START_AFRESH, [ids, clock.now()])

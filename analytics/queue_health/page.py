@@ -1,5 +1,4 @@
 from django.contrib import messages
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
@@ -47,10 +46,9 @@ def queue_health(request: HttpRequest) -> HttpResponse:
 
 def _act(request: HttpRequest, selection: SelectionForm) -> None:
     try:
-        with transaction.atomic():  # nothing is done without its record in the trail
-            if selection.is_bound:
-                messages.success(request, hold_or_release(request, selection))
-            elif name := next((name for name in BUTTONS if name in request.POST), None):
-                messages.success(request, BUTTONS[name](request))
+        if selection.is_bound:
+            messages.success(request, hold_or_release(request, selection))
+        elif name := next((name for name in BUTTONS if name in request.POST), None):
+            messages.success(request, BUTTONS[name](request))
     except UserError as error:
         messages.error(request, str(error))

@@ -2,6 +2,7 @@
 
 import hashlib
 from email.utils import format_datetime
+from typing import Any
 
 from django.conf import settings
 from django.core.mail import EmailMessage
@@ -70,7 +71,8 @@ def _envelope(notice: Notice, stream: Stream, address: str) -> Envelope:
             "Auto-Submitted": "auto-generated",
         },
     )
-    content = message.message().as_bytes(linesep="\r\n")
+    mime: Any = message.message()
+    content = mime.as_bytes(linesep="\r\n")
     return Envelope(bare_address(stream.from_header), bare_address(address), content)
 
 

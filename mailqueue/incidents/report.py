@@ -16,6 +16,7 @@ Json = dict[str, Any]
 # Each lists what operators did between two times, with `at`, `who` and `what`.
 ACTION_SOURCES: list[Callable[[datetime, datetime], list[Json]]] = []
 
+LEAD_IN = timedelta(seconds=30)  # so that the burst that caused it shows whole
 MOST_STEPS = 120
 STEP_SECONDS = (10, 30, 60, 300, 1800, 3 * 3600, 24 * 3600)
 # Bounces and complaints come long after the mail has left.
@@ -93,7 +94,7 @@ def add_late_feedback() -> None:
 def _span(incident: Incident) -> Json:
     fitting = (step for step in STEP_SECONDS if incident.seconds / step <= MOST_STEPS)
     return {
-        "start": incident.began_at,
+        "start": incident.began_at - LEAD_IN,
         "end": incident.closed_at or clock.now(),
         "step": next(fitting, STEP_SECONDS[-1]),
     }

@@ -103,7 +103,8 @@ def test_the_second_channel_sends_beside_the_first(press, fake_time, reserve):
     assert "already" in press(bring_in=second.pk)
 
 
-def test_held_mail_waits_uncounted_until_it_is_released(client, press, fake_time):
+def test_held_mail_waits_uncounted_until_it_is_released(client, press, fake_time, monkeypatch):
+    monkeypatch.setattr(controls, "HOLD_BATCH", 20)
     channel = make_channel(per_second=1)
     heartbeats.beat(HEARTBEAT)
     queue(50, "bots.example")

@@ -25,6 +25,7 @@ def test_serve_offers_the_first_operator_s_link_and_stop_ends_everything(install
     link = read_until(server, "one-time link").split()[-1]
     assert status_of(link) == 200
     assert status_of(link.partition("/setup/")[0] + "/static/mailward/console.css") == 200
+    wait_until(lambda: installation.sql("SELECT 1 FROM core_heartbeat WHERE job = 'mail watcher'"))
     assert "already serving" in installation.run("serve", succeeds=False)
     assert installation.run("stop") == "Stopped.\n"
     assert server.wait() == 0
