@@ -18,6 +18,7 @@ from tenants.audit.changes import AuditedChanges
 
 class IncidentAdmin(AuditedChanges):
     list_display = ("name", "began_at", "lasted", "peak_depth", "longest_wait", "what")
+    search_fields = ("cause",)
     sortable_by = ()
     actions = None
     empty_hint = "None so far. One opens by itself when transactional mail waits too long."

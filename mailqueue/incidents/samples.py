@@ -4,7 +4,7 @@ from dataclasses import asdict
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
 
 from mailqueue import clock
 from mailqueue.holds import HELD_UNTIL
@@ -44,7 +44,8 @@ MEASURE = """
 
 def take_sample(routes: Routes) -> Sample:
     paused = [name for name, receiver in routes.receivers.items() if receiver.is_paused]
-    with connection.cursor() as cursor:
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL jit = off")  # on a deep queue, compiling takes most of the time
         cursor.execute(MEASURE, {"held": HELD_UNTIL, "paused": paused, "many": MANY_DEFERRED})
         depth, since = cursor.fetchone()
     now, reading = clock.now(), PostfixReading.fresh()
