@@ -6,12 +6,17 @@ from tests.support.receiver import Receiver
 
 
 @pytest.fixture
-def watch(fake_time):
+def rounds():
+    return watcher.ROUNDS
+
+
+@pytest.fixture
+def watch(fake_time, rounds):
     """Lets that many seconds pass, and runs the watcher once."""
 
     def after(seconds=0):
         fake_time.now += seconds
-        assert watcher.step() == 0
+        assert watcher.step(rounds) == 0
 
     return after
 

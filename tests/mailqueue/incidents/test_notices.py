@@ -6,13 +6,19 @@ from core import webhooks
 from mailqueue import controls
 from mailqueue.incidents.checks import check_settings
 from mailqueue.incidents.models import Incident, Notice, Telling
-from mailqueue.incidents.notices import announce
+from mailqueue.incidents.notices import announce, deliver_due
+from mailqueue.incidents.watcher import Round, step
 from mailqueue.models import Mail
 from mailqueue.sending.faults import DeliveryFailed, Fault
 from tests.support.factories import UserFactory
 from tests.support.outbox import make_channel, parse, queue
 
 pytestmark = pytest.mark.usefixtures("operator")
+
+
+@pytest.fixture
+def rounds():
+    return [Round("notices", 0, lambda: [deliver_due])]
 
 
 @pytest.fixture
@@ -33,7 +39,8 @@ def test_every_route_tells_of_an_incident(
     queue()
     reply = "421 <!channel> ann@people.example see https://evil.example \x1b[2J"
     fake_time.fail(*fake_time.claim(first), DeliveryFailed(Fault.OUTAGE, reply, retry_after=900))
-    watch(301)
+    fake_time.now += 301
+    assert step() == 0
     watch(60)
 
     subject = f"{Incident.objects.get()} is open: mail is delayed"

@@ -1,7 +1,11 @@
+from functools import partial
+
 import pytest
 
 from mailqueue import controls
+from mailqueue.incidents import lifecycle, watches
 from mailqueue.incidents.models import Incident, Notice
+from mailqueue.incidents.watcher import Round
 from mailqueue.models import Mail, Receiver, Stream
 from mailqueue.sending.faults import DeliveryFailed, Fault
 from tests.support.outbox import make_channel, queue
@@ -10,6 +14,12 @@ from tests.support.outbox import make_channel, queue
 @pytest.fixture
 def channel(db):
     return make_channel()
+
+
+@pytest.fixture
+def rounds():
+    reminders = partial(watches.keep, watches.mail_that_cannot_leave)
+    return [Round("triggers", 0, lambda: [lifecycle.look_at_queue, reminders])]
 
 
 def told():
@@ -39,15 +49,16 @@ def test_a_long_wait_opens_one_incident_and_only_lasting_calm_closes_it(channel,
 
 @pytest.mark.parametrize(
     ("arrivals", "opens"),
-    [((40, 40, 40), True), ((150, 30, 30), False), ((33, 33, 33), False)],
+    [((12, 12, 12), True), ((40, 2, 2), False), ((5, 5, 5), False)],
     ids=["steady growth", "one burst", "a slight gain"],
 )
 def test_arrivals_that_outrun_sending(channel, watch, fake_time, arrivals, opens):
+    queue(20)
     watch()
     for count in arrivals:
         assert Incident.current() is None
         queue(count)
-        fake_time.succeed(fake_time.claim(channel, most=30))
+        fake_time.succeed(fake_time.claim(channel, most=2))
         watch(60)
     causes = [each.cause for each in Incident.objects.all()]
     assert ["outrun sending for 3 minutes" in each for each in causes] == [True] * opens
