@@ -9,9 +9,9 @@ from config import data_dir
 from core.errors import UserError
 
 # `serve` and `demo` start the private cluster themselves, because they also stop it.
-NO_DATABASE_YET = {
-    *("help", "check", "stop", "serve", "demo", "stand_ins", "diffsettings", "findstatic")
-}
+NO_DATABASE_YET = {*("check", "stop", "serve", "demo", "stand_ins", "diffsettings", "findstatic")}
+# It must leave nothing behind, not even a DATA_DIR.
+NO_DATA_DIR = {"help", "rehearse"}
 
 
 def main() -> None:
@@ -30,7 +30,7 @@ def main() -> None:
     if arguments[:1] == ["mail_cluster"]:
         os.environ["Q_CLUSTER_NAME"] = "mail"  # django-q2 reads it once, as it is imported
     try:
-        if arguments and arguments[0] != "help" and not {"-h", "--help"} & set(arguments):
+        if arguments and arguments[0] not in NO_DATA_DIR and not {"-h", "--help"} & set(arguments):
             data_dir.prepare(data_dir.locate())
             if arguments[0] not in NO_DATABASE_YET and (cluster := private_cluster()):
                 cluster.start()

@@ -26,8 +26,6 @@ def described_channel() -> dict[str, Any]:
             "EMAIL_URL must look like smtp://USER:PASSWORD@HOST:PORT, with any /, ? or # in the "
             f"password percent-encoded. The schemes are {', '.join(SCHEMES)}."
         )
-    if not 0 <= settings.EMAIL_RATE < math.inf or not 0 <= settings.EMAIL_CONNECTIONS <= 100:
-        raise UserError("EMAIL_RATE must be 0 or more, and EMAIL_CONNECTIONS from 0 to 100.")
 
     if url.scheme == "smtp+ssl" or port == 465 or (url.scheme == "smtps" and not port):
         security, usual_port = Channel.Security.TLS, 465
@@ -35,16 +33,23 @@ def described_channel() -> dict[str, Any]:
         security, usual_port = Channel.Security.STARTTLS, 587
     else:
         security, usual_port = Channel.Security.NONE, 25
-    # Enough for a server that takes half a second a mail.
-    enough = min(20, max(3, math.ceil((settings.EMAIL_RATE or 40) / 2)))
     return {
         "host": host,
         "port": port or usual_port,
         "security": security,
         "username": unquote(url.username or ""),
+        "dkim_selectors": settings.EMAIL_DKIM_SELECTORS,
+    } | described_limits()
+
+
+def described_limits() -> dict[str, Any]:
+    if not 0 <= settings.EMAIL_RATE < math.inf or not 0 <= settings.EMAIL_CONNECTIONS <= 100:
+        raise UserError("EMAIL_RATE must be 0 or more, and EMAIL_CONNECTIONS from 0 to 100.")
+    # Enough for a server that takes half a second a mail.
+    enough = min(20, max(3, math.ceil((settings.EMAIL_RATE or 40) / 2)))
+    return {
         "per_second": settings.EMAIL_RATE or None,
         "connections": settings.EMAIL_CONNECTIONS or enough,
-        "dkim_selectors": settings.EMAIL_DKIM_SELECTORS,
     } | _described_start()
 
 

@@ -29,7 +29,7 @@ class Sink:
         self,
         keep: Callable[[Delivery], object],
         *,
-        per_second: int | None = None,
+        per_second: float | None = None,
         seconds_per_mail: float = 0,
         **options: Any,
     ) -> None:

@@ -95,6 +95,9 @@ class PrivateCluster:
                 return
             time.sleep(0.1)
 
+    def exists(self) -> bool:
+        return (self.folder / "PG_VERSION").exists() and not self.unfinished_mark.exists()
+
     def is_running(self) -> bool:
         try:
             self._connect().close()

@@ -1,0 +1,89 @@
+"""The queue's depth over time, drawn in characters or as the geometry of an SVG."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from analytics.console.charts import round_up
+
+Depths = list[tuple[float, float]]
+ROWS = 8
+BLOCKS, PLAIN_BLOCKS = " ▁▂▃▄▅▆▇█", "    #####"
+# The plot's place within the SVG.
+LEFT, TOP, WIDTH, HEIGHT = 80, 70, 690, 260
+SVG_POINTS = 345
+
+
+@dataclass(frozen=True)
+class Curves:
+    lines: dict[str, Depths]  # by name, and the first is drawn solid
+    seconds: float
+
+    def sampled(self, count: int) -> tuple[dict[str, list[float]], int]:
+        """With the top of the axis."""
+        lines = {name: peaks(depths, self.seconds, count) for name, depths in self.lines.items()}
+        return lines, round_up(math.ceil(max(map(max, lines.values()))))
+
+    def label(self, share: float) -> str:
+        units = (("h", 3600), ("min", 60), ("s", 1))
+        unit, size = next((each for each in units if self.seconds >= 4 * each[1]), units[-1])
+        return f"{share * self.seconds / size:.3g} {unit}"
+
+
+def peaks(depths: Depths, seconds: float, count: int) -> list[float]:
+    """The greatest depth in each of `count` equal stretches of time."""
+    found, index, depth = [], 0, 0.0
+    for stretch in range(1, count + 1):
+        peak = depth
+        while index < len(depths) and depths[index][0] <= seconds * stretch / count:
+            depth = depths[index][1]
+            peak, index = max(peak, depth), index + 1
+        found.append(peak)
+    return found
+
+
+def in_characters(curves: Curves, width: int, *, is_ascii: bool) -> list[str]:
+    blocks, dot = (PLAIN_BLOCKS, "o") if is_ascii else (BLOCKS, "•")
+    count = max(20, min(width, 100) - 12)
+    lines, top = curves.sampled(count)
+    solid, *dotted = lines.values()
+    key = ", ".join(
+        f"{mark} {name.lower()}" for mark, name in zip((blocks[-1], dot), lines, strict=False)
+    )
+    drawn = [f"Mails waiting ({key})"]
+    for row in reversed(range(ROWS)):
+        cells = [blocks[round(8 * min(1, max(0, depth / top * ROWS - row)))] for depth in solid]
+        for line in dotted:
+            for column in range(0, count, 3):
+                if row == min(ROWS - 1, int(line[column] / top * ROWS)):
+                    cells[column] = dot
+        label = f"{top * (row + 1) // ROWS:,}" if row % 2 else ""
+        drawn.append(f"{label:>10} |{''.join(cells)}".rstrip())
+    half = count // 2
+    drawn.append(f"{0:>10} +{'-' * count}")
+    drawn.append(f"{'':12}{'0':<{half}}{curves.label(0.5):<8}{curves.label(1):>{count - half - 8}}")
+    return drawn
+
+
+def geometry(curves: Curves) -> dict[str, Any]:
+    lines, top = curves.sampled(SVG_POINTS)
+
+    def points(depths: list[float]) -> str:
+        return " ".join(
+            f"{LEFT + WIDTH * index / (SVG_POINTS - 1):.1f},{TOP + HEIGHT * (1 - depth / top):.1f}"
+            for index, depth in enumerate(depths)
+        )
+
+    return {
+        "left": LEFT,
+        "right": LEFT + WIDTH,
+        "bottom": TOP + HEIGHT,
+        "lines": [
+            {"name": name, "points": points(depths), "key_x": LEFT + WIDTH - 230 + 120 * number}
+            for number, (name, depths) in enumerate(lines.items())
+        ],
+        "grid": [
+            {"y": TOP + HEIGHT * (4 - n) // 4, "label": f"{top * n // 4:,}"} for n in range(5)
+        ],
+        "times": [{"x": LEFT + WIDTH * n // 4, "label": curves.label(n / 4)} for n in range(5)],
+    }
