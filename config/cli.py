@@ -29,6 +29,8 @@ def main() -> None:
         return
     if arguments[:1] == ["mail_cluster"]:
         os.environ["Q_CLUSTER_NAME"] = "mail"  # django-q2 reads it once, as it is imported
+    if arguments[:1] == ["rehearse"] and os.environ["DJANGO_SETTINGS_MODULE"] == "config.settings":
+        os.environ["DJANGO_SETTINGS_MODULE"] = "config.ops.rehearsal.settings"
     try:
         if arguments and arguments[0] not in NO_DATA_DIR and not {"-h", "--help"} & set(arguments):
             data_dir.prepare(data_dir.locate())

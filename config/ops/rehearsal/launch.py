@@ -22,11 +22,13 @@ from mailqueue.forecast import senders
 from mailqueue.launch_setup import TRANSACTIONAL
 from mailqueue.models import Channel, Mail, Receiver, Stream
 from mailqueue.sink_process import MailServer, mail_server
+from tenants.signup.views import HONEYPOT
 
 # Both are reserved, and can belong to nobody. The addresses only ever stand in a header.
 NOWHERE = "invalid"
 VISITORS = ip_network("198.18.0.0/15")
 START_SECONDS = 120
+EARLY_VISITORS = 24
 
 
 class Launch:
@@ -54,6 +56,7 @@ class Launch:
     def run(self, site: str, tell: Callable[[str], None]) -> Recording:
         _await_senders()
         _allow_many_connections()
+        _warm(site)
         busy = []
 
         def pause() -> None:
@@ -118,6 +121,12 @@ def _await_senders() -> None:
         if time.monotonic() > deadline:
             raise UserError(f"No mail worker started within {START_SECONDS} seconds.")
         time.sleep(0.1)
+
+
+def _warm(site: str) -> None:
+    """A server has had visitors before the day. These fill the bots' field, and get no mail."""
+    fields = {"email": f"early@rehearsal.{NOWHERE}", HONEYPOT: "1"}
+    at_a_rate(100, lambda _: submit(f"{site}/signup/", fields), range(EARLY_VISITORS))
 
 
 def _allow_many_connections() -> None:

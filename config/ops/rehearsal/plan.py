@@ -48,10 +48,10 @@ def make_plan(signups: int, seconds: float, shares: list[str]) -> Plan:
     """`shares` are such as `gmail=60`."""
     given, setup, assumptions = _read_shares(shares), _operators_setup(), []
     if not setup.channels:
-        setup.channels = [Channel(pk=1, name="ASSUMED", **environment.described_limits())]
+        setup.channels = [Channel(pk=1, name=environment.NAME, **environment.described_limits())]
         assumptions.append(
-            "No channel carries transactional mail, so this assumes one, with the limits of "
-            "EMAIL_RATE and its fellow settings."
+            "No channel carries transactional mail, so this assumes that you will set EMAIL_URL "
+            "and keep EMAIL_RATE and the other EMAIL_ settings as they are."
         )
     for channel in setup.channels:
         if channel.name not in setup.seconds_per_mail:
