@@ -30,9 +30,11 @@ class Meter:
         return min(self.most, USABLE_SHARE * self.gate.rate(math.inf), FASTEST_RATE)
 
     def room(self, now: float, seconds: float) -> float:
-        uncounted = self.passed - self._whole_mails
-        room = self.gate.capacity(now, seconds, most=self.most) - uncounted
-        return max(0, min(room, self.spare + self.rate * seconds))
+        gate, uncounted = self.gate, self.passed - self._whole_mails
+        rooms = [gate.capacity(now, seconds, most=self.most), self.spare + self.rate * seconds]
+        for window, limit in gate.quotas():  # they count only whole mails
+            rooms.append(limit - window.used(gate.pace, now + seconds) - uncounted)
+        return max(0, min(rooms))
 
     def take(self, now: float, seconds: float, mails: float) -> None:
         gate, before = self.gate, self._whole_mails
@@ -97,7 +99,8 @@ def _climb(ramp: Ramp, now: float, seconds: float, mails: float) -> None:
     else:
         pressing = mails * max(0, 1 - below / rise) if rise > 0 else 0
     slope = (ramp.top - rate) / ramp.seconds_left
-    faster = math.sqrt(rate**2 + 2 * slope * pressing)
-    pace.ramp_seconds += (faster - rate) / slope
-    level = pace.ramp_level + mails - seconds * (rate + faster) / 2
+    earned = (math.sqrt(rate**2 + 2 * slope * pressing) - rate) / slope
+    climbed = min(earned, seconds * pressing / mails) if mails else 0
+    pace.ramp_seconds += climbed
+    level = pace.ramp_level + mails - seconds * (rate + slope * climbed / 2)
     pace.ramp_level, pace.ramp_at = min(FREE_BURST, max(0, level)), now + seconds
