@@ -32,7 +32,7 @@ LAUNCHES = {
     ),
     "receiver": (240, 0.5, [STEADY | {"per_second": 14}], {"gmail": 2}, "receiver"),
     "stream": (240, 0.5, [STEADY | {"per_second": 14}], {"transactional": 4}, "stream"),
-    "connections": (400, 0.4, [STEADY | {"connections": 1}], {}, "connections"),
+    "connections": (240, 0.5, [STEADY | {"connections": 2, "slowness": 0.5}], {}, "connections"),
     "launch-day": (5000, 10, [{"per_second": 14, "connections": 7}], {}, "ramp"),
 }
 

@@ -18,6 +18,8 @@ from mailqueue.sending.routes import Routes
 from mailqueue.sending.sender import HEARTBEAT
 
 FURTHEST = 366 * 24 * 3600
+# A connection stands idle while its worker records one mail, and claims and writes the next.
+HANDOVER_SECONDS = 0.02
 OTHERS = ""
 TRANSACTIONAL = Stream.Name.TRANSACTIONAL
 
@@ -91,7 +93,9 @@ def senders() -> int:
 
 def connection_bound_rate(routes: Routes, channel: Channel) -> float:
     seconds_per_mail = routes.gate(channel).pace.seconds_per_mail
-    return channel.connections / seconds_per_mail if seconds_per_mail > 0 else math.inf
+    if seconds_per_mail <= 0:
+        return math.inf
+    return channel.connections / (seconds_per_mail + HANDOVER_SECONDS)
 
 
 def _backlog(routes: Routes, stream: str, before: datetime | str = "infinity") -> Backlog:

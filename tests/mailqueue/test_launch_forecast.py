@@ -59,7 +59,7 @@ def test_the_forecast_is_what_then_happens(fake_time, limits, gmail_rate, kind):
         (setup_of({"per_second": 14, "per_hour": 5000}), 600, None),
         (setup_of({"per_second": 5}), 5000 / 4.85, "rate"),
         (setup_of({"per_second": 14, "per_hour": 1000}), 4 * 3630 + 100, "quota"),
-        (setup_of({"connections": 2}, seconds_per_mail={"relay 1": 2}), 5000, "connections"),
+        (setup_of({"connections": 2}, seconds_per_mail={"relay 1": 2}), 5050, "connections"),
         (setup_of({}, stream=Stream(name="transactional", per_second=2)), 5000 / 1.94, "stream"),
         (setup_of({"is_paused": True}, {"per_second": 14, "overflow_after": None}), 600, None),
         (setup_of({"per_second": 5}, {"overflow_after": None}), 5000 / 4.85, "rate"),

@@ -11,13 +11,15 @@ from tests.support.installation import Installation, wait_until
 
 
 def configure(installation, channels, rates):
-    """`rates` are those of streams and receivers, by name."""
+    """`rates` are those of streams and receivers, by name. A channel may name its `slowness`."""
     script = f"""if True:
         from django.core.management import call_command
-        from mailqueue.models import Channel, Receiver, Stream
+        from mailqueue.models import Channel, Pace, Receiver, Stream
         call_command("migrate", verbosity=0)
         for order, limits in enumerate({channels!r}):
-            Channel.objects.create(name=f"relay {{order}}", host="127.0.0.1", order=order, **limits)
+            slowness = limits.pop("slowness", 0)
+            made = Channel.objects.create(name=f"relay {{order}}", host="127.0.0.1", **limits)
+            Pace.objects.create(key=made.pace_key, seconds_per_mail=slowness)
         for name, rate in {rates!r}.items():
             for model in (Receiver, Stream):
                 model.objects.filter(name=name).update(per_second=rate)

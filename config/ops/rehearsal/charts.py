@@ -7,6 +7,7 @@ from typing import Any
 from analytics.console.charts import round_up
 
 Depths = list[tuple[float, float]]
+UNITS = (("h", 3600), ("min", 60), ("s", 1))
 ROWS = 8
 BLOCKS, PLAIN_BLOCKS = " ▁▂▃▄▅▆▇█", "    #####"
 # The plot's place within the SVG.
@@ -17,7 +18,17 @@ SVG_POINTS = 345
 @dataclass(frozen=True)
 class Curves:
     lines: dict[str, Depths]  # by name, and the first is drawn solid
-    seconds: float
+    span: float  # in seconds
+
+    @property
+    def unit(self) -> tuple[str, int]:
+        return next((unit for unit in UNITS if self.span >= 4 * unit[1]), UNITS[-1])
+
+    @property
+    def seconds(self) -> int:
+        """The end of the axis, whose quarters are round numbers."""
+        _, size = self.unit
+        return size * round_up(math.ceil(self.span / size))
 
     def sampled(self, count: int) -> tuple[dict[str, list[float]], int]:
         """With the top of the axis."""
@@ -25,9 +36,8 @@ class Curves:
         return lines, round_up(math.ceil(max(map(max, lines.values()))))
 
     def label(self, share: float) -> str:
-        units = (("h", 3600), ("min", 60), ("s", 1))
-        unit, size = next((each for each in units if self.seconds >= 4 * each[1]), units[-1])
-        return f"{share * self.seconds / size:.3g} {unit}"
+        name, size = self.unit
+        return f"{share * self.seconds / size:g} {name}"
 
 
 def peaks(depths: Depths, seconds: float, count: int) -> list[float]:

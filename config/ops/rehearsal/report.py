@@ -31,7 +31,7 @@ class Report:
         plan, kind = self.plan, "Rehearsal" if self.mail else "Forecast"
         return (
             f"{kind} of {plan.signups:,} signup{'s' * (plan.signups > 1)} in "
-            f"{in_words(plan.seconds)} ({plan.signups / plan.seconds:,.3g} a second)"
+            f"{in_words(plan.seconds)} ({round(plan.signups / plan.seconds, 2):,g} a second)"
         )
 
     @property
@@ -70,7 +70,7 @@ class Report:
         else:
             lines.append("Bottleneck: none. Mail leaves as it comes.")
         if foreseen and foreseen != found:
-            lines.append(f"Next: {foreseen.text} {foreseen.fix}")
+            lines.append(f"The forecast's bottleneck: {foreseen.text} {foreseen.fix}")
         return lines
 
     @property
