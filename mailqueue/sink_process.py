@@ -25,7 +25,7 @@ class Arrival:
 class MailServer:
     def __init__(self, log: Path, pipe: Connection, pid: int) -> None:
         self.pid = pid
-        self.url: str = pipe.recv()
+        self.url, self.port = pipe.recv()
         self._pipe = pipe
         self._log = log.open()
         self._partial_line = ""
@@ -67,6 +67,6 @@ def _serve(log: Path, pipe: Connection, options: dict[str, Any]) -> None:
         print(json.dumps([mail.at, mail.recipient, *(f[1] if f else "" for f in found)]), file=file)
 
     with log.open("a", buffering=1) as file, Sink(keep, **options) as sink:
-        pipe.send(sink.url)
+        pipe.send((sink.url, sink.port))
         while pipe.recv():
             pipe.send(sink.refused)

@@ -4,7 +4,7 @@ import pytest
 
 from core import heartbeats
 from mailqueue import clock, controls
-from mailqueue.forecast import time_to_drain, wait_for
+from mailqueue.forecast import HANDOVER_SECONDS, time_to_drain, wait_for
 from mailqueue.models import Mail, Pace, Receiver, Stream
 from mailqueue.restraints import restraints
 from mailqueue.sending.faults import DeliveryFailed, Fault
@@ -66,7 +66,7 @@ def test_a_slow_server_counts_and_not_the_limit_that_it_cannot_reach(fake_time):
     Pace.objects.create(key=channel.pace_key, seconds_per_mail=0.5)
     queue(200)
     fake_time.now += 0.001
-    assert wait() == pytest.approx(50, rel=0.03)
+    assert wait() == pytest.approx(100 * (0.5 + HANDOVER_SECONDS), rel=0.03)
 
 
 @pytest.mark.parametrize(("refused_for", "is_a_hiccup"), [(1, True), (30, False)])

@@ -10,7 +10,6 @@ from ipaddress import ip_network
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
-from urllib.parse import urlsplit
 
 import psutil
 
@@ -41,9 +40,9 @@ class Launch:
         for limits, seconds_per_mail in script["channels"]:
             options = {"per_second": limits["per_second"], "seconds_per_mail": seconds_per_mail}
             sink = running.enter_context(mail_server(Path(mkdtemp()), **options))
-            url, self.sinks[limits["name"]] = urlsplit(sink.url), sink
+            self.sinks[limits["name"]] = sink
             Channel.objects.create(
-                **limits, host=url.hostname, port=url.port, security=Channel.Security.NONE
+                **limits, host="127.0.0.1", port=sink.port, security=Channel.Security.NONE
             )
         Stream.objects.filter(pk=TRANSACTIONAL).update(**script["stream"])
         shares = {}

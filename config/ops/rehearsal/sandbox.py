@@ -80,9 +80,9 @@ def run_in_sandbox(
 
 def environment(folder: Path) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)}
-    paths = [data_dir.PROJECT_ROOT, *filter(None, os.getenv("PYTHONPATH", "").split(os.pathsep))]
+    paths = [str(data_dir.PROJECT_ROOT), *os.getenv("PYTHONPATH", "").split(os.pathsep)]
     return inherited | {
-        "PYTHONPATH": os.pathsep.join(str(Path(path).resolve()) for path in paths),
+        "PYTHONPATH": os.pathsep.join(str(Path(path).resolve()) for path in paths if path),
         "DJANGO_SETTINGS_MODULE": "config.settings",
         "DATA_DIR": str(folder),
         "TMPDIR": str(folder),
