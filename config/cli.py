@@ -9,9 +9,9 @@ from config import data_dir
 from core.errors import UserError
 
 # `serve` and `demo` start the private cluster themselves, because they also stop it.
-NO_DATABASE_YET = {
-    *("help", "check", "stop", "serve", "demo", "stand_ins", "diffsettings", "findstatic")
-}
+NO_DATABASE_YET = {*("check", "stop", "serve", "demo", "stand_ins", "diffsettings", "findstatic")}
+# It must leave nothing behind, not even a DATA_DIR.
+NO_DATA_DIR = {"help", "rehearse"}
 
 
 def main() -> None:
@@ -29,8 +29,10 @@ def main() -> None:
         return
     if arguments[:1] == ["mail_cluster"]:
         os.environ["Q_CLUSTER_NAME"] = "mail"  # django-q2 reads it once, as it is imported
+    if arguments[:1] == ["rehearse"] and os.environ["DJANGO_SETTINGS_MODULE"] == "config.settings":
+        os.environ["DJANGO_SETTINGS_MODULE"] = "config.ops.rehearsal.settings"
     try:
-        if arguments and arguments[0] != "help" and not {"-h", "--help"} & set(arguments):
+        if arguments and arguments[0] not in NO_DATA_DIR and not {"-h", "--help"} & set(arguments):
             data_dir.prepare(data_dir.locate())
             is_dry_run = arguments[0] == "read_bounces" and "--dry-run" in arguments
             needs_database = arguments[0] not in NO_DATABASE_YET and not is_dry_run

@@ -26,8 +26,6 @@ def described_channel() -> dict[str, Any]:
             "EMAIL_URL must look like smtp://USER:PASSWORD@HOST:PORT, with any /, ? or # in the "
             f"password percent-encoded. The schemes are {', '.join(SCHEMES)}."
         )
-    if not 0 <= settings.EMAIL_RATE < math.inf or not 0 <= settings.EMAIL_CONNECTIONS <= 100:
-        raise UserError("EMAIL_RATE must be 0 or more, and EMAIL_CONNECTIONS from 0 to 100.")
 
     if url.scheme == "smtp+ssl" or port == 465 or (url.scheme == "smtps" and not port):
         security, usual_port = Channel.Security.TLS, 465
@@ -40,9 +38,16 @@ def described_channel() -> dict[str, Any]:
         "port": port or usual_port,
         "security": security,
         "username": unquote(url.username or ""),
+        "dkim_selectors": settings.EMAIL_DKIM_SELECTORS,
+    } | described_limits()
+
+
+def described_limits() -> dict[str, Any]:
+    if not 0 <= settings.EMAIL_RATE < math.inf or not 0 <= settings.EMAIL_CONNECTIONS <= 100:
+        raise UserError("EMAIL_RATE must be 0 or more, and EMAIL_CONNECTIONS from 0 to 100.")
+    return {
         "per_second": settings.EMAIL_RATE or None,
         "connections": settings.EMAIL_CONNECTIONS or enough_connections(settings.EMAIL_RATE or 40),
-        "dkim_selectors": settings.EMAIL_DKIM_SELECTORS,
     } | _described_start()
 
 
