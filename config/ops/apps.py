@@ -9,7 +9,10 @@ class OpsConfig(AppConfig):
     def ready(self) -> None:
         from config.ops.checks import check_mail_settings, check_settings
         from config.ops.schedules import install_schedules
+        from mailqueue.incidents.watches import WATCHES
+        from tenants.signup.uptake import falling_confirmations
 
+        WATCHES.append(falling_confirmations)
         checks.register(check_settings)
         checks.register(check_mail_settings)
         post_migrate.connect(install_schedules)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from django.db import connection
 
@@ -56,7 +57,7 @@ class Rate:
 
 
 def current_rates() -> list[Rate]:
-    values = {
+    values: dict[str, Any] = {
         "latest": LATEST_ATTEMPTS,
         "since": clock.now() - LONGEST_AGO,
         "kinds": [kind.value for kind in SAMPLES],

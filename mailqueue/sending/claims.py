@@ -161,7 +161,7 @@ def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane
         cursor.execute(
             HEADS, {"streams": streams, "receivers": receivers, "due": due, "most": most}
         )
-        heads = {head[2]: (*head, False) for head in cursor.fetchall()}
+        heads: dict[int, Any] = {head[2]: (*head, False) for head in cursor.fetchall()}
         if TRANSACTIONAL in streams and routes.brake_gate(TRANSACTIONAL):
             cursor.execute(ESSENTIAL_HEADS, [due[streams.index(TRANSACTIONAL)], MOST_ESSENTIAL])
             heads |= {head[2]: (*head, True) for head in cursor.fetchall()}

@@ -2,12 +2,15 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection
 
 from mailqueue import clock
+from mailqueue.incidents.notices import REPUTATION_PATH
 from mailqueue.models import Receiver
 
 # Old and new mail get the same time to be answered, or the newest would always look worst.
@@ -85,8 +88,9 @@ class Uptake:
 
 def uptake_by_receiver() -> list[Uptake]:
     now = clock.now()
+    values: dict[str, Any] = {"now": now, "patience": PATIENCE, "most": MOST_MAILS}
     with connection.cursor() as cursor:
-        cursor.execute(LINKS_SENT, {"now": now, "patience": PATIENCE, "most": MOST_MAILS})
+        cursor.execute(LINKS_SENT, values)
         links = defaultdict(list)
         for receiver, sent_at, is_confirmed in cursor.fetchall():
             links[receiver].append((sent_at, is_confirmed))
@@ -95,6 +99,12 @@ def uptake_by_receiver() -> list[Uptake]:
         if each.usual.sent < LEAST_SAMPLE:
             _stand_in_for_the_past(each, [other.lately for other in uptakes if other is not each])
     return sorted(uptakes, key=lambda each: (not each.has_dropped, -len(each.links), each.label))
+
+
+def falling_confirmations() -> Iterator[tuple[str, str, str]]:
+    for each in uptake_by_receiver():
+        if each.has_dropped:
+            yield f"Fewer people confirm at {each.label}", each.warning, REPUTATION_PATH
 
 
 def _uptake(receiver: str, newest_first: list[tuple[datetime, bool]], since: datetime) -> Uptake:
