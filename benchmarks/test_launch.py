@@ -106,7 +106,7 @@ def test_ramp_throttle_brake_failover_and_report(installation, first, second, si
     wait_until(lambda: brake_is("paused"))
     slowed = (len(signups_at(first)) - before) / (time.time() - slowed_at)
     print(f"Braked to {slowed:.1f} a second, and paused {time.time() - slowed_at:.0f} s later")
-    assert slowed < 5.5
+    assert 1 < slowed < 5.5
 
     time.sleep(2)
     before = len(signups_at(first))

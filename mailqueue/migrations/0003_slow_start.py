@@ -100,4 +100,16 @@ class Migration(migrations.Migration):
                 name="mail_essential_due",
             ),
         ),
+        migrations.AddIndex(
+            model_name="mail",
+            index=models.Index(
+                condition=models.Q(
+                    ("status", "pending"),
+                    ("attempts__range", (1, 5)),
+                    ("next_attempt_at__gt", models.F("queued_at")),
+                ),
+                fields=["next_attempt_at"],
+                name="mail_set_back",
+            ),
+        ),
     ]

@@ -1,7 +1,7 @@
 """The queue, and what happened to each mail in it."""
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.db.models.functions import Upper
 
 from mailqueue.addresses import with_ascii_domain
@@ -10,6 +10,8 @@ from mailqueue.sending.faults import Fault
 
 PENDING = Q(status="pending")
 UNSENT = Q(status__in=["pending", "sending"])
+# Turned away a few times only, so more likely by a throttle than by its own fault.
+SET_BACK = PENDING & Q(attempts__range=(1, 5), next_attempt_at__gt=F("queued_at"))
 
 
 class Mail(models.Model):
@@ -67,6 +69,7 @@ class Mail(models.Model):
                 condition=PENDING & Q(is_essential=True),
                 name="mail_essential_due",
             ),
+            models.Index(fields=["next_attempt_at"], condition=SET_BACK, name="mail_set_back"),
             models.Index(
                 fields=["leased_until"], condition=Q(status="sending"), name="mail_leases"
             ),

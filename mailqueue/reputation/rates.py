@@ -13,7 +13,7 @@ from mailqueue.reputation.models import Feedback
 SAMPLES = {Feedback.Kind.HARD: 1_000, Feedback.Kind.COMPLAINT: 10_000}
 LONGEST_AGO = timedelta(days=7)
 LATEST_ATTEMPTS = 50_000
-EXAMPLES = 20
+EXAMPLES = 10
 
 # What an operator has seen and released is not counted again.
 RATES = """

@@ -1,7 +1,9 @@
 from django.db import transaction
+from django.db.models import F
 
 from mailqueue import clock
 from mailqueue.models import Attempt, Mail
+from mailqueue.models.mail import SET_BACK
 from mailqueue.sending.claims import LEASE_SECONDS, Claim
 from mailqueue.sending.faults import Fault
 
@@ -30,3 +32,11 @@ def recover_abandoned() -> None:
     Attempt.objects.bulk_create(
         Attempt(mail_id=pk, at=now, fault=Fault.ABANDONED, reply=ABANDONED) for pk in ids
     )
+
+
+@transaction.atomic
+def restore_places() -> None:
+    """A mail whose backoff is over would otherwise wait for the whole queue a second time."""
+    due = Mail.objects.filter(SET_BACK, next_attempt_at__lte=clock.now())
+    ids = due.select_for_update(skip_locked=True).values("pk")
+    Mail.objects.filter(pk__in=ids).update(next_attempt_at=F("queued_at"))

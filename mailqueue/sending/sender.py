@@ -166,6 +166,7 @@ class Sender:
         leases.renew(self.pool.in_flight())
         if clock.seconds() >= self._recover_at:
             leases.recover_abandoned()
+        leases.restore_places()
         self.pool.retire_idle()
         heartbeats.beat(HEARTBEAT)
         self._chores_at = clock.seconds() + CHORE_SECONDS

@@ -245,3 +245,14 @@ def test_only_sent_mail_is_pruned(fake_time, channel, fail_next, settings):
     controls.prune()
     assert sorted(mail.status for mail in Mail.objects.all()) == ["failed", "pending", "sending"]
     assert "small.example" not in Routes().named_receivers()
+
+
+def test_a_throttled_mail_gets_its_place_back_after_its_backoff(fake_time, channel, fail_next):
+    queue()
+    fake_time.now += 1
+    queue(5)
+    throttled = fail_next(Fault.CHANNEL_BUSY)
+    for pause, is_first in ((0.5, False), (2, True)):
+        fake_time.now += pause
+        leases.restore_places()
+        assert (fake_time.claim(channel, most=1)[0].mail == throttled) is is_first
