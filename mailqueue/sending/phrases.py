@@ -33,6 +33,21 @@ NOT_ALLOWED = any_of(
     r"authentication (?:is )?required|not verified",
     r"suspicion of spam|(?:account|sending) .*(?:suspended|paused)",
 )
+_WE = (
+    r"\b(?:(?<!to )sender(?:'s)?|sending (?:domain|host|address)|originator|absender|helo|ehlo"
+    r"|(?:mail|envelope).from|from:? (?:address|domain|header)|return.(?:path|address)|reply-to"
+    r"|your (?:e-?mail )?(?:domain|address(?! book)|account|host|server|ip)|connecting \w+"
+    r"|ip address|greeting)\b"
+)
+_IS_UNKNOWN = (
+    r"\b(?:unknown|unbekannt|invalid|illegal|rejected|(?:no|null) mx"
+    r"|(?:not|doesn't) (?:exist|found|known|valid|listed|recogni[sz]ed))\b"
+)
+# What is unknown is our address, domain or host, in the same words as for a missing mailbox.
+UNKNOWN_SENDER = any_of(
+    rf"{_WE},?(?: [a-z]+){{0,4}} {_IS_UNKNOWN}",
+    rf"{_IS_UNKNOWN}(?:(?: [a-z]+){{0,2}} (?:in|for|of)(?: the)?)? {_WE}",
+)
 BAD_ADDRESS = any_of(status("5.1.1", "5.1.2", "5.1.3", "5.1.10"))
 NO_SUCH_USER = any_of(
     r"(?:no such|unknown|invalid) (?:user|mailbox|recipient)",

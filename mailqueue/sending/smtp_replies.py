@@ -14,6 +14,7 @@ from mailqueue.sending.phrases import (
     NOT_ALLOWED,
     QUOTA,
     RECEIVER_PUSHES_BACK,
+    UNKNOWN_SENDER,
     any_of,
     status,
 )
@@ -80,5 +81,5 @@ def _permanent(stage: Stage, code: int, words: str, own_sender: bool) -> Fault:
     if code == 554 and stage is Stage.DATA and re.search(status("5.2.2"), words):
         return Fault.QUOTA  # from Microsoft 365, the full mailbox is the sender's
     if NO_MAILBOX.search(words):
-        return Fault.NO_MAILBOX
+        return Fault.REFUSED if UNKNOWN_SENDER.search(words) else Fault.NO_MAILBOX
     return Fault.DEFERRED if re.search(r"(?i)rate.?limit|throttl", words) else Fault.REFUSED

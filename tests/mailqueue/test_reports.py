@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from mailqueue.reputation.reports.files import messages_in
 from mailqueue.reputation.reports.findings import Kind
 from mailqueue.reputation.reports.reader import read_report
+from mailqueue.sending.faults import Fault
+from mailqueue.sending.smtp_replies import Stage, classify
 from tests.support.files import members, real_mail
 from tests.support.reports import DAEMON, NO_USER, ORIGINAL, arf, block, dsn, notice
 
@@ -52,6 +54,49 @@ def read(content):
 )
 def test_the_cause_decides_and_not_the_class_of_the_status(status, reply, kind):
     assert read(dsn(block(reply=reply, status=status))) == [(ANN, kind)]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        # Our sender or our server
+        "Your domain does not exist",
+        "Invalid return path, domain not found",
+        "No MX record for the sender domain",
+        "5.7.27 Sender address has null MX",
+        "Callback failed while verifying <no-reply@sender.example> 550 No such user",
+        "HELO host not found",
+        "Invalid IP address",
+        "mailbox unavailable 550-invalid DNS MX or A/AAAA resource record",
+        "Invalid user name or password",
+        "Not a local user, no relaying",
+        # The mail
+        "Invalid address in Reply-To header",
+        "Message contains a link to an unknown domain",
+        "Recipient does not accept mail with attachments",
+        # A vague phrase with its cause
+        "Mailbox unavailable: IP listed at bl.example.org",
+        "Address rejected by filter",
+        "Mailbox unavailable (account is full)",
+        "5.5.1 Error: no valid recipients",
+        # The receiving system
+        "Local configuration error: alias database not found",
+        "Unknown error for user",
+    ],
+)
+def test_the_words_for_a_missing_mailbox_may_be_said_of_something_else(reply):
+    assert read(dsn(block(reply=f"550 {reply}"))) == [(ANN, "soft")]
+
+
+def test_a_sender_who_is_only_mentioned_excuses_nothing():
+    for reply in ("Returned to sender because user unknown", "No such user in your address book"):
+        assert read(dsn(block(reply=f"550 {reply}"))) == [(ANN, "hard")]
+
+
+def test_an_unknown_sender_suppresses_no_recipient_during_smtp_either():
+    replies = ("Sender address does not exist", "Recipient address does not exist")
+    faults = [classify(Stage.RECIPIENT, 550, reply).fault for reply in replies]
+    assert faults == [Fault.REFUSED, Fault.NO_MAILBOX]
 
 
 SES = {

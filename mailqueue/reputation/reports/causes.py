@@ -14,6 +14,7 @@ SOFT = (
     phrases.QUOTA,
     phrases.RECEIVER_PUSHES_BACK,
     phrases.NOT_ALLOWED,
+    phrases.UNKNOWN_SENDER,
 )
 HARD = (CAUSES["no_mailbox"], CAUSES["no_domain"], phrases.NO_SUCH_USER, phrases.BAD_ADDRESS)
 # An address, a link or a host's name may hold any of the words.
@@ -39,7 +40,9 @@ def cause_in(text: str) -> Kind | None:
         return Kind.HARD
     if OTHER_STATUS.search(words):
         return Kind.SOFT
-    return Kind.HARD if CAUSES["vague"].search(words) else None
+    if CAUSES["vague"].search(words):
+        return Kind.SOFT if CAUSES["explained"].search(words) else Kind.HARD
+    return None
 
 
 def bounce(recipient: str, *accounts: str, otherwise: Kind = Kind.SOFT) -> Finding:
