@@ -50,6 +50,8 @@ def _can_move(routes: Routes, stream: str) -> bool:
         )
     ]
     movable = holds.waiting().filter(stream=stream).exclude(receiver__in=closed)
+    if (brake := routes.brake_gate(stream)) and brake.closed_until() > soon:
+        movable = movable.filter(is_essential=True)
     return (
         routes.gate(routes.streams[stream]).closed_until() < soon
         and any(map(is_usable, routes.channels.values()))

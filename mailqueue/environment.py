@@ -9,6 +9,7 @@ from django.conf import settings
 from core.errors import UserError
 from mailqueue.models import Channel
 from mailqueue.reputation.warm_up import read_plan
+from mailqueue.sending.ramp import MOST_MINUTES
 
 NAME = "EMAIL_URL"
 SCHEMES = ("smtp", "smtps", "smtp+tls", "smtp+ssl")
@@ -58,8 +59,11 @@ def enough_connections(rate: float) -> int:
 
 def _described_start() -> dict[str, Any]:
     minutes, floor = settings.EMAIL_RAMP_MINUTES, settings.EMAIL_RAMP_FROM
-    if not (0 <= minutes < math.inf and 0 < floor < math.inf):
-        raise UserError("EMAIL_RAMP_MINUTES must be 0 or more, and EMAIL_RAMP_FROM above 0.")
+    if not (0 <= minutes <= MOST_MINUTES and 0.001 <= floor < math.inf):
+        raise UserError(
+            f"EMAIL_RAMP_MINUTES must be from 0 to {MOST_MINUTES}, "
+            "and EMAIL_RAMP_FROM at least 0.001."
+        )
     ceiling = settings.EMAIL_RATE_CEILING
     if ceiling and not 0 < settings.EMAIL_RATE <= ceiling < math.inf:
         raise UserError("EMAIL_RATE must be above 0, and at most EMAIL_RATE_CEILING.")
@@ -83,6 +87,8 @@ def follow_settings() -> None:
     """Called as a sending process starts, which also lifts a hold: the password may be new."""
     if settings.EMAIL_URL:
         values = {"name": NAME, "order": 0, "carries_marketing": True} | described_channel()
+        if not values["warm_up_plan"]:  # or a later plan would begin where this one ended
+            values |= {"warm_up_day": 1, "warm_up_day_began": None}
         Channel.objects.update_or_create(from_environment=True, defaults=values)
     else:
         Channel.objects.filter(from_environment=True).delete()

@@ -27,7 +27,7 @@ TRANSACTIONAL = Stream.Name.TRANSACTIONAL
 BACKLOG = """
     SELECT CASE WHEN receiver = ANY (%s) THEN receiver ELSE '' END, count(*), min(next_attempt_at)
     FROM mailqueue_mail
-    WHERE status = 'pending' AND stream = %s AND next_attempt_at < %s::timestamptz
+    WHERE status = 'pending' AND stream = %s AND next_attempt_at < %s::timestamptz {only}
     GROUP BY 1
 """
 
@@ -37,6 +37,7 @@ class Backlog:
     stream: str
     by_receiver: Counter[str]
     oldest_wait: float
+    is_essential: bool
 
 
 class Snapshot:
@@ -59,19 +60,21 @@ class Snapshot:
             cls.latest = cls()
         return cls.latest
 
-    def backlog_before(self, time: datetime) -> Backlog:
+    def backlog_before(self, time: datetime, *, is_essential: bool) -> Backlog:
+        if is_essential and self.routes.brake_gate(TRANSACTIONAL):
+            return _backlog(self.routes, TRANSACTIONAL, time, is_essential=True)
         if time.timestamp() < self.at:
             return _backlog(self.routes, TRANSACTIONAL, time)
         return replace(self.backlog, by_receiver=self.backlog.by_receiver.copy())
 
 
-def wait_for(domain: str, submitted_at: datetime) -> float | None:
+def wait_for(domain: str, submitted_at: datetime, *, is_essential: bool = False) -> float | None:
     """Seconds until a transactional mail queued then should leave, or None if nobody can say.
 
     It counts only what was queued earlier, so it cannot betray whether that mail exists.
     """
     lately = Snapshot.recent()
-    backlog = lately.backlog_before(submitted_at)
+    backlog = lately.backlog_before(submitted_at, is_essential=is_essential)
     waited = max(backlog.oldest_wait, (clock.now() - submitted_at).total_seconds())
     if not lately.has_senders and waited > LEASE_SECONDS:
         return None
@@ -99,14 +102,17 @@ def connection_bound_rate(routes: Routes, channel: Channel) -> float:
     return channel.connections / (seconds_per_mail + HANDOVER_SECONDS)
 
 
-def _backlog(routes: Routes, stream: str, before: datetime = HELD_UNTIL) -> Backlog:
+def _backlog(
+    routes: Routes, stream: str, before: datetime = HELD_UNTIL, *, is_essential: bool = False
+) -> Backlog:
+    query = BACKLOG.format(only="AND is_essential" if is_essential else "")
     with connection.cursor() as cursor:
-        cursor.execute(BACKLOG, [list(routes.named_receivers()), stream, before])
+        cursor.execute(query, [list(routes.named_receivers()), stream, before])
         rows = cursor.fetchall()
     now = clock.now()
     oldest = min([now, *(due for _, _, due in rows)])
     counts = Counter({receiver: count for receiver, count, _ in rows})
-    return Backlog(stream, counts, (now - oldest).total_seconds())
+    return Backlog(stream, counts, (now - oldest).total_seconds(), is_essential)
 
 
 def _seconds_to_clear(routes: Routes, backlog: Backlog, receivers: list[str]) -> float | None:
@@ -117,6 +123,7 @@ def _seconds_to_clear(routes: Routes, backlog: Backlog, receivers: list[str]) ->
         for channel, waited in routes.channels_for(stream, now)
         if not any(gate.is_failing(now) for gate, _ in routes.channel_gates(channel, stream))
     ]
+    stream_gates = routes.stream_gates(stream, is_essential=backlog.is_essential)
 
     def let_through(receiver: str, seconds: float) -> float:
         gates = routes.receiver_gates(receiver, stream) if receiver else []
@@ -134,7 +141,7 @@ def _seconds_to_clear(routes: Routes, backlog: Backlog, receivers: list[str]) ->
             )
             for channel, delay in channels
         )
-        room = min(carried, *(gate.capacity(now, seconds) for gate in routes.stream_gates(stream)))
+        room = min(carried, *(gate.capacity(now, seconds) for gate in stream_gates))
         is_through = all(passing[name] >= backlog.by_receiver[name] for name in receivers)
         return is_through and room >= sum(passing.values())
 

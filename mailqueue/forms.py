@@ -12,6 +12,7 @@ from mailqueue.environment import NAME
 from mailqueue.models import Channel, Receiver
 from mailqueue.receivers import OPERATORS, receiver_of
 from mailqueue.reputation.warm_up import USUAL_PLAN, read_plan
+from mailqueue.sending.ramp import MOST_MINUTES
 
 # Left empty, these stay as they are.
 START_FIELDS = ("ramp_minutes", "ramp_from", "warm_up_day")
@@ -86,6 +87,12 @@ class ChannelForm(forms.ModelForm):
             raise forms.ValidationError("Give only the name, such as smtp.example.com.")
         return host
 
+    def clean_ramp_minutes(self) -> float | None:
+        minutes: float | None = self.cleaned_data["ramp_minutes"]
+        if minutes and minutes > MOST_MINUTES:
+            raise forms.ValidationError(f"Give at most {MOST_MINUTES}, or use a warm-up plan.")
+        return minutes
+
     def clean_options(self) -> dict[str, Any]:
         """`RESEND_API_KEY` is `api_key`, and a dot nests: `client_params.region_name`."""
         options: dict[str, Any] = {}
@@ -117,6 +124,8 @@ class ChannelForm(forms.ModelForm):
                 data[name] = getattr(channel, name)
         if self.errors:
             return
+        if not data.get("warm_up_plan"):
+            data["warm_up_day"] = 1  # or a later plan would begin where this one ended
         if data.get("warm_up_day", channel.warm_up_day) != channel.warm_up_day or (
             data.get("warm_up_plan") and not channel.warm_up_plan
         ):

@@ -24,6 +24,7 @@ class Restraint:
     reason: str
     until: datetime | None = None
     pace_key: str = ""  # set if an operator can lift it
+    is_brake: bool = False
 
 
 def restraints(routes: Routes) -> list[Restraint]:
@@ -68,10 +69,11 @@ def _brakes(routes: Routes) -> Iterator[Restraint]:
         if gate := routes.brake_gate(name):
             evidence = " ".join(b.evidence for b in routes.brakes if name in (b.stream, MARKETING))
             if gate.limits.is_paused:
-                yield Restraint(str(stream), "stopped", f"Paused by the brake. {evidence}")
+                reason = f"Paused by the brake. {evidence}"
+                yield Restraint(str(stream), "stopped", reason, is_brake=True)
             else:
                 reason = f"Braked to {gate.limits.per_second:.3g} a second. {evidence}"
-                yield Restraint(str(stream), "slowed", reason)
+                yield Restraint(str(stream), "slowed", reason, is_brake=True)
 
 
 def _gates(routes: Routes) -> Iterator[tuple[str, Gate, float]]:

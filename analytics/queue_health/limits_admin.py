@@ -12,6 +12,7 @@ from mailqueue import controls
 from mailqueue.forms import ChannelForm, ReceiverForm
 from mailqueue.models import Channel, Limits, Receiver, Stream
 from mailqueue.receivers import OPERATORS
+from mailqueue.reputation.brake import follow_rename
 from tenants.audit.changes import AuditedChanges
 from tenants.audit.trail import audit
 
@@ -82,6 +83,12 @@ class ChannelAdmin(LimitsAdmin):
     @method_decorator(sensitive_post_parameters("password", "options"))
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         return super().changeform_view(request, *args, **kwargs)
+
+    def save_model(self, request: HttpRequest, obj: Channel, form: Any, change: bool) -> None:
+        if change and "name" in form.changed_data:
+            follow_rename(form.initial["name"], obj.name)
+        # Last, as saving locks the channel's pace, and so its workers, until the commit.
+        super().save_model(request, obj, form, change)
 
     def has_change_permission(self, request: HttpRequest, obj: Channel | None = None) -> bool:
         return super().has_change_permission(request) and not (obj and obj.from_environment)

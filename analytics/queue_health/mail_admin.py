@@ -122,7 +122,8 @@ class MailAdmin(AuditedChanges):
         }
         is_waiting = mail.status == Mail.Status.PENDING and not holds.is_held(mail)
         if is_waiting and mail.stream == Stream.Name.TRANSACTIONAL:
-            context["wait"] = wait_for(mail.recipient.rpartition("@")[2], mail.next_attempt_at)
+            domain = mail.recipient.rpartition("@")[2]
+            context["wait"] = wait_for(domain, mail.next_attempt_at, is_essential=mail.is_essential)
         return render(request, "analytics/queue/mail.html", context)
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
-from mailqueue import environment
+from mailqueue import environment, holds
 from mailqueue.forecast import senders
 from mailqueue.models import Channel, Stream
 from mailqueue.preflight.domains import carriers, domain_of
@@ -110,9 +110,15 @@ def restraint_lines(routes: Routes) -> Iterator[Finding]:
     """Pauses, holds and brakes that are left over. Workers have a line of their own."""
     for each in restraints(routes):
         if each.effect != "paced" and each.subject != "Workers":
-            fix = "Mend the cause, then lift it from Queue health."
+            fix = "See Queue health. Mend the cause, and resume it or wait until it ends."
+            if each.is_brake:
+                fix = "Hold the mail that causes it, then release the brake under Reputation."
             detail = f"{each.effect.capitalize()}. {each.reason}"
             yield Finding.of("restraint", each.subject, warning(detail, fix))
+    if count := holds.held().count():
+        detail = f"Mails that an operator has set aside: {count:,}."
+        fix = "Release those that are wanted, under Queue health."
+        yield Finding.of("restraint", "Held mail", warning(detail, fix))
 
 
 def _server(channel: Channel) -> tuple[object, ...]:

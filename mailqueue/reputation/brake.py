@@ -7,9 +7,9 @@ from django.db import transaction
 
 from core.locks import lock_until_commit
 from mailqueue import clock
-from mailqueue.models import Stream
+from mailqueue.models import Attempt, Stream
 from mailqueue.reputation.models import Brake, Feedback
-from mailqueue.reputation.rates import Rate, current_rates
+from mailqueue.reputation.rates import LONGEST_AGO, Rate, current_rates
 from mailqueue.sending.ramp import NOMINAL_LIMIT
 from mailqueue.sending.routes import Routes
 
@@ -62,6 +62,17 @@ def release(brake: Brake, *, by: str) -> bool:
         return applied.update(released_at=clock.now(), released_by=by) == 1
 
 
+def follow_rename(old: str, new: str) -> None:
+    """Brakes and attempts know a channel by its name, so that they outlast it."""
+    with transaction.atomic():
+        lock_until_commit("mail brakes")
+        Attempt.objects.filter(channel=old, at__gt=clock.now() - LONGEST_AGO).update(channel=new)
+        # A deleted channel of the new name may have left a brake on.
+        taken = Brake.objects.filter(channel=new, released_at=None).values("stream")
+        own = Brake.objects.filter(channel=old).exclude(released_at=None, stream__in=taken)
+        own.update(channel=new)
+
+
 def threshold_of(rate: Rate) -> Threshold:
     return THRESHOLDS[rate.stream, rate.kind]
 
@@ -91,8 +102,12 @@ def _adjust(brake: Brake, rates: list[Rate]) -> Brake | None:
 
 
 def _worst(rates: list[Rate]) -> Rate | None:
+    def severity(rate: Rate) -> tuple[bool, float]:
+        threshold = threshold_of(rate)
+        return rate.share >= threshold.pause, rate.share / threshold.slow
+
     judged = [rate for rate in rates if threshold_of(rate).can_judge(rate)]
-    return max(judged, key=lambda rate: rate.share / threshold_of(rate).pause, default=None)
+    return max(judged, key=severity, default=None)
 
 
 def _allowed_rate(routes: Routes, rate: Rate) -> float:

@@ -14,6 +14,8 @@ LONGEST_PLAN = 100
 # A day on which less of its cap was used has proved nothing.
 PROVING_SHARE = 0.5
 COLD_AFTER = timedelta(days=30)
+# A day is judged only as it ends, or a burst after idle days would raise its own cap at once.
+JUDGED_WITHIN = timedelta(hours=1)
 
 
 def read_plan(text: str) -> list[int]:
@@ -47,6 +49,8 @@ def _next_day(routes: Routes, channel: Channel) -> int | None:
         return 1
     yesterday = now - timedelta(days=1)
     if channel.warm_up_cap is None or began > yesterday:
+        return None
+    if (now - began) % timedelta(days=1) > JUDGED_WITHIN:
         return None
     was_braked = Brake.objects.filter(channel=channel.name).exclude(released_at__lt=yesterday)
     # A day that is full of attempts and has no success is an outage.

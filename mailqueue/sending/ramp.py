@@ -11,6 +11,8 @@ FREE_BURST = 20
 QUIET_HOUR = 100
 # Where the ramp of a channel with no limit ends.
 NOMINAL_LIMIT = 100
+# Beyond a day, it is a warm-up plan's job.
+MOST_MINUTES = 24 * 60
 
 
 @dataclass

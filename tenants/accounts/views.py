@@ -82,7 +82,7 @@ def password_reset(request: HttpRequest) -> HttpResponse:
     context = {"title": "Reset your password", "form": form, "submit": "Send me a link"}
     if not form.is_valid():
         return render(request, "tenants/account_form.html", context)
-    ticket = Ticket(form.cleaned_data["email"], clock.now())
+    ticket = Ticket(form.cleaned_data["email"], clock.now(), is_essential=True)
     try:
         request_reset(ticket.email, client_network(request))
     except TurnedAway as refusal:

@@ -18,6 +18,7 @@ SOON = 10
 class Ticket:
     email: str
     submitted_at: datetime
+    is_essential: bool = False  # a reset's, which is shown once and never read back
 
     @classmethod
     def read(cls, text: str) -> Self | None:
@@ -31,7 +32,8 @@ class Ticket:
         return signing.dumps([self.email, self.submitted_at.timestamp()], salt=__name__)
 
     def wait(self) -> float | None:
-        return wait_for(self.email.rpartition("@")[2], self.submitted_at)
+        domain = self.email.rpartition("@")[2]
+        return wait_for(domain, self.submitted_at, is_essential=self.is_essential)
 
     def describe(self) -> dict[str, Any]:
         seconds = self.wait()

@@ -1,8 +1,11 @@
 import pytest
 
-from mailqueue import environment
-from mailqueue.models import Channel, Mail, Receiver, Stream
+from mailqueue import clock, environment
+from mailqueue.models import Attempt, Channel, Mail, Receiver, Stream
+from mailqueue.reputation.brake import review
+from mailqueue.reputation.rates import current_rates
 from mailqueue.sending.faults import DeliveryFailed, Fault
+from mailqueue.sending.routes import Routes
 from tenants.audit.models import AuditEvent
 from tests.support.factories import UserFactory
 from tests.support.outbox import make_channel, path_in, queue, send_due
@@ -107,6 +110,13 @@ def test_a_channel_is_added_live_and_its_password_is_kept_but_never_shown(client
         ({"per_second": 0}, "To stop sending, pause it"),
         ({"per_second": "nan"}, "Enter a number"),
         ({"host": "smtp://relay.example:25"}, "Give only the name"),
+        ({"ceiling": 10, "per_second": 11}, "at most the ceiling, 10"),
+        ({"ceiling": 10}, "at most the ceiling, 10"),
+        ({"ramp_minutes": -1}, "greater than or equal to 0"),
+        ({"ramp_minutes": "1e12"}, "at most 1440"),
+        ({"ramp_from": 0}, "greater than or equal to 0.001"),
+        ({"warm_up_plan": "500, 1,000"}, "without thousands separators"),
+        ({"warm_up_plan": "usual", "warm_up_day": 0}, "greater than or equal to 1"),
         ({"host": ""}, "needs its server"),
         ({"carries_transactional": ""}, "at least one stream"),
         (
@@ -127,6 +137,39 @@ def test_a_bad_channel_is_refused(client, fields, problem):
     page = client.post(f"{CHANNELS}add/", CHANNEL | fields).text
     assert problem in page
     assert "hunter2" not in page
+
+
+def test_ceiling_slow_start_and_warm_up_are_edited(client):
+    client.post(f"{CHANNELS}add/", CHANNEL | {"warm_up_plan": "Usual"})
+    channel = Channel.objects.get()
+    assert (channel.ramp_minutes, channel.ramp_from, channel.warm_up_cap) == (15, 2, 50)
+    page = f"{CHANNELS}{channel.pk}/change/"
+    assert 'value="50, 100, 250, ' in client.get(page).text
+
+    def edit(**fields):
+        assert client.post(page, CHANNEL | fields).status_code == 302
+        return Channel.objects.get()
+
+    Channel.objects.update(warm_up_day=2, warm_up_day_began=(began := clock.now()))
+    channel = edit(per_second=5, ceiling=5, ramp_minutes=0, warm_up_plan="10 20 30", warm_up_day=2)
+    assert (channel.ceiling, channel.ramp_minutes, channel.warm_up_cap) == (5, 0, 20)
+    assert channel.warm_up_day_began == began
+    channel = edit(warm_up_plan="10 20 30", warm_up_day=3)
+    assert (channel.warm_up_cap, channel.warm_up_day_began) == (30, None)
+    channel = edit(warm_up_plan="", warm_up_day=3)
+    assert (channel.warm_up_plan, channel.warm_up_day) == ([], 1)
+
+
+def test_a_renamed_channel_keeps_its_brake_and_its_rates(client):
+    channel = make_channel(name="Old", ramp_minutes=15)
+    queue(200)
+    refused = {"at": clock.now(), "channel": "Old", "fault": Fault.NO_MAILBOX}
+    Attempt.objects.bulk_create(Attempt(mail=mail, **refused) for mail in Mail.objects.all())
+    review()
+    client.post(f"{CHANNELS}{channel.pk}/change/", CHANNEL)
+    assert Routes().gate(Channel.objects.get(name="Relay")).ramp.is_frozen
+    assert {(rate.channel, rate.sample) for rate in current_rates()} == {("Relay", 200)}
+    assert review() == []
 
 
 def test_a_provider_s_settings_as_its_docs_write_them(client):

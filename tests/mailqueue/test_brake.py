@@ -3,13 +3,17 @@ from datetime import timedelta
 
 import pytest
 
-from mailqueue import clock
+from mailqueue import clock, controls
+from mailqueue.draining import Drain
 from mailqueue.enqueue import enqueue_composed
 from mailqueue.forecast import wait_for
 from mailqueue.models import Attempt, Mail
+from mailqueue.preflight.arrangement import restraint_lines
 from mailqueue.reputation.brake import review
 from mailqueue.reputation.models import Brake, Feedback
+from mailqueue.reputation.rates import Rate
 from mailqueue.sending.faults import DeliveryFailed, Fault
+from mailqueue.sending.routes import Routes
 from tenants.audit.models import SiteAuditEvent
 from tests.support.factories import UserFactory
 from tests.support.outbox import make_channel, queue
@@ -95,3 +99,45 @@ def test_slowed_marketing_leaves_the_rest_alone_and_eases_by_itself(fake_time):
     history(channel.name, 300, 0, stream="marketing")
     assert review() == []
     assert Brake.objects.get().released_at == clock.now()
+
+
+def test_one_rate_below_its_threshold_hides_no_other(fake_time, monkeypatch):
+    counts = [("hard", 19, 1000), ("complaint", 4, 9500)]
+    rates = [Rate("Relay", "marketing", *each, examples=[]) for each in counts]
+    monkeypatch.setattr("mailqueue.reputation.brake.current_rates", lambda: rates)
+    assert [brake.kind for brake in review()] == ["complaint"]
+
+
+@pytest.fixture
+def paused(fake_time):
+    channel = make_channel(per_second=1)
+    history(channel.name, 200, 20)
+    review()
+    fake_time.now += 61
+    review()
+    queue(40)
+    fake_time.now += 1
+    return channel
+
+
+def test_a_reset_is_told_its_own_wait_whoever_asks(paused, fake_time, client):
+    for email in (UserFactory().email, "nobody@people.example"):
+        assert "in a few seconds" in client.post("/password-reset/", {"email": email}).text
+        fake_time.now += 1
+    assert Mail.objects.filter(is_essential=True).count() == 2
+    assert "is delayed" in client.post("/signup/", {"email": "new@people.example"}).text
+
+
+def test_draining_ends_at_a_pause_once_the_resets_have_left(paused, fake_time):
+    enqueue_composed("password_reset", "ann@a.example", key="a", give_up_after=timedelta(1))
+    assert not (drain := Drain()).is_over()
+    fake_time.run(0.3, paused)
+    assert drain.is_over()
+    assert "Paused by the brake" in drain.obstacle
+
+
+def test_preflight_says_where_a_brake_and_held_mail_are_released(paused):
+    controls.hold(Mail.objects.all())
+    fixes = {line.subject: line.fix for line in restraint_lines(Routes())}
+    assert "under Reputation" in fixes["Transactional mail"]
+    assert "under Queue health" in fixes["Held mail"]

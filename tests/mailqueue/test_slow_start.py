@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from core.errors import UserError
 from mailqueue import clock, environment
 from mailqueue.forecast import wait_for
 from mailqueue.models import Channel
@@ -85,6 +86,30 @@ def test_warm_up_overflows_and_moves_on_after_clean_days_only(fake_time):
     assert day(30)[:3] == (30, 0, 3)
     fake_time.now += 31 * DAY
     assert day(6)[:2] == (4, 2)
+
+
+def test_a_burst_after_idle_days_does_not_raise_its_own_cap(fake_time):
+    channel = make_channel(warm_up_plan=[4, 10])
+    advance_plans(Routes())
+    fake_time.now += 2.5 * DAY
+    queue(10)
+    fake_time.run(0.1, channel)
+    for later, day in ((5, 1), (DAY / 2, 2)):
+        fake_time.now += later
+        advance_plans(Routes())
+        assert Channel.objects.get().warm_up_day == day
+
+
+def test_the_environment_s_plan_keeps_its_day_until_it_is_emptied(db, settings):
+    settings.EMAIL_URL, settings.EMAIL_WARM_UP = "smtp://127.0.0.1:1", "usual"
+    environment.follow_settings()
+    Channel.objects.update(warm_up_day=11)
+    for settings.EMAIL_WARM_UP, cap in (("usual", None), ("", None), ("usual", 50)):
+        environment.follow_settings()
+        assert Channel.objects.get().warm_up_cap == cap
+    settings.EMAIL_RAMP_MINUTES = 1e12
+    with pytest.raises(UserError, match="from 0 to 1440"):
+        environment.follow_settings()
 
 
 def test_the_wait_counts_a_spent_warm_up_day(fake_time):
