@@ -98,6 +98,7 @@ def test_a_visit_that_gets_no_answer_is_counted():
     [
         ({}, "rate"),
         ({"busy": 0.99}, "rate"),
+        ({"retry": 60}, "rate"),
         ({"page": 3}, "web"),
         ({"status": 500}, "web"),
         ({"page": 3, "busy": 0.99}, "machine"),
@@ -111,7 +112,7 @@ def test_the_bottleneck_is_the_limit_only_if_that_explains_the_wait(trouble, kin
     seen = {"page": 0.02, "status": 200, "gap": 1.03, "busy": 0.3, "throttled": 0} | trouble
     recording = Recording(
         visits=[(n / 2, seen["page"], seen["status"]) for n in range(40)],
-        mails=[(n / 2, n * seen["gap"]) for n in range(40)],
+        mails=[(n / 2, n * seen["gap"] + seen.get("retry", 0) * (n == 9)) for n in range(40)],
         channels=[{"throttled": seen["throttled"]}],
         seconds=40 * seen["gap"],
         busy=seen["busy"],

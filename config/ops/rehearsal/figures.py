@@ -90,7 +90,7 @@ def mail_figures(recording: Recording, forecast: LaunchForecast, planned: float)
         worst_delay=delay(1),
         peak_depth=round(max(depth for _, depth in depths)),
         time_to_drain=None if unsent else max(left, default=None),
-        bottleneck=_bottleneck(recording, forecast, planned, max(waits, default=0), unsent),
+        bottleneck=_bottleneck(recording, forecast, planned, waits, unsent),
         depths=depths,
         sent=len(left),
         unsent=unsent,
@@ -99,7 +99,7 @@ def mail_figures(recording: Recording, forecast: LaunchForecast, planned: float)
 
 
 def _bottleneck(
-    recording: Recording, forecast: LaunchForecast, planned: float, longest_wait: float, unsent: int
+    recording: Recording, forecast: LaunchForecast, planned: float, waits: list[float], unsent: int
 ) -> Bottleneck | None:
     """A signup that fails or crawls comes first, as that is what the queue is there to prevent."""
     http = http_figures(recording)
@@ -111,10 +111,12 @@ def _bottleneck(
         )
         fix = "Run more web servers behind a proxy, or slow signup."
         return _machine(recording, symptom) or Bottleneck("web", f"The web server: {symptom}.", fix)
-    expected = math.inf if forecast.worst_delay is None else forecast.worst_delay
-    if longest_wait <= UNEXPLAINED * expected + UNNOTICED_SECONDS:
+    # Not the worst wait, as one mail that is retried goes to the back of the queue.
+    waited = percentile(waits, 0.95) if waits else 0
+    expected = math.inf if forecast.p95_delay is None else forecast.p95_delay
+    if waited <= UNEXPLAINED * expected + UNNOTICED_SECONDS:
         return forecast.bottleneck
-    symptom = f"mail waited {longest_wait:.0f} s, where the limits explain {expected:.0f} s"
+    symptom = f"the p95 delay was {waited:.0f} s, where the limits explain {expected:.0f} s"
     if machine := _machine(recording, symptom):
         return machine
     throttled = sum(channel["throttled"] for channel in recording.channels)
