@@ -47,11 +47,20 @@ EMAIL_WARM_UP = env.str("EMAIL_WARM_UP", "")
 EMAIL_DKIM_SELECTORS = env.str("EMAIL_DKIM_SELECTORS", "")
 EMAIL_CONNECTIONS = env.int("EMAIL_CONNECTIONS", 0)
 EMAIL_TIMEOUT = env.float("EMAIL_TIMEOUT", 30)
+EMAIL_WEBHOOK_SECRET = env.list("EMAIL_WEBHOOK_SECRET", default=[])
 _mail_domain = _site.hostname if re.search(r"\.[a-z]", _site.hostname or "") else "localhost"
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "") or f"Mailward <no-reply@{_mail_domain}>"
 MAIL_KEEP_DAYS = env.float("MAIL_KEEP_DAYS", 30)
 MAIL_WORKERS = env.int("MAIL_WORKERS", 2)
+PREFLIGHT_DNS_SERVER = env.str("PREFLIGHT_DNS_SERVER", "")
 DEMO_INBOX = env.str("DEMO_INBOX", "")
+
+INCIDENT_WAIT_SECONDS = env.float("INCIDENT_WAIT_SECONDS", 300)
+INCIDENT_GROWTH_MINUTES = env.float("INCIDENT_GROWTH_MINUTES", 3)
+INCIDENT_CALM_MINUTES = env.float("INCIDENT_CALM_MINUTES", 5)
+INCIDENT_WEBHOOK_URL = env.str("INCIDENT_WEBHOOK_URL", "")
+INCIDENT_WEBHOOK_SECRET = env.str("INCIDENT_WEBHOOK_SECRET", "")
+POSTQUEUE_COMMAND = env.str("POSTQUEUE_COMMAND", "")
 
 PAGE_DEADLINE_SECONDS = env.float("PAGE_DEADLINE_SECONDS", 15)
 SQL_DEADLINE_SECONDS = env.float("SQL_DEADLINE_SECONDS", 60)
@@ -126,6 +135,7 @@ INSTALLED_APPS = [
     "tenants.audit",
     "tenants.signup",
     "mailqueue",
+    "mailqueue.incidents",
     "mailqueue.reputation",
     "core",
     "django_q",
@@ -167,6 +177,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "tenants.accounts.time_zones.zone",
+                "analytics.queue_health.banner.mail_banners",
             ],
         },
     }

@@ -45,12 +45,15 @@ def described_channel() -> dict[str, Any]:
 def described_limits() -> dict[str, Any]:
     if not 0 <= settings.EMAIL_RATE < math.inf or not 0 <= settings.EMAIL_CONNECTIONS <= 100:
         raise UserError("EMAIL_RATE must be 0 or more, and EMAIL_CONNECTIONS from 0 to 100.")
-    # Enough for a server that takes half a second a mail.
-    enough = min(20, max(3, math.ceil((settings.EMAIL_RATE or 40) / 2)))
     return {
         "per_second": settings.EMAIL_RATE or None,
-        "connections": settings.EMAIL_CONNECTIONS or enough,
+        "connections": settings.EMAIL_CONNECTIONS or enough_connections(settings.EMAIL_RATE or 40),
     } | _described_start()
+
+
+def enough_connections(rate: float) -> int:
+    """For a server that takes half a second a mail."""
+    return min(20, max(3, math.ceil(rate / 2)))
 
 
 def _described_start() -> dict[str, Any]:

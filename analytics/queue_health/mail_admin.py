@@ -1,36 +1,55 @@
 """Where is my mail? The queue's rows can be read and retried, and their text is never shown."""
 
+import re
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.html import format_html
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
 
+from analytics.queue_health.selection import to_domain
 from core.hostile_text import reveal
-from mailqueue import controls
+from mailqueue import controls, holds
 from mailqueue.addresses import with_ascii_domain
 from mailqueue.forecast import wait_for
 from mailqueue.models import Mail, Stream, Suppression
-from mailqueue.receivers import receiver_of
+from mailqueue.reputation.webhook_calls import pending_topics
 from tenants.audit.changes import AuditedChanges
 from tenants.audit.trail import audit
 
 
+class FeedbackFilter(admin.ChoicesFieldListFilter):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.title = "feedback"
+
+
+class HeldFilter(admin.SimpleListFilter):
+    title, parameter_name = "hold", "held"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("yes", "Held")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Mail]) -> QuerySet[Mail]:
+        return holds.held(queryset) if self.value() == "yes" else queryset
+
+
 class MailAdmin(AuditedChanges):
     list_display = ("address", "what", "state", "queued_at", "attempts", "problem")
-    list_filter = ("status", "stream")
+    list_filter = ("status", "stream", HeldFilter, ("feedback__kind", FeedbackFilter))
     search_fields = ("recipient",)
     search_help_text = "A whole address, or a domain such as @example.com"
     ordering = ("-id",)
     sortable_by = ()
-    actions = ("retry",)
+    actions = ("retry", "hold", "release")
     show_facets = admin.ShowFacets.NEVER
     empty_hint = "No mail has been queued yet."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Mail]:
-        return Mail.objects.defer("content", "arguments")
+        return Mail.objects.defer("content", "arguments").prefetch_related("feedback")
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Mail], search_term: str
@@ -40,8 +59,7 @@ class MailAdmin(AuditedChanges):
         if local:
             return queryset.filter(recipient__iexact=term), False
         if domain:
-            same_domain = {"receiver": receiver_of(domain), "recipient__iendswith": f"@{domain}"}
-            return queryset.filter(**same_domain), False
+            return to_domain(queryset, domain), False
         return queryset, False
 
     @admin.display()
@@ -54,9 +72,12 @@ class MailAdmin(AuditedChanges):
 
     @admin.display(description="status")
     def state(self, mail: Mail) -> str:
-        return format_html(
-            '<span class="badge {}">{}</span>', mail.status, mail.get_status_display()
-        )
+        usual = (mail.status, mail.get_status_display())
+        badges = [("paused", "Held") if holds.is_held(mail) else usual]
+        badges += [
+            ("medium" if each.kind == "soft" else "high", str(each)) for each in mail.feedback.all()
+        ]
+        return format_html_join(" ", '<span class="badge {}">{}</span>', badges)
 
     @admin.display(description="last error")
     def problem(self, mail: Mail) -> str:
@@ -67,8 +88,20 @@ class MailAdmin(AuditedChanges):
         count = controls.retry(mails)
         audit("mail.retried", request=request, count=count)
         self.message_user(
-            request, f"Mails that are due now: {count:,}. Sent mail is never repeated."
+            request, f"Mails that are due now: {count:,}. Sent and held mail is left alone."
         )
+
+    @admin.action(description="Hold", permissions=["view"])
+    def hold(self, request: HttpRequest, mails: QuerySet[Mail]) -> None:
+        count = controls.hold(mails)
+        audit("mail.held", request=request, target=request.GET.get("q", ""), count=count)
+        self.message_user(request, f"Mails held: {count:,}. Only pending mail can be.")
+
+    @admin.action(description="Release", permissions=["view"])
+    def release(self, request: HttpRequest, mails: QuerySet[Mail]) -> None:
+        count = controls.release(mails)
+        audit("mail.released", request=request, target=request.GET.get("q", ""), count=count)
+        self.message_user(request, f"Mails released: {count:,}.")
 
     def change_view(
         self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any
@@ -77,15 +110,18 @@ class MailAdmin(AuditedChanges):
         if mail is None or not self.has_view_permission(request):
             return super().change_view(request, object_id, *args, **kwargs)  # which refuses
         if request.method == "POST":
-            self.retry(request, Mail.objects.filter(pk=mail.pk))
+            act = self.release if "release" in request.POST else self.retry
+            act(request, Mail.objects.filter(pk=mail.pk))
             return redirect(request.path)
         context = self.admin_site.each_context(request) | {
             "title": str(mail),
             "mail": mail,
             "what": self.what(mail),
+            "is_held": holds.is_held(mail),
             "suppression": Suppression.objects.filter(address=mail.recipient.lower()).first(),
         }
-        if (mail.status, mail.stream) == (Mail.Status.PENDING, Stream.Name.TRANSACTIONAL):
+        is_waiting = mail.status == Mail.Status.PENDING and not holds.is_held(mail)
+        if is_waiting and mail.stream == Stream.Name.TRANSACTIONAL:
             context["wait"] = wait_for(mail.recipient.rpartition("@")[2], mail.next_attempt_at)
         return render(request, "analytics/queue/mail.html", context)
 
@@ -99,8 +135,38 @@ class MailAdmin(AuditedChanges):
         return False
 
 
-class SuppressionAdmin(AuditedChanges):
-    list_display = ("address", "reason", "added_at")
-    search_fields = ("address",)
+class AddressListAdmin(AuditedChanges):
     ordering = ("-id",)
-    empty_hint = "An address comes here when its server says that there is no such mailbox."
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        """An address may be pasted as a mail client shows it."""
+        term = re.sub(r"^.*<(.*@.*)>$|^mailto:", r"\1", search_term.replace("\0", "").strip())
+        term = with_ascii_domain(term) if "@" in term else term
+        return super().get_search_results(request, queryset, term)
+
+
+class SuppressionAdmin(AddressListAdmin):
+    list_display = ("address", "why", "added_at", "its_mail")
+    search_fields = ("address", "reason")
+    change_list_template = "analytics/queue/suppressions.html"
+    empty_hint = "An address comes here when its mail bounces hard or draws a complaint."
+
+    @admin.display(description="reason")
+    def why(self, suppression: Suppression) -> str:
+        return reveal(suppression.reason[:200])
+
+    @admin.display(description="mail")
+    def its_mail(self, suppression: Suppression) -> str:
+        page = reverse("admin:mailqueue_mail_changelist", query={"q": suppression.address})
+        return format_html('<a href="{}">Show</a>', page)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"topics": pending_topics()})
+
+
+class UnsubscriptionAdmin(AddressListAdmin):
+    list_display = ("address", "added_at")
+    search_fields = ("address",)
+    empty_hint = "An address comes here when its owner unsubscribes from marketing."
