@@ -95,8 +95,10 @@ class Site(admin.AdminSite):
                 continue
             url = reverse(f"admin:{item.url_name}")
             is_home = item.url_name == "index"
-            current = request.path == url if is_home else request.path.startswith(url)
-            entries.append({**vars(item), "url": url, "current": current})
+            is_within = request.path == url if is_home else request.path.startswith(url)
+            entries.append({**vars(item), "url": url, "current": is_within})
+        nearest = max((e["url"] for e in entries if e["current"]), key=len, default="")
+        entries = [entry | {"current": entry["url"] == nearest} for entry in entries]
         closed = set(self.folded_sections) - {e["section"] for e in entries if e["current"]}
         return [entry | {"is_folded": entry["section"] in closed} for entry in entries]
 

@@ -53,7 +53,7 @@ ensure_venv() {
   wanted="$ROOT $(cksum <"$ROOT/pyproject.toml")"
   if [ "$(cat "$VENV/.installed-$extra" 2>/dev/null)" != "$wanted" ]; then
     echo "Installing Python packages into .venv…" >&2
-    "$VENV/bin/python" -m pip install --quiet --editable "$ROOT${extra:+[$extra]}" >&2
+    "$VENV/bin/python" -m pip install --quiet --no-compile --editable "$ROOT${extra:+[$extra]}" >&2
     echo "$wanted" >"$VENV/.installed-$extra"
   fi
 }

@@ -11,7 +11,7 @@ from typing import Any
 from django.utils.dateformat import format as format_date
 
 MOST_BARS = 120
-MOST_DATE_LABELS = 7
+MOST_DATE_LABELS = 5
 
 
 @dataclass(frozen=True)

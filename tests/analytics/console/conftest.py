@@ -5,6 +5,7 @@ import pytest
 from analytics.detection.examples import ABROAD, DANA, PAT, USUAL_ACCOUNT, Mail, act, failed
 from ingestion.parsing.message import parse_message
 from ingestion.parsing.origin import Origin
+from ingestion.store.lookups import MOVES_LOG
 from tests.support.examples import row_of, store_rows
 from tests.support.mail import message, verdicts
 
@@ -49,13 +50,14 @@ def fraud(client, cast, tenant):
         away=copy(away, PAT, "sent"),
         file=row_of(Mail("bo@else.example", subject="file", files={"a.pdf": b"x", "b.txt": b"y"})),
     )
+    moved = {"email_id": rows.second["id"], "log": MOVES_LOG}
     acts = [
         act("sign_in", "dana", -10, app_name="Outlook"),
         failed("pat", 3_000, ABROAD),
         act("sign_in", "dana", 3_001, ABROAD),
         act("rule_added", "dana", 3_002, ABROAD, target="<b>", target_addresses=["x@evil.example"]),
-        act("mail_moved", "pat", 3_003, {}, email_id=rows.second["id"], parameters={"to": "spam"}),
-        act("mail_deleted", "pat", 30_000, {}, email_id=rows.second["id"], parameters={"to": None}),
+        act("mail_moved", "pat", 3_003, {}, **moved, target="spam"),
+        act("mail_deleted", "pat", 30_000, {}, **moved),
     ]
     store_rows([*vars(rows).values(), *map(row_of, acts)])
     return rows
