@@ -59,8 +59,7 @@ def break_down(
     keys = {f"facet_{name}": sql for name, sql in facets.items()}
     rows = events.rows(
         f"""
-        SELECT *, count(*) OVER (PARTITION BY facet) AS distinct_values
-        FROM (
+        WITH counted AS MATERIALIZED (
             SELECT day, series, count(*) AS events, min(moment) AS first, max(moment) AS last,
                 {"".join(f'count_if(is_{name}) AS "{name}", ' for name in tallies or {})}
                 CASE WHEN day IS NOT NULL THEN ''
@@ -75,9 +74,12 @@ def break_down(
             )
             GROUP BY GROUPING SETS ({", ".join(["(day, series)", *keys])})
         )
-        WHERE facet = '' OR value != ''
-        QUALIFY facet = ''
-            OR row_number() OVER (PARTITION BY facet ORDER BY events DESC, value) <= {top}
+        FROM counted WHERE facet = ''
+        UNION ALL BY NAME
+        -- A window would sort every value, for the sake of the first few.
+        SELECT facet, count(*) AS distinct_values,
+            unnest(min_by(struct_pack(events, value), (-events, value), {top}), max_depth := 2)
+        FROM counted WHERE facet != '' AND value != '' GROUP BY facet
         ORDER BY events DESC, value
         """,
         **matches.values,

@@ -39,6 +39,18 @@ VERDICTS = ANY + [
 ]
 VIEWS = {"": "Messages", "attachments": "Attachments", "links": "Links"}
 
+# A join, because `list_has_any` hashes the whole department again for every row. Reading a page
+# of the results moves `page_start` up.
+DEPARTMENT = """
+    mailbox IN (SELECT unnest($staff)) OR id_hash IN (
+        SELECT id_hash FROM (
+            SELECT id_hash, unnest(recipient_addresses) AS address FROM emails
+            WHERE received_at >= $page_start
+        )
+        WHERE address IN (SELECT unnest($staff))
+    )
+"""
+
 
 class SearchForm(FilterForm):
     sender = text_field("Address or name")
@@ -106,7 +118,7 @@ class SearchForm(FilterForm):
 
     def condition(self, since: date | None) -> tuple[str, dict[str, Any]]:
         """`since` stands in for the period, whose start depends on the data."""
-        values = {**self.cleaned_data, "since": since}
+        values = {**self.cleaned_data, "since": since, "page_start": since or date.min}
         link, about = values["link"], values["about"]
         has_words, terms = holds_words("subject", values["subject"])
         values |= terms | (mentions.values_of(about) if about else {})
@@ -123,7 +135,7 @@ class SearchForm(FilterForm):
             "sender": _sender(values["sender"]),
             "domain": mentions.is_under("from_domain", "$domain"),
             "recipient": _recipient(values["recipient"]),
-            "department": _department("received_at >= $since" if since else "true"),
+            "department": DEPARTMENT,
             "subject": has_words,
             "direction": "direction = $direction",
             "since": "received_at >= $since",
@@ -180,17 +192,6 @@ def _recipient(typed: str) -> str:
         "list_bool_or([contains(a, $recipient) FOR a IN recipient_addresses]) "
         "OR (contains(lower(mailbox), $recipient) AND NOT in_sent)"
     )
-
-
-def _department(dates: str) -> str:
-    """A join, because `list_has_any` hashes the whole department again for every row."""
-    return f"""
-        mailbox IN (SELECT unnest($staff)) OR id_hash IN (
-            SELECT id_hash
-            FROM (SELECT id_hash, unnest(recipient_addresses) AS address FROM emails WHERE {dates})
-            WHERE address IN (SELECT unnest($staff))
-        )
-    """
 
 
 def _mailbox(typed: str) -> str:
