@@ -67,7 +67,7 @@ def _restraints(routes: Routes, now: float) -> Iterator[Restraint]:
 def _brakes(routes: Routes) -> Iterator[Restraint]:
     for name, stream in routes.streams.items():
         if gate := routes.brake_gate(name):
-            evidence = " ".join(b.evidence for b in routes.brakes if name in (b.stream, MARKETING))
+            evidence = " ".join(brake.evidence for brake in routes.brakes_on(name))
             if gate.limits.is_paused:
                 reason = f"Paused by the brake. {evidence}"
                 yield Restraint(str(stream), "stopped", reason, is_brake=True)

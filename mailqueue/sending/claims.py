@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connection
 
@@ -90,6 +90,14 @@ class Grant:
     next_slot: float = math.inf
 
 
+class Head(NamedTuple):
+    stream: str
+    receiver: str
+    mail_id: int
+    due_at: datetime
+    is_essential: bool = False
+
+
 @dataclass
 class Lane:
     stream: str
@@ -161,23 +169,21 @@ def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane
         cursor.execute(
             HEADS, {"streams": streams, "receivers": receivers, "due": due, "most": most}
         )
-        heads: dict[int, Any] = {head[2]: (*head, False) for head in cursor.fetchall()}
+        heads = [Head(*row) for row in cursor.fetchall()]
         if TRANSACTIONAL in streams and routes.brake_gate(TRANSACTIONAL):
             cursor.execute(ESSENTIAL_HEADS, [due[streams.index(TRANSACTIONAL)], MOST_ESSENTIAL])
-            heads |= {head[2]: (*head, True) for head in cursor.fetchall()}
+            heads += [Head(*row)._replace(is_essential=True) for row in cursor.fetchall()]
 
     lanes: dict[tuple[str, str, bool], Lane] = {}
-    for head in sorted(heads.values(), key=lambda head: (head[3], head[2])):
+    once_each = {head.mail_id: head for head in heads}.values()
+    for head in sorted(once_each, key=lambda head: (head.due_at, head.mail_id)):
         stream, receiver, mail_id, due_at, is_essential = head
         if (key := (stream, receiver, is_essential)) not in lanes:
+            is_paced_apart = receiver and receiver in names
             gates = [
                 *routes.channel_gates(channel, stream),
                 *((gate, 1) for gate in routes.stream_gates(stream, is_essential=is_essential)),
-                *(
-                    routes.receiver_gates(receiver, stream)
-                    if receiver and receiver in names
-                    else ()
-                ),
+                *(routes.receiver_gates(receiver, stream) if is_paced_apart else ()),
             ]
             lanes[key] = Lane(stream, gates, deque())
         lanes[key].mails.append((due_at, mail_id))

@@ -71,10 +71,12 @@ class Routes:
             gates.append(brake)
         return gates
 
+    def brakes_on(self, stream: str) -> list[Brake]:
+        return [brake for brake in self.brakes if stream in (brake.stream, MARKETING)]
+
     def brake_gate(self, stream: str) -> Gate | None:
         """It holds on every channel, as the same addresses would harm the next one too."""
-        brakes = [brake for brake in self.brakes if stream in (brake.stream, MARKETING)]
-        if not brakes:
+        if not (brakes := self.brakes_on(stream)):
             return None
         # Any trouble with transactional mail stops marketing.
         is_paused = any(b.level == Brake.Level.PAUSED or b.stream != stream for b in brakes)
