@@ -15,6 +15,7 @@ from tenants.scope import scope
 from tenants.signup.models import policy_in_second
 from tests.support.factories import MembershipFactory, OrganisationFactory, UserFactory
 from tests.support.installation import Installation
+from tests.support.migrated import copy_migrated_cluster
 from tests.support.name_server import NameServer
 from tests.support.network import refuse_outside_addresses
 from tests.support.outbox import FakeTime, Server, send_due
@@ -40,6 +41,8 @@ def pytest_unconfigure():
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
+    copy_migrated_cluster(django_settings.DATA_DIR)
+    django_settings.DATABASES["default"]["TEST"]["TEMPLATE"] = "mailward"
     private_cluster().start()
 
 
@@ -85,6 +88,14 @@ def command():
 @pytest.fixture(scope="module")
 def installation(tmp_path_factory):
     installed = Installation(tmp_path_factory.mktemp("installation") / "data")
+    copy_migrated_cluster(installed.data_dir)
+    yield installed
+    installed.run("stop")
+
+
+@pytest.fixture
+def unmigrated(tmp_path):
+    installed = Installation(tmp_path / "data")
     yield installed
     installed.run("stop")
 

@@ -16,8 +16,8 @@ def status_of(url):
     return connection.getresponse().status
 
 
-def test_a_command_before_the_first_migration_says_what_to_do(installation):
-    assert "mailward migrate" in installation.run("alerts", "acme", succeeds=False)
+def test_a_command_before_the_first_migration_says_what_to_do(unmigrated):
+    assert "mailward migrate" in unmigrated.run("alerts", "acme", succeeds=False)
 
 
 def test_serve_offers_the_first_operator_s_link_and_stop_ends_everything(installation):
