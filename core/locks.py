@@ -22,6 +22,18 @@ def advisory_lock(name: str, *, wait: bool = True) -> Iterator[bool]:
             unlock(name)
 
 
+@contextmanager
+def shared_lock(name: str) -> Iterator[bool]:
+    """Any number may have it, but none while `advisory_lock` holds or awaits it. It never waits."""
+    held = _call("pg_try_advisory_lock_shared", name) is True
+    try:
+        yield held
+    finally:
+        if held:
+            with suppress(Error):
+                _call("pg_advisory_unlock_shared", name)
+
+
 def try_lock(name: str) -> bool:
     return _call("pg_try_advisory_lock", name) is True
 

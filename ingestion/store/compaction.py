@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from core.locks import advisory_lock
 from ingestion.store import duck
-from ingestion.store.files import listed_files, path_of, scan, write_file
+from ingestion.store.files import key_of, listed_files, scan, storage, write_file
 from ingestion.store.models import EventFile
 from ingestion.store.tables import TABLES, Table
 from ingestion.store.writing import lock_store
@@ -76,5 +76,5 @@ def merge(table: Table, inputs: list[EventFile]) -> bool:
             still_listed.update(replaced_at=timezone.now())
             merged.save()
             return True
-    path_of(merged).unlink()
+    storage().delete(key_of(merged))
     return False

@@ -1,21 +1,21 @@
 """The only code that knows where an event file lives."""
 
-import os
-import time
+import hashlib
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, timedelta
+from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from core.errors import UserError
 from ingestion.store.duck import literal
+from ingestion.store.folder import Folder
 from ingestion.store.models import EventFile
+from ingestion.store.storage import Storage
 from ingestion.store.tables import FORMAT_VERSION, Table
 from tenants.scope import current_tenant
 
@@ -30,8 +30,16 @@ def listed_files() -> QuerySet[EventFile]:
     return EventFile.objects.filter(replaced_at=None).order_by("latest", "id")
 
 
+def storage() -> Storage:
+    return Folder(Path(settings.EVENT_STORE))
+
+
+def key_of(file: EventFile) -> str:
+    return f"{current_tenant().pk}/{file.name}"
+
+
 def path_of(file: EventFile) -> Path:
-    return _tenant_folder() / file.name
+    return storage().local_path(key_of(file))
 
 
 def scan(table: Table, files: Iterable[EventFile]) -> str:
@@ -64,62 +72,32 @@ def write_file(connection: "Connection", table: Table, query: str, width: int) -
         format_version=FORMAT_VERSION,
         width=width,
     )
-    path = path_of(file)
+    store, key = storage(), key_of(file)
     group_rows = min(ROW_GROUP_ROWS, 1 + ROW_GROUP_BYTES // width)
     try:
-        for folder in (path.parent.parent, path.parent):
-            if not folder.exists():
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                _fsync(folder.parent)
+        draft = store.draft_path(key)
         connection.execute(
             f"""
-            COPY (FROM ({query}) ORDER BY {table.time_column}) TO {literal(path)} (
+            COPY (FROM ({query}) ORDER BY {table.time_column}) TO {literal(draft)} (
                 FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group_rows},
                 KV_METADATA {{mailward_format: '{FORMAT_VERSION}'}}
             )
             """
         )
-        _fsync(path)
-        _fsync(path.parent)
+        [(file.rows, earliest, latest)] = connection.execute(
+            f"SELECT count(*), min({table.time_column}), max({table.time_column}) "
+            f"FROM read_parquet({literal(draft)}, hive_partitioning = false)"
+        ).fetchall()
+        if not file.rows:
+            store.delete(key)
+            return None
+        file.earliest, file.latest = earliest.replace(tzinfo=UTC), latest.replace(tzinfo=UTC)
+        with draft.open("rb") as written:
+            file.sha256 = hashlib.file_digest(written, "sha256").hexdigest()
+        file.size = draft.stat().st_size
+        store.publish(key)
     except (OSError, duckdb.IOException) as error:
         with suppress(OSError):
-            path.unlink()
+            store.delete(key)
         raise UserError(f"Cannot write to the event store: {error}") from error
-
-    [(file.rows, earliest, latest)] = connection.execute(
-        f"SELECT count(*), min({table.time_column}), max({table.time_column}) "
-        f"FROM {scan(table, [file])}"
-    ).fetchall()
-    if not file.rows:
-        path.unlink()
-        return None
-    file.earliest, file.latest = earliest.replace(tzinfo=UTC), latest.replace(tzinfo=UTC)
-    file.size = path.stat().st_size
     return file
-
-
-def collect_garbage() -> None:
-    """Delete replaced files, and those that a crash left unlisted, once nobody can need them."""
-    grace = timedelta(hours=settings.REPLACED_FILE_GRACE_HOURS)
-    for file in EventFile.objects.filter(replaced_at__lt=timezone.now() - grace):
-        path_of(file).unlink(missing_ok=True)
-        file.delete()
-    # However short the grace, a file that a running compaction has yet to list must survive.
-    long_ago = time.time() - max(grace, timedelta(hours=1)).total_seconds()
-    known = set(EventFile.objects.values_list("name", flat=True))
-    for path in _tenant_folder().glob("*.parquet"):
-        with suppress(FileNotFoundError):
-            if path.name not in known and path.stat().st_mtime < long_ago:
-                path.unlink()
-
-
-def _tenant_folder() -> Path:
-    return Path(settings.EVENT_STORE) / str(current_tenant().pk)
-
-
-def _fsync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

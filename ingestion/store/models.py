@@ -31,12 +31,14 @@ class EventFile(TenantModel):
     format_version = models.PositiveSmallIntegerField()
     rows = models.PositiveIntegerField()
     size = models.PositiveBigIntegerField()
+    sha256 = models.CharField(max_length=64, blank=True)  # older files have none
     width = models.PositiveIntegerField(help_text="The mean bytes of a row in memory.")
     earliest = models.DateTimeField()
     latest = models.DateTimeField()
     written_at = models.DateTimeField(auto_now_add=True)
     # A replaced file stays on disk for a while, because queries may still be reading it.
     replaced_at = models.DateTimeField(null=True)
+    held_until = models.DateTimeField(null=True)  # for a program that reads it in place
 
     class Meta:
         indexes = [

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ingestion.store.compaction import compact
 from ingestion.store.duck import spill_root
-from ingestion.store.files import collect_garbage
+from ingestion.store.garbage import collect_garbage
 from ingestion.store.models import EventFile
 from tenants.models import Organisation
 from tenants.scope import scope
@@ -22,7 +22,6 @@ def tidy_every_store() -> None:
     for organisation in organisations_with_events():
         with scope(organisation):
             run_later(tidy_store)
-    _remove_abandoned_spills()
 
 
 def tidy_store() -> None:
@@ -30,7 +29,7 @@ def tidy_store() -> None:
     collect_garbage()
 
 
-def _remove_abandoned_spills() -> None:
+def remove_abandoned_spills() -> None:
     yesterday = time.time() - 24 * 3600
     for folder in spill_root().glob("*"):
         with suppress(FileNotFoundError):

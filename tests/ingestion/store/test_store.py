@@ -12,7 +12,8 @@ from analytics.query.events import open_events
 from core.errors import UserError
 from ingestion.parsing.identity import event_id, id_hash
 from ingestion.store import compaction, duck
-from ingestion.store.files import collect_garbage, listed_files, path_of, scan
+from ingestion.store.files import listed_files, path_of, scan
+from ingestion.store.garbage import collect_garbage
 from ingestion.store.models import EventFile
 from ingestion.store.tables import ACTIVITY, EMAILS
 from ingestion.store.writing import writing

@@ -1,0 +1,47 @@
+"""Deletes event files once nobody can need them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from core.locks import advisory_lock, shared_lock
+from ingestion.store.files import key_of, storage
+from ingestion.store.models import EventFile
+from tenants.scope import current_tenant
+
+# However short the grace, a file that a running compaction has yet to list must survive.
+LONGEST_WRITE = timedelta(hours=1)
+
+
+@contextmanager
+def keeping_every_file() -> Iterator[None]:
+    """Meanwhile no tenant's file is deleted, however long ago it was replaced."""
+    with advisory_lock("event files"):
+        yield
+
+
+@contextmanager
+def leave_to_delete() -> Iterator[bool]:
+    """Yields False while somebody keeps every file."""
+    with shared_lock("event files") as granted:
+        yield granted
+
+
+def collect_garbage() -> None:
+    """The files that were replaced, and those that a crash left unlisted."""
+    now, grace = timezone.now(), timedelta(hours=settings.REPLACED_FILE_GRACE_HOURS)
+    with leave_to_delete() as granted:
+        if not granted:
+            return
+        for file in EventFile.objects.filter(replaced_at__lt=now - grace).exclude(
+            held_until__gt=now
+        ):
+            storage().delete(key_of(file))
+            file.delete()
+        known = set(map(key_of, EventFile.objects.all()))
+        for stored in storage().contents(str(current_tenant().pk)):
+            if stored.key not in known and stored.written_at < now - max(grace, LONGEST_WRITE):
+                storage().delete(stored.key)

@@ -1,0 +1,41 @@
+"""What the event store needs of the place that keeps its files. A key is `TENANT/NAME`."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Protocol
+
+
+class Stored(NamedTuple):
+    key: str
+    size: int
+    written_at: datetime
+
+
+class Storage(Protocol):
+    """Every method raises OSError on failure, and FileNotFoundError for a key that is not there."""
+
+    def address(self, key: str) -> str:
+        """By which another program finds the file."""
+
+    def local_path(self, key: str) -> Path:
+        """Where DuckDB can read it, for as long as any query lasts."""
+
+    def draft_path(self, key: str) -> Path:
+        """Where to write a new file."""
+
+    def publish(self, key: str) -> None:
+        """When this returns, the draft outlasts a crash."""
+
+    def open(self, key: str) -> AbstractContextManager[BinaryIO]:
+        """The stored bytes themselves, and never a cached copy."""
+
+    def delete(self, key: str) -> None:
+        """With its draft. It is no failure if there is neither."""
+
+    def contents(self, folder: str) -> Iterator[Stored]:
+        """The files of one tenant."""
+
+    def folders(self) -> Iterator[str]:
+        """One for each tenant that has files."""
