@@ -13,7 +13,11 @@ from config import data_dir
 env = environ.Env()
 
 DATA_DIR = data_dir.locate()
-EVENT_STORE = Path(env.str("EVENT_STORE", "") or DATA_DIR / "events").expanduser().resolve()
+_store = env.str("EVENT_STORE", "").strip()
+EVENT_STORE = (
+    _store if "://" in _store else Path(_store or DATA_DIR / "events").expanduser().resolve()
+)
+EVENT_CACHE_MB = env.float("EVENT_CACHE_MB", 10_000)
 
 # The throw-away key serves only tools that import the settings without the entry point.
 SECRET_KEY = data_dir.read_secret(DATA_DIR, "SECRET_KEY") or secrets.token_urlsafe()

@@ -8,14 +8,15 @@ import tempfile
 from config import data_dir
 
 IGNORED = r"DATABASE_URL|EVENT_STORE|SITE_URL|SECRET_KEY|ENCRYPTION_KEYS|(EMAIL|SIGNUP)_\w+"
-IGNORED += r"|INCIDENT_\w+|POSTQUEUE_COMMAND"
+IGNORED += r"|INCIDENT_\w+|POSTQUEUE_COMMAND|AWS_\w+|EVENT_CACHE_MB"
 for name in [name for name in os.environ if re.fullmatch(IGNORED, name)]:
     del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["AWS_CONFIG_FILE"] = os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
 # A port of our own that refuses every call. A test that wants a vendor names its stand-in instead.
 _nowhere = socket.socket()
 _nowhere.bind(("127.0.0.1", 0))
-for name in ("GOOGLE_URL", "MICROSOFT_URL"):
+for name in ("GOOGLE_URL", "MICROSOFT_URL", "AWS_ENDPOINT_URL"):
     os.environ[name] = f"http://127.0.0.1:{_nowhere.getsockname()[1]}"
 # Likewise a DNS server that never answers, so that no test asks the machine's resolver.
 _deaf = socket.socket(type=socket.SOCK_DGRAM)

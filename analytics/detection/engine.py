@@ -17,6 +17,7 @@ from analytics.detection.needs import Need, lacking
 from analytics.detection.rule import Mode
 from analytics.detection.signals import detection_finished
 from analytics.query.events import Events
+from analytics.query.fetching import EventsAway
 from core.locks import advisory_lock
 from tenants.scope import current_tenant
 
@@ -72,6 +73,8 @@ def _run_together(group: list[Due], outcome: Outcome) -> None:
                 while waiting:
                     outcome.new_alerts += _run(events, waiting[0], lacks)
                     del waiting[0]
+        except EventsAway:
+            raise  # no fault of a rule's, and they all stay due
         except Exception as error:
             rule = waiting.pop(0).tuned.rule
             if not rule.is_custom:

@@ -1,4 +1,7 @@
+from contextlib import suppress
+
 from analytics.detection.engine import detect, is_due
+from analytics.query.fetching import EventsAway
 from ingestion.store.tasks import organisations_with_events
 from tenants.scope import scope
 from tenants.tasks import run_later
@@ -16,4 +19,5 @@ def detect_soon() -> None:
 
 
 def detect_unless_running() -> None:
-    detect(wait=False)
+    with suppress(EventsAway):  # it is logged, and the schedule tries again
+        detect(wait=False)

@@ -15,9 +15,10 @@ from typing import IO, Any, Self, cast
 from django.conf import settings
 
 from analytics.query.events import Events
+from analytics.query.fetching import fetch_for_query
 from analytics.query.slots import QueryError, analyst_slot
-from analytics.query.views import readable_files, view_definitions
-from ingestion.store import duck
+from analytics.query.views import files_named_in, readable_files, view_definitions
+from ingestion.store import cache, duck
 from ingestion.store.files import path_of
 from ingestion.store.models import EventFile
 
@@ -75,10 +76,11 @@ def run_confined(sql: str, *, excerpts: bool, seconds: float | None = None) -> R
 def spool_confined(sql: str, limits: Limits, *, excerpts: bool) -> Iterator[Spooled]:
     """The query has ended and freed its slot before a row is read, however slow the reader."""
     limits = limits.within_settings()
-    files = readable_files(excerpts=excerpts)
+    files = files_named_in(sql, readable_files(excerpts=excerpts))
     definitions = view_definitions(files, excerpts=excerpts, people=True)
     with _spool() as spool:
-        with analyst_slot(time.monotonic() + limits.patience):
+        with analyst_slot(time.monotonic() + limits.patience), cache.reading():
+            fetch_for_query(files, time.monotonic() + limits.seconds)
             result = _run_child(sql, files, definitions, limits, spool)
         yield result
 
@@ -86,8 +88,10 @@ def spool_confined(sql: str, limits: Limits, *, excerpts: bool) -> Iterator[Spoo
 def run_beside(events: Events, sql: str, *, max_rows: int, seconds: float | None = None) -> Result:
     """As `run_confined`, on what `events` sees and in its slot."""
     limits = replace(Limits(seconds or sys.maxsize).within_settings(), rows=max_rows)
+    definitions = events.definitions_for(sql)
+    events.fetch(definitions)
     with _spool() as spool:
-        return _run_child(sql, events.files, events.definitions_for(sql), limits, spool).load()
+        return _run_child(sql, events.files, definitions, limits, spool).load()
 
 
 def _spool() -> IO[bytes]:

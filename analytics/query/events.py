@@ -4,13 +4,14 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
 from django.conf import settings
 
+from analytics.query.fetching import fetch_for_query
 from analytics.query.slots import PATIENCE_SECONDS, QueryError, analyst_slot, query_slot
 from analytics.query.views import readable_files, table_of, view_definitions
 from ingestion.store import duck
@@ -29,9 +30,14 @@ class Events:
     """One snapshot: every query sees the same files, whatever is written meanwhile."""
 
     def __init__(
-        self, connection: "duck.Connection", files: list[EventFile], definitions: dict[str, str]
+        self,
+        connection: "duck.Connection",
+        files: list[EventFile],
+        definitions: dict[str, str],
+        deadline: float,
     ) -> None:
         self.files = files
+        self._deadline = deadline
         self._connection = connection
         self._definitions = definitions
         self._made: set[str] = set()
@@ -51,6 +57,7 @@ class Events:
         """Times go in and come out aware. Parameters that `sql` does not name are ignored."""
         for name, definition in self.definitions_for(sql).items():
             if name not in self._made:
+                self.fetch([name])
                 self._connection.execute(definition)
                 self._made.add(name)
         named = set(re.findall(r"\$(\w+)", _TEXT_OR_COMMENT.sub(" ", sql)))
@@ -73,6 +80,10 @@ class Events:
             raise QueryError(
                 "The export cannot be written. Is the disk full? The server's log has the cause."
             ) from error
+
+    def fetch(self, views: Collection[str]) -> None:
+        """Have the files that these read directly on this host, until the snapshot ends."""
+        fetch_for_query([file for file in self.files if file.table in views], self._deadline)
 
     def has(self, name: str) -> bool:
         return name in self._definitions
@@ -120,7 +131,7 @@ def _snapshot(deadline: float, too_slow: str, *, excerpts: bool, people: bool) -
         files = readable_files(excerpts=excerpts)
         definitions = view_definitions(files, excerpts=excerpts, people=people)
         try:
-            yield Events(connection, files, definitions)
+            yield Events(connection, files, definitions, deadline)
         except duckdb.InterruptException as error:
             raise QueryError(too_slow) from error
         except duckdb.OutOfMemoryException as error:

@@ -1,17 +1,19 @@
 """The public SQL views. They draw conclusions, such as direction, from today's own domains."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from ingestion.people.models import Person
 from ingestion.store.duck import literal
-from ingestion.store.files import listed_files, scan
+from ingestion.store.files import listed_files, scan_later
 from ingestion.store.models import EventFile
 from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, FLAG, TEXT, TEXTS
 from tenants.models import own_domains
 
 VIEWS = ("emails", "recipients", "attachments", "links", "excerpts", "activity", "people")
+CHILD_VIEWS = ("recipients", "attachments", "links")
 
 # From alone would file every spoof of our own domain as internal, so it takes evidence.
 DIRECTION = """
@@ -47,16 +49,24 @@ def readable_files(*, excerpts: bool) -> list[EventFile]:
     return [file for file in listed_files() if excerpts or file.table != EXCERPTS.name]
 
 
+def files_named_in(sql: str, files: Iterable[EventFile]) -> list[EventFile]:
+    """Those behind every view whose name is anywhere in `sql`, even in a string."""
+    words = set(re.findall(r"\w+", sql.lower()))
+    if not words.isdisjoint(CHILD_VIEWS):
+        words.add(EMAILS.name)
+    return [file for file in files if file.table in words]
+
+
 def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool) -> dict[str, str]:
-    """By name, each after those that it needs."""
+    """By name, each after those that it needs. A table's view needs its files to be fetched."""
     files = list(files)
     definitions = {
         "is_own": f"CREATE MACRO is_own(domain) AS {own_domain_test()}",
         "emails": f"CREATE VIEW emails AS SELECT *, {DIRECTION} AS direction "
-        f"FROM {scan(EMAILS, files)}",
-        "activity": f"CREATE VIEW activity AS FROM {scan(ACTIVITY, files)}",
+        f"FROM {scan_later(EMAILS, files)}",
+        "activity": f"CREATE VIEW activity AS FROM {scan_later(ACTIVITY, files)}",
     }
-    for child in ("recipients", "attachments", "links"):
+    for child in CHILD_VIEWS:
         # Unnesting in the select list is fifty times faster than a lateral join.
         definitions[child] = (
             f"CREATE VIEW {child} AS SELECT {PARENT_COLUMNS}, "
@@ -65,7 +75,7 @@ def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool
     if excerpts:
         definitions["excerpts"] = (
             "CREATE VIEW excerpts AS SELECT id AS email_id, * EXCLUDE (id) "
-            f"FROM {scan(EXCERPTS, files)}"
+            f"FROM {scan_later(EXCERPTS, files)}"
         )
     if people:
         definitions["people"] = table_of("people", list(Person.objects.values(*PEOPLE)), **PEOPLE)

@@ -1,4 +1,3 @@
-import os
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,6 +8,7 @@ from django.core.exceptions import ValidationError
 from core.errors import UserError
 from core.public_addresses import allowed_networks
 from ingestion.providers.places import open_places
+from ingestion.store.files import storage
 from mailqueue.addresses import validate_sender
 from mailqueue.environment import described_channel
 from tenants.signup.models import Mode
@@ -25,10 +25,10 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
                 id="mailward.E001",
             )
         )
-    if "://" in os.environ.get("EVENT_STORE", ""):
-        problems.append(
-            Error("EVENT_STORE is a URL.", hint="Give a local folder.", id="mailward.E002")
-        )
+    try:
+        storage()
+    except UserError as error:
+        problems.append(Error(str(error), id="mailward.E002"))
     if "postgresql" not in str(settings.DATABASES["default"].get("ENGINE")):
         problems.append(
             Error(

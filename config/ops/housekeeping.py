@@ -1,5 +1,5 @@
 from core import caps, heartbeats
-from ingestion.store.tasks import remove_abandoned_spills
+from ingestion.store.tasks import remove_abandoned_spills, tidy_cache
 from mailqueue import controls
 from mailqueue.tasks import keep_tasks_waiting
 from tenants.signup.registration import forget_unconfirmed
@@ -16,3 +16,4 @@ def tidy_mail_and_signups() -> None:
 def tidy_this_host() -> None:
     """What lies in one host's DATA_DIR, which a schedule may never reach."""
     remove_abandoned_spills()
+    tidy_cache()

@@ -1,6 +1,7 @@
 """Merges small files into large ones in time order, beside writers and readers."""
 
 import logging
+from contextlib import suppress
 
 from django.db import transaction
 from django.utils import timezone
@@ -76,5 +77,6 @@ def merge(table: Table, inputs: list[EventFile]) -> bool:
             still_listed.update(replaced_at=timezone.now())
             merged.save()
             return True
-    storage().delete(key_of(merged))
+    with suppress(OSError):  # else it is garbage for later
+        storage().delete(key_of(merged))
     return False

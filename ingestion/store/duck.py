@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from django.conf import settings
 
+from ingestion.store import cache
+
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
@@ -46,7 +48,8 @@ def connect() -> Iterator["Connection"]:
     connection = duckdb.connect(config={**configuration(), "temp_directory": str(spill)})
     try:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        yield connection
+        with cache.reading():
+            yield connection
     finally:
         connection.close()
         shutil.rmtree(spill, ignore_errors=True)

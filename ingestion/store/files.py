@@ -1,6 +1,7 @@
 """The only code that knows where an event file lives."""
 
 import hashlib
+import math
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,10 +13,12 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from core.errors import UserError
+from ingestion.store.bucket import Bucket
+from ingestion.store.cache import StillFetching
 from ingestion.store.duck import literal
 from ingestion.store.folder import Folder
 from ingestion.store.models import EventFile
-from ingestion.store.storage import Storage
+from ingestion.store.storage import Storage, Wanted
 from ingestion.store.tables import FORMAT_VERSION, Table
 from tenants.scope import current_tenant
 
@@ -26,12 +29,17 @@ ROW_GROUP_ROWS = 32_768
 ROW_GROUP_BYTES = 48 * 2**20  # each thread holds a few in memory while it writes
 
 
+class StoreAway(UserError):
+    """Nothing is lost, and the same work may succeed later."""
+
+
 def listed_files() -> QuerySet[EventFile]:
     return EventFile.objects.filter(replaced_at=None).order_by("latest", "id")
 
 
 def storage() -> Storage:
-    return Folder(Path(settings.EVENT_STORE))
+    place = settings.EVENT_STORE
+    return Bucket(place) if "://" in str(place) else Folder(Path(place))
 
 
 def key_of(file: EventFile) -> str:
@@ -39,17 +47,37 @@ def key_of(file: EventFile) -> str:
 
 
 def path_of(file: EventFile) -> Path:
+    """Where DuckDB reads it, after `fetch`."""
     return storage().local_path(key_of(file))
+
+
+def fetch(files: Iterable[EventFile], deadline: float = math.inf) -> None:
+    """Have them on this host until the open `duck.connect` or `cache.reading` ends."""
+    wanted = [Wanted(key_of(file), file.size, file.sha256) for file in files]
+    try:
+        if wanted:
+            storage().fetch(wanted, deadline)
+    except StillFetching as error:
+        raise StoreAway("This host has not yet downloaded all the event files.") from error
+    except OSError as error:
+        raise StoreAway(f"Cannot read from the event store: {error}") from error
 
 
 def scan(table: Table, files: Iterable[EventFile]) -> str:
     """SQL for the rows of those `files` that hold `table`, with today's columns."""
-    paths = []
+    files = [file for file in files if file.table == table.name]
+    fetch(files)
+    return scan_later(table, files)
+
+
+def scan_later(table: Table, files: Iterable[EventFile]) -> str:
+    """The same SQL, for a caller that will `fetch` the files if it comes to run it."""
+    store, paths = storage(), []
     for file in files:
         if file.table == table.name:
             if file.format_version > FORMAT_VERSION:
                 raise UserError("A newer Mailward wrote this event store. Upgrade to read it.")
-            paths.append(literal(path_of(file)))
+            paths.append(literal(store.local_path(key_of(file))))
     if not paths:
         nulls = ", ".join(f'NULL::{type_} AS "{name}"' for name, type_ in table.columns.items())
         return f"(SELECT {nulls} WHERE false)"
@@ -99,5 +127,5 @@ def write_file(connection: "Connection", table: Table, query: str, width: int) -
     except (OSError, duckdb.IOException) as error:
         with suppress(OSError):
             store.delete(key)
-        raise UserError(f"Cannot write to the event store: {error}") from error
+        raise StoreAway(f"Cannot write to the event store: {error}") from error
     return file

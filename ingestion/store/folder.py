@@ -1,13 +1,13 @@
 """Event files in a local folder."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
 from core.durable_files import fsync
-from ingestion.store.storage import Stored
+from ingestion.store.storage import Stored, Wanted
 
 
 class Folder:
@@ -19,6 +19,9 @@ class Folder:
 
     def local_path(self, key: str) -> Path:
         return self.root / key
+
+    def fetch(self, files: Collection[Wanted], deadline: float) -> None:
+        """They are read in place."""
 
     def draft_path(self, key: str) -> Path:
         """Its final place, as nobody reads a file before it is listed."""

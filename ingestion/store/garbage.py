@@ -8,7 +8,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from core.locks import advisory_lock, shared_lock
-from ingestion.store.files import key_of, storage
+from ingestion.store.files import StoreAway, key_of, storage
 from ingestion.store.models import EventFile
 from tenants.scope import current_tenant
 
@@ -32,16 +32,20 @@ def leave_to_delete() -> Iterator[bool]:
 
 def collect_garbage() -> None:
     """The files that were replaced, and those that a crash left unlisted."""
+    try:
+        with leave_to_delete() as granted:
+            if granted:
+                _delete_garbage()
+    except OSError as error:
+        raise StoreAway(f"Cannot tidy the event store: {error}") from error
+
+
+def _delete_garbage() -> None:
     now, grace = timezone.now(), timedelta(hours=settings.REPLACED_FILE_GRACE_HOURS)
-    with leave_to_delete() as granted:
-        if not granted:
-            return
-        for file in EventFile.objects.filter(replaced_at__lt=now - grace).exclude(
-            held_until__gt=now
-        ):
-            storage().delete(key_of(file))
-            file.delete()
-        known = set(map(key_of, EventFile.objects.all()))
-        for stored in storage().contents(str(current_tenant().pk)):
-            if stored.key not in known and stored.written_at < now - max(grace, LONGEST_WRITE):
-                storage().delete(stored.key)
+    for file in EventFile.objects.filter(replaced_at__lt=now - grace).exclude(held_until__gt=now):
+        storage().delete(key_of(file))
+        file.delete()
+    known = set(map(key_of, EventFile.objects.all()))
+    for stored in storage().contents(str(current_tenant().pk)):
+        if stored.key not in known and stored.written_at < now - max(grace, LONGEST_WRITE):
+            storage().delete(stored.key)

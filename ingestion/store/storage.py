@@ -1,6 +1,6 @@
 """What the event store needs of the place that keeps its files. A key is `TENANT/NAME`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +13,12 @@ class Stored(NamedTuple):
     written_at: datetime
 
 
+class Wanted(NamedTuple):
+    key: str
+    size: int
+    sha256: str  # or empty
+
+
 class Storage(Protocol):
     """Every method raises OSError on failure, and FileNotFoundError for a key that is not there."""
 
@@ -20,7 +26,11 @@ class Storage(Protocol):
         """By which another program finds the file."""
 
     def local_path(self, key: str) -> Path:
-        """Where DuckDB can read it, for as long as any query lasts."""
+        """Where DuckDB reads it, after `fetch`."""
+
+    def fetch(self, files: Collection[Wanted], deadline: float) -> None:
+        """Have them at their local paths, until the DuckDB connection that is open closes.
+        One that is lost or damaged is no failure here: DuckDB will not be able to read it."""
 
     def draft_path(self, key: str) -> Path:
         """Where to write a new file."""

@@ -1,15 +1,29 @@
+import logging
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
+from ingestion.store import cache
 from ingestion.store.compaction import compact
 from ingestion.store.duck import spill_root
+from ingestion.store.files import StoreAway
 from ingestion.store.garbage import collect_garbage
 from ingestion.store.models import EventFile
 from tenants.models import Organisation
 from tenants.scope import scope
 from tenants.tasks import run_later
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def postponed_while_store_is_away() -> Iterator[None]:
+    """For a task that a schedule will start again."""
+    try:
+        yield
+    except StoreAway as error:
+        logger.error("%s", error)
 
 
 def organisations_with_events() -> Iterator[Organisation]:
@@ -24,9 +38,15 @@ def tidy_every_store() -> None:
             run_later(tidy_store)
 
 
+@postponed_while_store_is_away()
 def tidy_store() -> None:
     compact()
     collect_garbage()
+
+
+def tidy_cache() -> None:
+    listed = EventFile.across_tenants.filter(replaced_at=None).values_list("organisation", "name")
+    cache.tidy(lambda: {f"{tenant}/{name}" for tenant, name in listed})
 
 
 def remove_abandoned_spills() -> None:

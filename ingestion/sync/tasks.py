@@ -4,6 +4,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from ingestion.connections.models import Connection
+from ingestion.store.tasks import postponed_while_store_is_away
 from ingestion.sync.runner import run_sync, runnable
 from ingestion.sync.signals import events_synced
 from tenants.scope import scope
@@ -26,6 +27,7 @@ def sync_soon(connection_id: int) -> None:
         run_later(sync_for_a_while, connection_id)
 
 
+@postponed_while_store_is_away()
 def sync_for_a_while(connection_id: int) -> None:
     run = run_sync(connection_id, TIME_BOX_SECONDS)
     if run is None:

@@ -1,0 +1,24 @@
+"""Brings event files to this host for a query, whose reader must not learn where they are kept."""
+
+import logging
+
+from analytics.query.slots import Busy
+from ingestion.store.files import StoreAway, fetch
+from ingestion.store.models import EventFile
+
+logger = logging.getLogger(__name__)
+
+
+class EventsAway(Busy):
+    """Any other query would fail likewise."""
+
+
+def fetch_for_query(files: list[EventFile], deadline: float) -> None:
+    try:
+        fetch(files, deadline)
+    except StoreAway as error:
+        logger.error("%s", error)
+        raise EventsAway(
+            "The events cannot be fetched from their store just now. Nothing is lost, so try "
+            "again. The server's log has the cause."
+        ) from error
