@@ -1,6 +1,5 @@
 """Runs gunicorn, the django-q2 clusters and the mail watcher, and leaves none behind."""
 
-import fcntl
 import io
 import os
 import signal
@@ -8,10 +7,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
-from pathlib import Path
 from typing import NoReturn
 
 from django.conf import settings
@@ -19,6 +17,7 @@ from django.core.management import call_command
 from django.db import connections
 
 from config.ops.postgres import private_cluster
+from config.ops.supervision.pid_files import ROLES, other_servers
 from core.encryption import check_keys
 from core.errors import UserError
 from core.locks import advisory_lock
@@ -41,13 +40,13 @@ def database(*, keep_running: bool = False) -> Iterator[None]:
             cluster.start()
         with advisory_lock("migrate"):
             call_command("migrate", verbosity=0, interactive=False)
-        check_keys()
-        environment.follow_settings()  # so that the first signup's wait already counts with it
+            check_keys()
+            environment.follow_settings()  # so that the first signup's wait counts with it
         yield
     finally:
         _ignore_stop_signals()
         connections.close_all()
-        if cluster and not keep_running:
+        if cluster and not keep_running and not other_servers():
             cluster.stop_unless_in_use()
 
 
@@ -64,56 +63,33 @@ def listen(bind: str) -> socket.socket:
         raise UserError(f"Cannot listen on {bind}: {reason}. Choose with --bind.") from error
 
 
-def site_url(listener: socket.socket) -> str:
-    if os.environ.get("SITE_URL"):
+def site_url(listener: socket.socket | None) -> str:
+    if os.environ.get("SITE_URL") or not listener:
         return settings.SITE_URL
     host, port = _local_address(listener)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-@contextmanager
-def only_server() -> Iterator[None]:
-    """Holds the file by which `stop` finds this process."""
-    with _pid_path().open("a+") as pid_file:
-        try:
-            fcntl.flock(pid_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(
-                f"Mailward is already serving {settings.DATA_DIR}. End it with `mailward stop`."
-            ) from None
-        pid_file.truncate(0)
-        pid_file.write(str(os.getpid()))
-        pid_file.flush()
-        yield
-
-
-def stop_server() -> bool:
-    """Whether one was running."""
-    with _pid_path().open("a+") as pid_file:
-        try:
-            fcntl.flock(pid_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.kill(int(_pid_path().read_text()), signal.SIGTERM)
-            fcntl.flock(pid_file, fcntl.LOCK_EX)
-            return True
-    return False
-
-
-def run(listener: socket.socket, on_ready: Callable[[], None]) -> None:
+def run(
+    listener: socket.socket | None, on_ready: Callable[[], None], roles: Collection[str] = ROLES
+) -> None:
     """Serve until a stop signal, or until a child dies."""
-    web = [
-        *("gunicorn", "config.wsgi", f"--bind=fd://{listener.fileno()}", "--preload"),
-        *("--workers=2", "--threads=4", "--graceful-timeout=3", "--log-level=warning"),
-        "--no-control-socket",
-    ]
     children: dict[str, subprocess.Popen] = {}
     try:
-        children["web server"] = _spawn(web, listener, pass_fds=[listener.fileno()])
+        if listener:
+            web = [
+                *("gunicorn", "config.wsgi", f"--bind=fd://{listener.fileno()}", "--preload"),
+                *("--workers=2", "--threads=4", "--graceful-timeout=3", "--log-level=warning"),
+                "--no-control-socket",
+            ]
+            children["web server"] = _spawn(web, listener, pass_fds=[listener.fileno()])
         # When the machine is full, pages come first, then mail, then the sync.
-        children["worker cluster"] = _spawn(["config", "qcluster"], listener, nice=10)
-        children["mail cluster"] = _spawn(["config", "mail_cluster"], listener, nice=4)
-        children["mail watcher"] = _spawn(["config", "watch_queue"], listener, nice=2)
-        while not _answers(listener):
+        if "sync" in roles:
+            children["worker cluster"] = _spawn(["config", "qcluster"], listener, nice=10)
+        if "mail" in roles:
+            children["mail cluster"] = _spawn(["config", "mail_cluster"], listener, nice=4)
+            children["mail watcher"] = _spawn(["config", "watch_queue"], listener, nice=2)
+        while listener and not _answers(listener):
             _require_alive(children)
         on_ready()
         connections.close_all()
@@ -128,7 +104,10 @@ def run(listener: socket.socket, on_ready: Callable[[], None]) -> None:
 
 
 def _spawn(
-    module: list[str], listener: socket.socket, pass_fds: list[int] | None = None, nice: int = 0
+    module: list[str],
+    listener: socket.socket | None,
+    pass_fds: list[int] | None = None,
+    nice: int = 0,
 ) -> subprocess.Popen:
     # A group of its own, so Ctrl-C reaches only us and we can end its descendants in order.
     child = subprocess.Popen(
@@ -174,10 +153,6 @@ def _end(children: list[subprocess.Popen]) -> None:
 def _local_address(listener: socket.socket) -> tuple[str, int]:
     host, port = listener.getsockname()[:2]
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port
-
-
-def _pid_path() -> Path:
-    return Path(settings.DATA_DIR) / "run" / "serve.pid"
 
 
 def _interrupt(*_: object) -> NoReturn:

@@ -9,6 +9,7 @@ from django.core.management.base import BaseCommand, CommandParser
 from django.utils import timezone
 
 from config.ops import server
+from config.ops.supervision.pid_files import only_server
 from core.errors import UserError
 from demo.company import COMPANIES
 from demo.fictional import load_company
@@ -40,7 +41,7 @@ class Command(BaseCommand):
         require_paths([path] if path else [])
         with ExitStack() as stack:
             if not no_serve:
-                stack.enter_context(server.only_server())
+                stack.enter_context(only_server())
                 listener = stack.enter_context(_listen(options["bind"]))
             stack.enter_context(server.database(keep_running=no_serve))
             organisations = self.load(path, not no_serve, options)

@@ -3,14 +3,19 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from config.ops.postgres import private_cluster
-from config.ops.server import stop_server
+from config.ops.supervision.pid_files import other_servers, stop_servers
 
 
 class Command(BaseCommand):
-    help = "Stop the server and the private PostgreSQL cluster of this DATA_DIR."
+    help = "Stop this host's servers and the private PostgreSQL cluster of this DATA_DIR."
     requires_system_checks = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
-        cluster = private_cluster()
-        stopped = [stop_server(), bool(cluster and cluster.stop())]
-        self.stdout.write("Stopped." if any(stopped) else "Nothing was running.")
+        stopped = stop_servers()
+        if elsewhere := other_servers():
+            self.stdout.write("Stopped." if stopped else "Nothing was running here.")
+            self.stdout.write(f"Servers left on this DATA_DIR, in other containers: {elsewhere}.")
+            return
+        if cluster := private_cluster():
+            stopped |= cluster.stop()
+        self.stdout.write("Stopped." if stopped else "Nothing was running.")

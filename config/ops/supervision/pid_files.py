@@ -1,0 +1,102 @@
+"""How `stop` finds each `serve`: a locked file for every role that one is running.
+
+Containers may share DATA_DIR. A pid means something only in its own container, so a file is named
+for its place, and the same role may run in two places.
+"""
+
+import fcntl
+import hashlib
+import os
+import signal
+import socket
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from django.conf import settings
+
+from core.errors import UserError
+
+ROLES = ("web", "sync", "mail")
+
+
+@contextmanager
+def only_server(roles: Collection[str] = ROLES) -> Iterator[None]:
+    with ExitStack() as held:
+        with _taking_turns():
+            for role in roles:
+                path = _folder() / f"serve-{role}-{this_place()}.pid"
+                pid_file = held.enter_context(path.open("a+"))
+                if not _try_lock(pid_file):
+                    raise UserError(
+                        f"Mailward is already serving {settings.DATA_DIR} in the role {role}. "
+                        "End it with `mailward stop`."
+                    )
+                pid_file.truncate(0)
+                pid_file.write(f"{os.getpid()} {this_place()}")
+                pid_file.flush()
+        yield
+
+
+def stop_servers() -> bool:
+    """Ends those of this host or container, and says whether there was one."""
+    ours = {path: pid for path, (pid, place) in _running().items() if place == this_place()}
+    for pid in set(ours.values()):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+    for path in ours:
+        with suppress(FileNotFoundError), path.open() as pid_file:
+            fcntl.flock(pid_file, fcntl.LOCK_SH)
+    return bool(ours)
+
+
+def other_servers() -> int:
+    """How many besides this process use DATA_DIR, in any container."""
+    return len(set(_running().values()) - {(os.getpid(), this_place())})
+
+
+def this_place() -> str:
+    """Equal for two processes if they mean the same by a pid."""
+    try:
+        return hashlib.sha256(
+            f"{socket.gethostname()} {Path('/proc/self/ns/pid').readlink()}".encode()
+        ).hexdigest()[:12]
+    except OSError:
+        return "host"  # no namespaces here, and a laptop's name changes with its network
+
+
+def _running() -> dict[Path, tuple[int, str]]:
+    found = {}
+    with _taking_turns():
+        for path in _folder().glob("serve*.pid"):
+            with path.open() as pid_file:
+                if _try_lock(pid_file):
+                    path.unlink()
+                else:
+                    pid, _, place = pid_file.read().partition(" ")
+                    found[path] = int(pid), place or this_place()  # older releases name no place
+    return found
+
+
+@contextmanager
+def _taking_turns() -> Iterator[None]:
+    """So that no file is read or removed between its making and its writing."""
+    folder = os.open(_folder(), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+def _try_lock(pid_file: IO[str]) -> bool:
+    try:
+        fcntl.flock(pid_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _folder() -> Path:
+    return Path(settings.DATA_DIR) / "run"
