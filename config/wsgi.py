@@ -13,8 +13,10 @@ data_dir.prepare(data_dir.locate())
 application = get_wsgi_application()
 
 from core.encryption import check_keys  # noqa: E402 (its model needs the apps loaded)
+from core.peers import join_peers  # noqa: E402
 
 check_keys()
+join_peers()
 # gunicorn forks after this, so no worker's first visitor waits for the pages to be imported.
 import_module(settings.ROOT_URLCONF)
 connections.close_all()

@@ -6,6 +6,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from core.encryption import check_keys
 from core.errors import UserError
+from core.peers import check_peers
 
 
 class DatabaseCommand(BaseCommand):
@@ -19,4 +20,5 @@ class DatabaseCommand(BaseCommand):
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             raise UserError("The database is not up to date. Run `mailward migrate` first.")
         check_keys()
+        check_peers()
         return super().execute(*args, **options)

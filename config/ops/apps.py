@@ -9,10 +9,15 @@ class OpsConfig(AppConfig):
     def ready(self) -> None:
         from config.ops.checks import check_mail_settings, check_settings
         from config.ops.schedules import install_schedules
+        from core import peers
+        from ingestion.store.files import storage
         from mailqueue.incidents.watches import WATCHES
         from tenants.signup.uptake import falling_confirmations
 
         WATCHES.append(falling_confirmations)
+        peers.SHARED["e"] = peers.Shared(
+            "EVENT_STORE", lambda: storage().identity(), "All need the same bucket or folder."
+        )
         checks.register(check_settings)
         checks.register(check_mail_settings)
         post_migrate.connect(install_schedules)

@@ -21,6 +21,7 @@ from config.ops.supervision.pid_files import ROLES, other_servers
 from core.encryption import check_keys
 from core.errors import UserError
 from core.locks import advisory_lock
+from core.peers import join_peers
 from mailqueue import environment
 
 DEFAULT_BIND = "127.0.0.1:8000"
@@ -41,7 +42,9 @@ def database(*, keep_running: bool = False) -> Iterator[None]:
         with advisory_lock("migrate"):
             call_command("migrate", verbosity=0, interactive=False)
             check_keys()
-            environment.follow_settings()  # so that the first signup's wait counts with it
+            join_peers()
+            if settings.EMAIL_URL:  # without it, this host may just not be the one that sends
+                environment.follow_settings()  # so that the first signup's wait counts with it
         yield
     finally:
         _ignore_stop_signals()

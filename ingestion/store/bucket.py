@@ -38,6 +38,9 @@ class Bucket:
         self.name = match["bucket"]
         self.prefix = "".join(f"{part}/" for part in (match["prefix"] or "").split("/") if part)
 
+    def identity(self) -> str:
+        return self.address("")
+
     def address(self, key: str) -> str:
         return f"s3://{self.name}/{self.prefix}{key}"
 

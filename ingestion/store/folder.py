@@ -1,5 +1,6 @@
 """Event files in a local folder."""
 
+import uuid
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,6 +14,15 @@ from ingestion.store.storage import Stored, Wanted
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
+
+    def identity(self) -> str:
+        """Not its path, which two hosts may each have on a disk of their own."""
+        with suppress(OSError):
+            marker = self.draft_path(".identity")
+            if not (marker.exists() and marker.read_text()):
+                marker.write_text(uuid.uuid4().hex)
+            return marker.read_text()
+        return ""
 
     def address(self, key: str) -> str:
         return str(self.root / key)

@@ -22,6 +22,9 @@ class Wanted(NamedTuple):
 class Storage(Protocol):
     """Every method raises OSError on failure, and FileNotFoundError for a key that is not there."""
 
+    def identity(self) -> str:
+        """The same on all hosts that see the same files. Empty if it cannot be known."""
+
     def address(self, key: str) -> str:
         """By which another program finds the file."""
 

@@ -3,6 +3,7 @@ from typing import Any
 from django.db import connections
 
 from core.commands import DatabaseCommand
+from core.peers import join_peers
 from mailqueue import environment
 from mailqueue.tasks import MailCluster, keep_tasks_waiting
 
@@ -11,6 +12,7 @@ class Command(DatabaseCommand):
     help = "Run the django-q2 cluster that sends mail, until stopped. `serve` starts one."
 
     def handle(self, *args: Any, **options: Any) -> None:
+        join_peers(sends_mail=True)
         environment.follow_settings()
         keep_tasks_waiting()
         connections.close_all()  # the cluster forks

@@ -1,0 +1,59 @@
+import json
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.db import transaction
+
+from ingestion.store.files import key_of, storage
+from ingestion.store.holding import LONGEST_HOLD_MINUTES, Hold, hold_files
+from ingestion.store.tables import TABLES
+from tenants.audit.trail import audit
+from tenants.commands import TenantCommand
+
+
+class Command(TenantCommand):
+    help = "Print a tenant's current event files, and keep them for another program to read."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument(
+            "--hold",
+            type=int,
+            default=60,
+            metavar="MINUTES",
+            help=f"60 unless given, {LONGEST_HOLD_MINUTES} at most, and 0 only to look",
+        )
+        parser.add_argument("--json", action="store_true", dest="as_json")
+
+    def handle_tenant(self, hold: int, as_json: bool, **options: Any) -> None:
+        with transaction.atomic():
+            held = hold_files(hold)
+            audit("event_files.listed", files=len(held.files), held_minutes=hold)
+        listing = _listing(held)
+        if as_json:
+            self.stdout.write(json.dumps(listing, indent=2))
+            return
+        for name, table in listing["tables"].items():
+            for file in table["files"]:
+                self.stdout.write(f"{name}\t{file['address']}")
+        kept = f"held until {held.until:%Y-%m-%d %H:%M} UTC" if held.until else "not held"
+        self.stderr.write(f"Files: {len(held.files):,}, {kept}.", style_func=str)
+
+
+def _listing(held: Hold) -> dict[str, Any]:
+    store = storage()
+    tables: dict[str, Any] = {
+        name: {"columns": table.columns, "files": []} for name, table in TABLES.items()
+    }
+    for file in held.files:
+        tables[file.table]["files"].append(
+            {
+                "address": store.address(key_of(file)),
+                "rows": file.rows,
+                "size": file.size,
+                "sha256": file.sha256 or None,
+                "earliest": file.earliest.isoformat(),
+                "latest": file.latest.isoformat(),
+            }
+        )
+    return {"held_until": held.until and held.until.isoformat(), "tables": tables}
