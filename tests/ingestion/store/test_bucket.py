@@ -1,0 +1,243 @@
+import math
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from analytics.detection.engine import detect, is_due
+from analytics.detection.models import RuleState
+from analytics.detection.tasks import detect_unless_running
+from analytics.query.confined import run_confined
+from analytics.query.events import open_events
+from analytics.query.slots import QueryError
+from config.ops.housekeeping import tidy_this_host
+from core.errors import UserError
+from ingestion.store import bucket, cache
+from ingestion.store.files import StoreAway, fetch, key_of, listed_files, path_of, storage
+from ingestion.store.models import Batch, EventFile
+from ingestion.store.storage import Wanted
+from ingestion.store.tasks import tidy_store
+from ingestion.sync.tasks import sync_for_a_while
+from tests.support.mail import message, store
+from tests.support.object_store import BUCKET, ObjectStore
+from tests.support.vendors import rows
+
+pytestmark = pytest.mark.usefixtures("tenant", "s3")
+COUNT = "SELECT count(*) FROM emails"
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ObjectStore() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", server.url)
+        patch.setenv("AWS_ACCESS_KEY_ID", "key")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+        patch.setattr(bucket, "ATTEMPTS", 1)
+        bucket.client_of.cache_clear()
+        yield server
+        bucket.client_of.cache_clear()
+
+
+@pytest.fixture
+def s3(server, settings, tmp_path):
+    settings.EVENT_STORE, settings.DATA_DIR = f"s3://{BUCKET}/some/events/", tmp_path
+    (tmp_path / "run").mkdir()
+    server.objects, server.downloads, server.fault = {}, [], None
+    return server
+
+
+@pytest.fixture
+def cached(tmp_path):
+    """The names of all that holds events on this host."""
+    return lambda: sorted(path.name for path in (tmp_path / "cache").rglob("*.parquet*"))
+
+
+@pytest.fixture
+def cold(tmp_path):
+    return lambda: shutil.rmtree(tmp_path / "cache")
+
+
+def names(**filters):
+    return sorted(listed_files().filter(**filters).values_list("name", flat=True))
+
+
+def object_of(file):
+    return f"some/events/{key_of(file)}"
+
+
+def test_a_host_downloads_only_the_tables_it_reads_and_never_its_own_files(s3, cached, cold):
+    store(first := message())
+    store(first, message())
+    assert (rows(COUNT), s3.downloads) == ([(2,)], [])
+    assert sorted(s3.objects) == sorted(map(object_of, listed_files()))
+    cold()
+    assert [rows(COUNT), rows(COUNT)] == [[(2,)]] * 2
+    assert (cached(), len(s3.downloads)) == (names(table="emails"), 2)
+    cold()
+    assert run_confined('SELECT count(*) FROM "Recipients"', excerpts=True).rows == [[2]]
+    assert cached() == names(table="emails")
+
+
+def test_readers_at_the_same_time_download_each_file_once(s3, cold):
+    store(message())
+    cold()
+    wanted = [Wanted(key_of(file), file.size, file.sha256) for file in listed_files()]
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(lambda _: storage().fetch(wanted, math.inf), range(6)))
+    assert sorted(s3.downloads) == sorted(s3.objects)
+
+
+def test_those_used_longest_ago_make_room(settings, cached, cold):
+    for _ in range(3):
+        store(message())
+    first, second, third = listed_files().filter(table="emails")
+    settings.EVENT_CACHE_MB = 2.5 * first.size / 2**20
+    cold()
+    for file in (first, second, first, third):
+        fetch([file])
+    assert cached() == sorted([first.name, third.name])
+
+
+def test_a_tenant_larger_than_the_cache_is_read_whole(settings, cached, caplog):
+    settings.EVENT_CACHE_MB = 0.001
+    store(message())
+    store(message())
+    assert cached() == []
+    with open_events() as events:
+        assert events.column(COUNT) == [2]
+        tidy_this_host()
+        assert events.column("SELECT count(subject) FROM emails") == [2]
+    assert run_confined(COUNT, excerpts=False).rows == [[2]]
+    assert (cached(), "EVENT_CACHE_MB" in caplog.text) == ([], True)
+
+
+def test_a_file_that_left_the_store_stays_only_while_its_reader_lives(tmp_path, cached):
+    store(message())
+    file = listed_files().get(table="emails")
+    script = f"""if True:
+        from django.conf import settings
+        from ingestion.store import cache
+        settings.configure(DATA_DIR={str(tmp_path)!r})
+        with cache.reading() as reader:
+            reader.use([{key_of(file)!r}])
+            print(flush=True)
+            input()
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as reader:
+        assert reader.stdout.readline()
+        tidy_this_host()
+        assert cached() == names()
+        EventFile.objects.all().delete()  # as another host would
+        tidy_this_host()
+        assert cached() == [file.name]
+        reader.kill()
+    cache.draft_of(f"{key_of(file)}.part").write_bytes(b"half a download")
+    tidy_this_host()
+    assert (cached(), path_of(file).parent.exists()) == ([], False)
+
+
+def test_compaction_and_garbage_collection(s3, settings, tenant, cached):
+    settings.REPLACED_FILE_GRACE_HOURS = 0
+    for _ in range(4):
+        store(message())
+    old, new, foreign = (f"some/events/{tenant.pk}/{n}" for n in ("a.parquet", "b.parquet", "c"))
+    for key, hours in ((old, 2), (new, 0), (foreign, 2)):
+        s3.objects[key] = b""
+        s3.written_at[key] = max(s3.written_at.values()) - timedelta(hours=hours)
+    tidy_store()
+    assert set(s3.objects) == {new, foreign, *map(object_of, listed_files())}
+    assert (cached(), len(names()), rows(COUNT)) == (names(), 2, [(4,)])
+    assert list(storage().folders()) == [str(tenant.pk)]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: None, lambda content: content[:-1], lambda content: content[::-1]],
+    ids=["lost", "truncated", "changed"],
+)
+def test_a_bad_object_is_a_lost_file(s3, damage, cached, cold, caplog):
+    store(message())
+    cold()
+    key = object_of(file := listed_files().get(table="emails"))
+    if content := damage(s3.objects.pop(key)):
+        s3.objects[key] = content
+    with pytest.raises(QueryError, match="An event file cannot be read"):
+        rows(COUNT)
+    assert (cached(), file.name in caplog.text) == ([], True)
+
+
+def test_a_truncated_copy_is_fetched_again():
+    store(message())
+    path_of(listed_files().get(table="emails")).write_bytes(b"PAR1")
+    assert rows(COUNT) == [(1,)]
+
+
+def test_out_of_time_it_says_so(cold):
+    store(message())
+    cold()
+    with pytest.raises(StoreAway, match="not yet downloaded"):
+        fetch(listed_files(), deadline=0)
+
+
+@pytest.mark.parametrize("fault", ["away", "cut", (503, "SlowDown")], ids=str)
+def test_a_page_says_that_the_store_is_away_and_not_where(s3, fault, client, cast, cached, cold):
+    store(message())
+    cold()
+    client.force_login(cast.viewer)
+    s3.fault = fault
+    response = client.get("/t/northwind/admin/mail/")
+    assert (response.status_code, "cannot be fetched" in response.text) == (503, True)
+    assert ("s3://" in response.text, cached()) == (False, [])
+    s3.fault = None
+    assert rows(COUNT) == [(1,)]
+
+
+def test_background_work_waits_for_the_store(s3, google, cold, caplog):
+    store(message())
+    google.deliver()
+    google.connect()
+    cold()
+    s3.fault = "away"
+    sync_for_a_while(google.connection.pk)
+    detect_unless_running()
+    tidy_store()
+    assert caplog.text.count("cannot be reached") == 3
+    with pytest.raises(UserError, match="cannot be fetched"):
+        detect()
+    assert (is_due(), RuleState.objects.exclude(error="").count()) == (True, 0)
+    s3.fault = None
+    google.sync()
+    assert rows(COUNT) == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "advice"),
+    [
+        ("away", "cannot be reached"),
+        ((403, "SignatureDoesNotMatch"), "Check AWS_ACCESS_KEY_ID"),
+        ((404, "NoSuchBucket"), "Create the bucket"),
+    ],
+)
+def test_a_failed_upload_stores_nothing(s3, fault, advice, cached):
+    s3.fault = fault
+    with pytest.raises(StoreAway, match=advice):
+        store(message())
+    assert (names(), Batch.objects.count(), cached()) == ([], 0, [])
+
+
+@pytest.mark.parametrize("url", ["s3://", "gs://mail", "s3://key:hunter2@host/mail", "s3://a:9/b"])
+def test_a_mistaken_address_is_explained_and_not_repeated(settings, url):
+    settings.EVENT_STORE = url
+    with pytest.raises(UserError, match="s3://BUCKET/PREFIX") as refusal:
+        storage()
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_without_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    with pytest.raises(UserError, match=r"mailward\[s3\]"):
+        storage()
