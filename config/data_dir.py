@@ -4,10 +4,12 @@ import hashlib
 import os
 import secrets
 import tempfile
+import time
 from pathlib import Path
 
 from platformdirs import user_data_path
 
+from core.durable_files import replacing
 from core.errors import UserError
 
 PROJECT_ROOT = Path(__file__).resolve().parent.parent
@@ -40,6 +42,27 @@ def read_secret(data_dir: Path, name: str) -> str | None:
         return _secret_path(data_dir, name).read_text().strip()
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def split_keys(text: str) -> list[str]:
+    return [key.strip() for key in text.split(",") if key.strip()]
+
+
+def generated_secrets(data_dir: Path) -> dict[str, str]:
+    """Those in use that the environment does not give."""
+    names = [name for name in GENERATED_SECRETS if not os.environ.get(name)]
+    return {name: secret for name in names if (secret := read_secret(data_dir, name))}
+
+
+def replace_secret(data_dir: Path, name: str, secret: str) -> None:
+    """The old one is kept beside it, as some other backup may need it."""
+    path = _secret_path(data_dir, name)
+    if (old := read_secret(data_dir, name)) == secret:
+        return
+    if old:
+        _write_once(path.with_suffix(f".until-{time.strftime('%Y%m%d-%H%M%S')}"), old)
+    with replacing(path) as file:
+        file.write(f"{secret}\n".encode())
 
 
 def prepare(data_dir: Path) -> None:

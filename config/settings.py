@@ -17,11 +17,7 @@ EVENT_STORE = Path(env.str("EVENT_STORE", "") or DATA_DIR / "events").expanduser
 
 # The throw-away key serves only tools that import the settings without the entry point.
 SECRET_KEY = data_dir.read_secret(DATA_DIR, "SECRET_KEY") or secrets.token_urlsafe()
-ENCRYPTION_KEYS = [
-    key.strip()
-    for key in (data_dir.read_secret(DATA_DIR, "ENCRYPTION_KEYS") or "").split(",")
-    if key.strip()
-]
+ENCRYPTION_KEYS = data_dir.split_keys(data_dir.read_secret(DATA_DIR, "ENCRYPTION_KEYS") or "")
 
 DEBUG = False
 SITE_URL = (env.str("SITE_URL", "") or "http://127.0.0.1:8000").rstrip("/")

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.management.base import BaseCommand
@@ -20,3 +22,14 @@ class DatabaseCommand(BaseCommand):
             raise UserError("The database is not up to date. Run `mailward migrate` first.")
         check_keys()
         return super().execute(*args, **options)
+
+
+@contextmanager
+def failures_explained(what: str) -> Iterator[None]:
+    """A full disk or a server that is away is the operator's to mend, and needs no traceback."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (OSError, OperationalError) as error:
+        raise UserError(f"{what}: {error}") from error

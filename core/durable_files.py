@@ -1,5 +1,9 @@
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 
 def fsync(path: Path) -> None:
@@ -9,3 +13,19 @@ def fsync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A private file that takes the place of `path` only once it is whole and on disk."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.part")
+    try:
+        with open(draft, "wb", opener=partial(os.open, mode=0o600)) as file:
+            yield file
+        fsync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    fsync(path.parent)
+    fsync(path.parent.parent)

@@ -14,7 +14,7 @@ from core.models import KeyFingerprint
 
 def encrypt(secret: bytes) -> str:
     token = _cipher().encrypt(secret).decode()
-    KeyFingerprint.objects.get_or_create(fingerprint=_fingerprint(settings.ENCRYPTION_KEYS[0]))
+    KeyFingerprint.objects.get_or_create(fingerprint=fingerprint(settings.ENCRYPTION_KEYS[0]))
     return token
 
 
@@ -34,13 +34,13 @@ def reencrypt_everything() -> int:
             tokens = rows.select_for_update().values_list("pk", name)
             for pk, token in tokens.iterator(chunk_size=5):  # one may be a whole message
                 count += rows.filter(pk=pk).update(**{name: encrypt(decrypt(token))})
-    KeyFingerprint.objects.exclude(fingerprint=_fingerprint(settings.ENCRYPTION_KEYS[0])).delete()
+    KeyFingerprint.objects.exclude(fingerprint=fingerprint(settings.ENCRYPTION_KEYS[0])).delete()
     return count
 
 
 def check_keys() -> None:
     """Refuse to go on with keys that cannot read what is stored."""
-    ours = [_fingerprint(key) for key in settings.ENCRYPTION_KEYS]
+    ours = [fingerprint(key) for key in settings.ENCRYPTION_KEYS]
     if missing := KeyFingerprint.objects.exclude(fingerprint__in=ours).first():
         raise UserError(
             f"ENCRYPTION_KEYS lacks the key with fingerprint {missing}, which has encrypted data "
@@ -55,7 +55,7 @@ def _cipher() -> MultiFernet:
     return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in keys])
 
 
-def _fingerprint(key: str) -> str:
+def fingerprint(key: str) -> str:
     return _derive(key, b"fingerprint").hex()[:16]
 
 

@@ -34,13 +34,8 @@ def private_cluster() -> "PrivateCluster | None":
 
 def find_programs(major_version: str | None = None) -> Path:
     """The folder of PostgreSQL's server programs: PATH's or conda's, else the newest."""
-    folders = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
-    if conda := os.environ.get("CONDA_PREFIX"):
-        folders.append(Path(conda, "bin"))
-    for pattern in PROGRAM_FOLDERS:
-        folders += sorted(Path("/").glob(pattern), key=_numbers_in, reverse=True)
-    for folder in folders:
-        if (folder / "postgres").exists() and major_version in (None, _major_version(folder)):
+    for folder in _folders_with("initdb"):
+        if major_version in (None, _major_version(folder / "initdb")):
             return folder
     if major_version:
         raise UserError(
@@ -53,12 +48,34 @@ def find_programs(major_version: str | None = None) -> Path:
     )
 
 
+def find_client_programs(server_version: int) -> Path:
+    """The folder of the oldest pg_dump that can read such a server."""
+    versions = {each: int(_major_version(each / "pg_dump")) for each in _folders_with("pg_dump")}
+    if able := [folder for folder, version in versions.items() if version >= server_version]:
+        return min(able, key=versions.__getitem__)
+    raise UserError(
+        f"This needs the pg_dump, pg_restore and psql of PostgreSQL {server_version} or later. "
+        f"Install them: `apt install postgresql-client-{server_version}`."
+    )
+
+
+def _folders_with(program: str) -> list[Path]:
+    found = Path(shutil.which(program) or "/").resolve()
+    # Debian's link leads to a wrapper, whose own folder has none of the programs.
+    folders = [found.parent] if found.name == program else []
+    if conda := os.environ.get("CONDA_PREFIX"):
+        folders.append(Path(conda, "bin"))
+    for pattern in PROGRAM_FOLDERS:
+        folders += sorted(Path("/").glob(pattern), key=_numbers_in, reverse=True)
+    return [folder for folder in folders if (folder / program).exists()]
+
+
 def _numbers_in(path: Path) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", str(path))]
 
 
-def _major_version(folder: Path) -> str:
-    banner = subprocess.run([folder / "postgres", "--version"], capture_output=True, text=True)
+def _major_version(program: Path) -> str:
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True)
     return re.sub(r"(?s)\D*(\d+).*", r"\1", banner.stdout)
 
 

@@ -42,11 +42,15 @@ class Writer:
 
     def add_emails(self, rows: Iterable[Row], *, replace: bool = False) -> int:
         """Rows as the parser gives them. Returns how many were stored."""
-        stored = self.add(EMAILS, self._without_twins(list(rows)), replace=replace)
+        rows = self._without_twins(list(rows))
+        stored = self.add(EMAILS, rows, replace=replace)
         if replace:
-            self._remove(EXCERPTS, stored)
+            self.remove(EXCERPTS, [row["id"] for row in stored])
         if current_tenant().keeps_excerpts:
-            self._append(EXCERPTS, [row for row in stored if row.get("excerpt")])
+            if len(stored) == len(rows):
+                self._append(EXCERPTS, [row for row in rows if row.get("excerpt")])
+            else:  # a known message may have lost its excerpt with a damaged file
+                self.add(EXCERPTS, [row for row in rows if row.get("excerpt")])
         return len(stored)
 
     def add_activity(self, rows: Iterable[Row]) -> list[Row]:
@@ -64,7 +68,7 @@ class Writer:
         for row in rows:
             by_id.setdefault(row["id"], row)
         if replace:
-            self._remove(table, list(by_id.values()))
+            self.remove(table, list(by_id))
         else:
             for known_id in lookups.by_id(self._connection, table, list(by_id)):
                 del by_id[known_id]
@@ -105,9 +109,9 @@ class Writer:
         if file := write_file(self._connection, table, query, incoming.nbytes // len(rows)):
             file.save()
 
-    def _remove(self, table: Table, rows: list[Row]) -> None:
+    def remove(self, table: Table, ids: Collection[str]) -> None:
         for file in listed_files().filter(table=table.name):
-            if lookups.by_id(self._connection, table, [row["id"] for row in rows], files=[file]):
+            if lookups.by_id(self._connection, table, ids, files=[file]):
                 query = f"FROM {scan(table, [file])} ANTI JOIN wanted USING (id)"
                 if rewritten := write_file(self._connection, table, query, file.width):
                     rewritten.save()

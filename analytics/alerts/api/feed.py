@@ -5,10 +5,11 @@ has passed it. So writers only mark a change. Readers, one at a time, number the
 can see, and a late commit gets a late number.
 """
 
+import time
 from dataclasses import dataclass
 
 from django.db import connection, transaction
-from django.db.models import Max, prefetch_related_objects
+from django.db.models import F, Max, prefetch_related_objects
 
 from analytics.alerts.api.models import Change
 from analytics.alerts.models import Alert
@@ -52,6 +53,11 @@ def read_page(cursor: str, limit: int) -> Page:
             break
     prefetch_related_objects([alert for _, alert in entries if alert], "evidence")
     return Page(entries, f"{_prefix()}{position}", has_more=len(entries) < len(changes))
+
+
+def replay_every_feed() -> None:
+    """After a restore, so that a cursor from the lost time skips nothing that comes next."""
+    Change.across_tenants.update(position=F("id") + time.time_ns() // 1000, needs_position=True)
 
 
 @transaction.atomic

@@ -1,0 +1,76 @@
+"""PostgreSQL's own programs write and load the database's part of a backup."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from django.db import connection
+from psycopg import pq
+from psycopg.conninfo import make_conninfo
+
+from config.ops.postgres import find_client_programs
+from core.errors import UserError
+
+# In the transaction of the load, so that a load that fails leaves what was there.
+EMPTY_THE_SCHEMA = b"""
+    DO $$ DECLARE statement text; BEGIN
+        FOR statement IN
+            SELECT format('DROP TABLE IF EXISTS %I CASCADE', tablename)
+            FROM pg_tables WHERE schemaname = current_schema()
+            UNION ALL
+            SELECT format('DROP FUNCTION %s CASCADE', oid::regprocedure) FROM pg_proc
+            WHERE pronamespace = current_schema()::regnamespace AND prorettype = 'trigger'::regtype
+        LOOP EXECUTE statement; END LOOP;
+    END $$;
+"""
+UNKNOWN_BEFORE_17 = b"SET transaction_timeout = 0;\n"
+
+
+def dump_database(snapshot: str, file: IO[bytes]) -> None:
+    with TemporaryFile() as errors:
+        options = ["--format=custom", "--no-owner", "--no-privileges", f"--snapshot={snapshot}"]
+        _finish(_connected("pg_dump", options, stdout=file, stderr=errors), errors)
+
+
+def load_database(dump: Path) -> None:
+    """All of it or nothing."""
+    unpack = [_program("pg_restore"), "--no-owner", "--no-privileges", "--file=-", dump]
+    options = ["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+    with (
+        TemporaryFile() as errors,
+        subprocess.Popen(unpack, stdout=subprocess.PIPE, stderr=errors) as unpacker,
+    ):
+        loader = _connected("psql", options, stderr=errors, **pipes)
+        assert unpacker.stdout and loader.stdin  # noqa: PT018
+        with suppress(BrokenPipeError), loader.stdin as script:  # its errors will say why
+            script.write(b"BEGIN; SET client_min_messages = warning;" + EMPTY_THE_SCHEMA)
+            script.writelines(line for line in unpacker.stdout if line != UNKNOWN_BEFORE_17)
+            _finish(unpacker, errors)
+            script.write(b"COMMIT;\nANALYZE;\n")
+        _finish(loader, errors)
+
+
+def _connected(program: str, options: list[str], **streams: Any) -> subprocess.Popen[bytes]:
+    """To our database. The password goes by the environment, where `ps` does not show it."""
+    known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
+    given = {k: v for k, v in connection.get_connection_params().items() if k in known}
+    secret = {"PGPASSWORD": given.pop("password")} if "password" in given else {}
+    command = [_program(program), "--no-password", f"--dbname={make_conninfo(**given)}", *options]
+    return subprocess.Popen(command, env=os.environ | secret, **streams)
+
+
+def _program(name: str) -> str:
+    connection.ensure_connection()
+    return str(find_client_programs(connection.connection.info.server_version // 10_000) / name)
+
+
+def _finish(process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
+    if process.wait():
+        errors.seek(0)
+        # Later lines quote the row at fault.
+        cause = errors.readline().decode(errors="replace").strip() or f"status {process.returncode}"
+        raise UserError(f"PostgreSQL's backup programs failed: {cause}")

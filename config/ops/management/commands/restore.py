@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import call_command
+from django.core.management.base import BaseCommand, CommandParser
+
+from config.ops.backups.restoring import check_backup, restore
+from core.commands import failures_explained
+from core.errors import UserError
+from tenants.audit.trail import audit
+
+
+class Command(BaseCommand):
+    help = "Put a backup in place, migrate it and verify it. Mailward must be stopped."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("folder", type=Path, metavar="DIR")
+        choice = parser.add_mutually_exclusive_group()
+        choice.add_argument("--replace", action="store_true", help="lose what is stored now")
+        choice.add_argument("--check", action="store_true", help="only see that it is whole")
+
+    def handle(self, *args: Any, folder: Path, replace: bool, check: bool, **options: Any) -> None:
+        with failures_explained("The restore failed"):
+            if check:
+                manifest = check_backup(folder.expanduser())
+                self.stdout.write(f"The backup of {manifest.made_at} is as it was written.")
+                if manifest.left_out:
+                    raise UserError(f"It lacks damaged event files: {', '.join(manifest.left_out)}")
+                return
+            manifest = restore(folder.expanduser(), replace=replace)
+        audit("backup.restored", made_at=manifest.made_at)
+        self.stdout.write(f"Restored the state of {manifest.made_at}.")
+        call_command("verify", stdout=self.stdout)

@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from config.ops.backups.manifest import read_manifest
+from config.ops.backups.verifying import mend, problems_in
+from core.commands import DatabaseCommand, failures_explained
+from core.errors import UserError
+from ingestion.store.files import storage
+from ingestion.store.garbage import keeping_every_file
+from ingestion.store.models import EventFile
+from ingestion.store.soundness import survey
+from tenants.commands import find_tenant
+from tenants.models import Organisation
+from tenants.scope import scope
+
+HOW_TO_MEND = (
+    "The store and the database do not agree. `mailward verify --mend --from BACKUP` takes what "
+    "it can from a backup, and has the connections fetch the rest. It also works without --from."
+)
+STORE_IS_EMPTY = (
+    "The store holds no file at all. Is EVENT_STORE right, and its disk mounted? "
+    "If they are all lost, add --force."
+)
+
+
+class Command(DatabaseCommand):
+    help = "Check that the event files are what PostgreSQL says, and mend them if asked."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("tenant", nargs="?", help="the organisation's slug; else all")
+        parser.add_argument("--mend", action="store_true", help="replace or give up damaged files")
+        parser.add_argument("--from", type=Path, dest="backup", metavar="DIR", help="a backup")
+        parser.add_argument("--force", action="store_true", help="mend even an empty store")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, *args: Any, tenant: str | None, backup: Path | None, **options: Any) -> None:
+        if backup and not options["mend"]:
+            raise UserError("--from goes with --mend.")
+        with_events = Organisation.objects.filter(
+            pk__in=EventFile.across_tenants.values("organisation")
+        )
+        organisations, reports = [find_tenant(tenant)] if tenant else list(with_events), []
+        with failures_explained("Verifying failed"), keeping_every_file():
+            if backup:
+                read_manifest(backup)
+            is_empty = organisations and not any(storage().folders())
+            if options["mend"] and is_empty and not options["force"]:
+                raise UserError(STORE_IS_EMPTY)
+            for organisation in organisations:
+                with scope(organisation):
+                    reports.append(self._report(organisation, options["mend"], backup))
+                if not options["json"]:
+                    self._show(reports[-1])
+        if options["json"]:
+            self.stdout.write(json.dumps(reports, indent=2))
+        if any(report["problems"] for report in reports):
+            raise UserError(STORE_IS_EMPTY if is_empty else HOW_TO_MEND)
+        if not options["json"]:
+            self.stdout.write("The store and the database agree.")
+
+    def _report(self, organisation: Organisation, mends: bool, backup: Path | None) -> dict:
+        found, mended = survey(), []
+        if mends and problems_in(found):
+            mended, found = mend(found, backup), survey()
+        return {
+            "tenant": organisation.slug,
+            "files": len(found.files),
+            "rows": sum(file.rows for file in found.files),
+            "unlisted": found.unlisted,
+            "mended": mended,
+            "problems": problems_in(found),
+        }
+
+    def _show(self, report: dict) -> None:
+        line = "{tenant}: {rows:,} rows in {files:,} files."
+        if report["unlisted"]:
+            line += " {unlisted:,} more files are not listed, and will be deleted."
+        for text in (line.format(**report), *report["mended"], *report["problems"]):
+            self.stdout.write(text)

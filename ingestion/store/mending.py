@@ -1,0 +1,67 @@
+"""Takes damaged files off the list, and saves what it can of their rows."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from django.utils import timezone
+
+from ingestion.store import duck
+from ingestion.store.files import listed_files, scan
+from ingestion.store.models import EventFile
+from ingestion.store.tables import EMAILS, EXCERPTS, TABLES, TWINS, Table
+from ingestion.store.writing import Row, writing
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
+
+BATCH_ROWS = 10_000
+
+
+def give_up(files: Iterable[EventFile]) -> None:
+    """What is left of them is deleted after the usual grace."""
+    listed_files().filter(pk__in=[file.pk for file in files]).update(replaced_at=timezone.now())
+
+
+def salvage(lost: EventFile, copies: list[Path]) -> int:
+    """Stores those rows of other files, such as an older backup's, that `lost` may have held."""
+    table, saved = TABLES[lost.table], 0
+    query = f"""
+        FROM read_parquet(?, hive_partitioning = false) WHERE {table.time_column} BETWEEN ? AND ?
+    """
+    with duck.connect() as connection:
+        for copy in copies:
+            found = connection.sql(query, params=[str(copy), lost.earliest, lost.latest])
+            for rows in _batches(table, found):
+                with writing() as writer:
+                    saved += len(writer.add(table, rows))
+    return saved
+
+
+def drop_orphans() -> None:
+    """A twin would hide its lost message from a sync, and an excerpt would be stored twice."""
+    for table, email_id in ((TWINS, "email_id"), (EXCERPTS, "id")):
+        with writing() as writer, duck.connect() as connection:
+            files = list(listed_files())
+            orphans = connection.execute(
+                f"""
+                SELECT id FROM {scan(table, files)}
+                ANTI JOIN (SELECT id AS {email_id} FROM {scan(EMAILS, files)}) USING ({email_id})
+                """
+            )
+            writer.remove(table, [each for (each,) in orphans.fetchall()])
+
+
+def keep_one_of_each(table: Table, ids: list[str]) -> None:
+    with duck.connect() as connection:
+        query = f"FROM {scan(table, listed_files())} WHERE id IN (SELECT unnest(?))"
+        for rows in _batches(table, connection.sql(query, params=[ids])):
+            with writing() as writer:
+                writer.add(table, rows, replace=True)
+
+
+def _batches(table: Table, result: "DuckDBPyRelation") -> Iterator[list[Row]]:
+    time = table.time_column
+    for batch in result.to_arrow_reader(BATCH_ROWS):
+        yield [row | {time: row[time].replace(tzinfo=UTC)} for row in batch.to_pylist()]
