@@ -36,7 +36,8 @@ def postmaster(installation):
 def event_file(system, tenant, table):
     [(folder, name)] = system.installation.sql(
         f"""
-        SELECT o.id, f.name FROM store_eventfile f JOIN tenants_organisation o ON o.id = organisation_id
+        SELECT o.id, f.name FROM store_eventfile f
+        JOIN tenants_organisation o ON o.id = organisation_id
         WHERE slug = '{tenant}' AND "table" = '{table}' AND replaced_at IS NULL
         ORDER BY rows DESC LIMIT 1
         """

@@ -1,5 +1,6 @@
 """A serving Mailward that gets mail from both vendors, signups and an analyst, all the time."""
 
+import asyncio
 import itertools
 import json
 import random
@@ -10,7 +11,6 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
-from http.client import HTTPException
 
 import psutil
 import psycopg
@@ -137,9 +137,12 @@ class Loaded:
         behind = self.installation.sql(
             """
             SELECT slug FROM tenants_organisation o
-            WHERE (SELECT max(id) FROM store_batch WHERE organisation_id = o.id AND "table" = 'emails')
-            > coalesce((SELECT last_batch FROM detection_rulestate
-                WHERE organisation_id = o.id AND rule = 'lookalike_domain'), 0)
+            WHERE NOT EXISTS (
+                SELECT FROM detection_rulestate
+                WHERE organisation_id = o.id AND rule = 'lookalike_domain' AND last_batch >= ALL (
+                    SELECT id FROM store_batch WHERE organisation_id = o.id AND "table" = 'emails'
+                )
+            )
             """
         )
         return {what: len(each) for what, each in (lacking | {"detection": behind}).items() if each}
@@ -172,9 +175,9 @@ class Loaded:
     def _sign_up(self):
         """Only a signup that was thanked is a promise."""
         address = f"visitor{next(self._numbers)}@people.example"
-        with suppress(OSError, HTTPException):
-            if submit(f"http://{self.address}/signup/", {"email": address}).status == 302:
-                self.signed_up.append(address)
+        visit = asyncio.run(submit(f"http://{self.address}/signup/", {"email": address}))
+        if "Check your inbox" in visit.page:
+            self.signed_up.append(address)
 
     def _look(self):
         self.pages[self._status_of(f"/t/{self._chance.choice(TENANTS)}/admin/mail/")] += 1

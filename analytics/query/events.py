@@ -136,9 +136,11 @@ def _snapshot(deadline: float, too_slow: str, *, excerpts: bool, people: bool) -
             raise QueryError(too_slow) from error
         except duckdb.OutOfMemoryException as error:
             raise QueryError("The query needs more memory than QUERY_MEMORY_MB allows.") from error
-        except duckdb.IOException as error:
+        except duckdb.Error as error:
+            if not (isinstance(error, duckdb.IOException) or duck.names_event_file(error)):
+                raise
             logger.error("An event file cannot be read: %s", error)
-            raise QueryError("An event file cannot be read. The server's log names it.") from error
+            raise QueryError(duck.UNREADABLE) from error
 
 
 @contextmanager

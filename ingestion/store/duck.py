@@ -1,6 +1,8 @@
 """In-memory DuckDB connections that download nothing and stay within their memory."""
 
+import logging
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,12 +12,23 @@ from typing import TYPE_CHECKING
 
 from django.conf import settings
 
+from core.errors import UserError
 from ingestion.store import cache
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
     Connection = DuckDBPyConnection
+
+
+UNREADABLE = "An event file cannot be read. `mailward verify` names it, and says how to mend it."
+
+logger = logging.getLogger(__name__)
+
+
+def names_event_file(error: Exception) -> bool:
+    """DuckDB has no one class of error for a file that is missing, cut or garbled."""
+    return bool(re.search(r"/[a-z]+-[0-9a-f]{32}\.parquet", str(error).partition("\n")[0]))
 
 
 def literal(text: object) -> str:
@@ -50,6 +63,11 @@ def connect() -> Iterator["Connection"]:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         with cache.reading():
             yield connection
+    except duckdb.Error as error:
+        if not names_event_file(error):
+            raise
+        logger.error("An event file cannot be read: %s", error)
+        raise UserError(UNREADABLE) from error
     finally:
         connection.close()
         shutil.rmtree(spill, ignore_errors=True)
