@@ -84,6 +84,7 @@ def test_postgresql(system, how):
 
 
 def test_missing_and_cut_files_are_named_and_a_sync_mends_them(system):
+    system.assert_nothing_lost()  # so that there is a file of every kind
     system.get_busy()
     missing = [event_file(system, "google", "emails"), event_file(system, "google", "activity")]
     cut = [event_file(system, "microsoft", "emails"), event_file(system, "microsoft", "excerpts")]

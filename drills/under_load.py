@@ -29,6 +29,13 @@ DOMAIN = "northwind.example"
 MAILBOXES = [f"u{n}@{DOMAIN}" for n in range(4)]
 HISTORY = 400
 SECONDS_TO_RECOVER = 600
+LAST_BATCH_OF_EVERY_TENANT = """
+    SELECT min((
+        SELECT coalesce(max(id), 0) FROM store_batch
+        WHERE organisation_id = o.id AND "table" = 'emails'
+    ))
+    FROM tenants_organisation o
+"""
 LOG_IN = """
 from django.test import Client
 client = Client()
@@ -41,7 +48,6 @@ class Loaded:
     def __init__(self, installation, log_path):
         self.installation, self.log_path = installation, log_path
         self.worlds = {name: World(DOMAIN) for name in TENANTS}
-        self.stand_ins = [start_stand_in(*each, latency=0.02) for each in self.worlds.items()]
         self.smtp, self.server = Server(seconds_per_mail=0.2), None
         self.signed_up, self.pages, self.sent = [], Counter(), defaultdict(set)
         self._numbers, self._chance = itertools.count(), random.Random(1)
@@ -60,6 +66,7 @@ class Loaded:
         }
         for _ in range(HISTORY):
             self._deliver(ago(days=self._chance.uniform(0, 300)))
+        self.stand_ins = [start_stand_in(*each, latency=0.02) for each in self.worlds.items()]
         for name, stand_in in zip(TENANTS, self.stand_ins, strict=True):
             connect(self.installation, name, name, stand_in)
         self._session = self.installation.run("shell", "-v0", "-c", LOG_IN).strip()
@@ -196,7 +203,7 @@ class Loaded:
     def _last_batch(self):
         time.sleep(0.2)
         with suppress(psycopg.OperationalError):
-            return self.installation.sql("SELECT coalesce(max(id), 0) FROM store_batch")[0][0]
+            return self.installation.sql(LAST_BATCH_OF_EVERY_TENANT)[0][0]
         return 0
 
 
