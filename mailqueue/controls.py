@@ -1,7 +1,8 @@
-"""What an operator may do to the queue, and its housekeeping. Nothing deletes unsent mail."""
+"""What an operator may do to the queue, and its housekeeping. Nothing deletes waiting mail."""
 
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import IntegrityError, connection, transaction
@@ -27,10 +28,16 @@ START_AFRESH = """
     ON CONFLICT (mail_id) DO UPDATE SET at = excluded.at
 """
 PRUNE_BATCH = 5000
+OLD_SENT = "status = 'sent' AND sent_at < %(cutoff)s"
+# A failed mail's next attempt was planned as it failed, unless it expired while it was held.
+OLD_FAILED = """
+    status = 'failed' AND queued_at < %(cutoff)s
+    AND CASE WHEN next_attempt_at < %(held)s THEN next_attempt_at ELSE expires_at END < %(cutoff)s
+"""
 PRUNE = """
     WITH old AS (
         DELETE FROM mailqueue_mail WHERE id IN (
-            SELECT id FROM mailqueue_mail WHERE status = 'sent' AND sent_at < %s LIMIT %s
+            SELECT id FROM mailqueue_mail WHERE {which} LIMIT %(batch)s FOR UPDATE SKIP LOCKED
         ) RETURNING id
     ), history AS (DELETE FROM mailqueue_attempt WHERE mail_id IN (SELECT id FROM old)),
     feedback AS (DELETE FROM reputation_feedback WHERE mail_id IN (SELECT id FROM old))
@@ -87,17 +94,20 @@ def resume(pace_key: str) -> None:
 
 
 def prune() -> None:
-    """Sent mail goes after MAIL_KEEP_DAYS, and a domain that has recovered is no longer paced."""
+    """Sent and failed mail goes after MAIL_KEEP_DAYS. A recovered domain is no longer paced."""
     # Until it has failed, a held mail's key keeps its address from getting a new one.
     expired = holds.held().filter(expires_at__lt=clock.now())
     expired.update(status=Mail.Status.FAILED, last_error=EXPIRED_WHILE_HELD)
-    cutoff, deleted = clock.now() - timedelta(days=settings.MAIL_KEEP_DAYS), PRUNE_BATCH
+    cutoff = clock.now() - timedelta(days=settings.MAIL_KEEP_DAYS)
     if incident := Incident.current():
         cutoff = max(cutoff - KEPT_FOR_REPORT, min(cutoff, incident.began_at))
+    values: dict[str, Any] = {"cutoff": cutoff, "held": holds.HELD_UNTIL, "batch": PRUNE_BATCH}
     with connection.cursor() as cursor:
-        while deleted == PRUNE_BATCH:
-            cursor.execute(PRUNE, [cutoff, PRUNE_BATCH])
-            deleted = cursor.fetchone()[0]
+        for which in (OLD_SENT, OLD_FAILED):
+            deleted = PRUNE_BATCH
+            while deleted == PRUNE_BATCH:
+                cursor.execute(PRUNE.format(which=which), values)
+                deleted = cursor.fetchone()[0]
     with locked_routes() as routes:
         wanted = {limits.pace_key for limits in routes.everything_limited()}
         calm = clock.seconds() - LONGEST_BACKOFF

@@ -132,7 +132,7 @@ class ChannelForm(forms.ModelForm):
             channel.warm_up_day_began = None
         # A saved secret is never sent to another server than the one it was given for.
         is_same_server = channel.pk and not {"kind", "host"} & set(self.changed_data)
-        kept = channel.secrets if is_same_server else {}
+        kept = channel.readable_secrets if is_same_server else {}
         if data["kind"] == Channel.SMTP:
             channel.secrets = self._smtp_secrets(kept)
         else:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from cryptography.fernet import InvalidToken
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -11,8 +12,13 @@ from django.db.models import Q
 from core import encryption
 from mailqueue.addresses import validate_sender
 from mailqueue.receivers import OPERATORS
+from mailqueue.sending.faults import DeliveryFailed, Fault
 
 NOT_ZERO = "Give a number above 0, or leave it empty for no limit. To stop sending, pause it."
+UNREADABLE_SECRET = (
+    "Its secret cannot be decrypted with ENCRYPTION_KEYS. Add the missing key and restart, or "
+    "enter the secret again."
+)
 
 
 class Limits(models.Model):
@@ -176,11 +182,22 @@ class Channel(Limits):
     @property
     def secrets(self) -> dict[str, Any]:
         """The SMTP `password`, or the options of the provider's anymail backend."""
-        return dict(json.loads(encryption.decrypt(self.encrypted_secrets)))
+        try:
+            return dict(json.loads(encryption.decrypt(self.encrypted_secrets)))
+        except InvalidToken:
+            raise DeliveryFailed(Fault.LOGIN, UNREADABLE_SECRET) from None
 
     @secrets.setter
     def secrets(self, values: dict[str, Any]) -> None:
         self.encrypted_secrets = encryption.encrypt(json.dumps(values).encode())
+
+    @property
+    def readable_secrets(self) -> dict[str, Any]:
+        """None at all if they cannot be decrypted."""
+        try:
+            return self.secrets
+        except DeliveryFailed:
+            return {}
 
     @property
     def warm_up_cap(self) -> int | None:

@@ -130,5 +130,5 @@ def _server(channel: Channel) -> tuple[object, ...]:
 
 
 def _account(channel: Channel) -> tuple[object, ...]:
-    login = channel.username if channel.kind == Channel.SMTP else repr(channel.secrets)
+    login = channel.username if channel.kind == Channel.SMTP else repr(channel.readable_secrets)
     return (*_server(channel), login)

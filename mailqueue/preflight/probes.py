@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mailqueue.preflight.findings import Finding, Verdict, unknown
+from mailqueue.preflight.findings import Finding, Verdict, failure, unknown
 from mailqueue.preflight.lookups import NoAnswer
+from mailqueue.sending.faults import DeliveryFailed
 
 DEADLINE_SECONDS = 20.0
 
@@ -54,6 +55,8 @@ def _verdict(probe: Probe) -> Verdict:
     except NoAnswer as error:
         fix = "Run it again, or name another DNS server with --dns-server or PREFLIGHT_DNS_SERVER."
         return unknown(str(error), fix)
+    except DeliveryFailed as failed:
+        return failure(failed.reason, "Correct it under Channels.")
     except Exception as error:  # its text may quote a secret
         detail = f"The check stopped with {type(error).__name__}."
         return unknown(detail, "Look over the settings that it concerns, and run it again.")

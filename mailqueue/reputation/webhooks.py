@@ -46,7 +46,7 @@ def logins() -> list[str]:
 
 
 def signing_key(channel: Channel) -> str:
-    return str(channel.secrets.get(SIGNING_OPTIONS.get(channel.kind, ""), ""))
+    return str(channel.readable_secrets.get(SIGNING_OPTIONS.get(channel.kind, ""), ""))
 
 
 def webhook_problem(channel: Channel) -> str:

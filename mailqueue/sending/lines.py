@@ -13,7 +13,7 @@ from mailqueue.sending.claims import Claim
 from mailqueue.sending.faults import DeliveryFailed, Fault
 from mailqueue.sending.results import Sent
 from mailqueue.sending.smtp import SmtpTransport
-from mailqueue.sending.transport import Envelope, Transport
+from mailqueue.sending.transport import Envelope, Transport, Unusable
 
 logger = logging.getLogger(__name__)
 
@@ -29,11 +29,14 @@ class Report:
 
 
 def make_transport(channel: Channel) -> Transport:
-    if channel.kind == Channel.SMTP:
-        return SmtpTransport(channel)
-    from mailqueue.sending.api import ApiTransport  # requests is slow to import
+    try:
+        if channel.kind == Channel.SMTP:
+            return SmtpTransport(channel)
+        from mailqueue.sending.api import ApiTransport  # requests is slow to import
 
-    return ApiTransport(channel.kind, channel.secrets)
+        return ApiTransport(channel.kind, channel.secrets)
+    except DeliveryFailed as failure:
+        return Unusable(failure)
 
 
 class Line(threading.Thread):
@@ -90,5 +93,5 @@ class Line(threading.Thread):
         )
         failure.reason = redact(failure.reason, self.transport.secrets)
         if failure is not error:
-            logger.error("Unexpected error on %s: %s", self.channel, failure.reason)
+            logger.error("Unexpected error on %s: %s", self.channel, error)
         return failure

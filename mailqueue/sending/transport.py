@@ -1,6 +1,8 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from mailqueue.sending.faults import DeliveryFailed
+
 
 @dataclass(frozen=True)
 class Envelope:
@@ -24,3 +26,22 @@ class Transport(Protocol):
         """Returns the server's reply, which holds its id for the mail."""
 
     def close(self) -> None: ...
+
+
+class Unusable:
+    """Of a channel that cannot even be set up. It fails where any other fault of a channel does."""
+
+    is_open = False
+
+    def __init__(self, failure: DeliveryFailed) -> None:
+        self.failure = failure
+        self.secrets: list[str] = []
+
+    def open(self) -> None:
+        raise self.failure
+
+    def send(self, envelope: Envelope) -> str:
+        raise self.failure
+
+    def close(self) -> None:
+        pass

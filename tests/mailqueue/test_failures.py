@@ -232,7 +232,7 @@ def test_a_dead_worker_s_mail_comes_back_and_a_live_one_s_does_not(fake_time, ch
     assert [each.fault for each in again.mail.history.all()] == ["abandoned", ""]
 
 
-def test_only_sent_mail_is_pruned(fake_time, channel, fail_next, settings):
+def test_only_sent_and_failed_mail_is_pruned(fake_time, channel, fail_next, settings):
     queue(4, "small.example")
     fail_next(Fault.REFUSED)
     fail_next(Fault.DEFERRED)
@@ -241,10 +241,29 @@ def test_only_sent_mail_is_pruned(fake_time, channel, fail_next, settings):
     controls.prune()
     assert Mail.objects.count() == 4
     assert "small.example" in Routes().named_receivers()
-    fake_time.now += settings.MAIL_KEEP_DAYS * 86400 + 1
+    fake_time.now += settings.MAIL_KEEP_DAYS * 86400 + 10
     controls.prune()
-    assert sorted(mail.status for mail in Mail.objects.all()) == ["failed", "pending", "sending"]
+    assert sorted(mail.status for mail in Mail.objects.all()) == ["pending", "sending"]
     assert "small.example" not in Routes().named_receivers()
+
+
+@pytest.mark.parametrize("was_held", [False, True])
+def test_a_failed_mail_s_days_count_from_its_failure(
+    fake_time, channel, fail_next, settings, was_held
+):
+    kept_for = settings.MAIL_KEEP_DAYS * 86400
+    queue()
+    fake_time.now += 2 * kept_for
+    if was_held:
+        controls.hold(Mail.objects.all())
+        Mail.objects.update(expires_at=clock.at(fake_time.now - 1))
+    else:
+        fail_next(Fault.REFUSED)
+    controls.prune()
+    assert Mail.objects.get().status == "failed"
+    fake_time.now += kept_for + 10
+    controls.prune()
+    assert not Mail.objects.exists()
 
 
 def test_a_throttled_mail_gets_its_place_back_after_its_backoff(fake_time, channel, fail_next):

@@ -5,6 +5,7 @@ import ipaddress
 import json
 import socket
 import ssl
+from functools import partial
 
 import pytest
 from aiosmtpd.smtp import AuthResult
@@ -18,7 +19,10 @@ from mailqueue import environment
 from mailqueue.composers import COMPOSERS
 from mailqueue.enqueue import enqueue_composed
 from mailqueue.models import Attempt, Channel, Mail, Pace, Suppression
+from mailqueue.preflight.logins import check_login
+from mailqueue.preflight.probes import Probe, settle
 from mailqueue.redaction import redact
+from mailqueue.reputation.webhooks import signing_key
 from mailqueue.sending import smtp as smtp_module
 from mailqueue.sending.faults import Fault
 from mailqueue.sending.sender import Sender
@@ -231,6 +235,23 @@ def secure(certificate, request):
 @pytest.fixture
 def trusted(certificate, monkeypatch):
     monkeypatch.setattr(smtp_module, "_tls", lambda: ssl.create_default_context(cafile=certificate))
+
+
+@pytest.mark.parametrize("kind", ["smtp", "postmark"])
+def test_a_secret_that_cannot_be_decrypted_is_its_channel_s_fault(db, smtp, kind):
+    damaged = smtp.channel(name="Damaged", kind=kind)
+    Channel.objects.update(encrypted_secrets="of another key")
+    damaged.refresh_from_db()
+    queue(2)
+    assert "cannot be decrypted with ENCRYPTION_KEYS" in hold_of(damaged)
+    assert list(Mail.objects.values_list("status", "attempts")) == [("pending", 0)] * 2
+    [verdict] = settle([Probe("Login", "Damaged", partial(check_login, damaged, []))])
+    assert "cannot be decrypted" in verdict.detail
+    assert signing_key(damaged) == ""
+
+    smtp.channel(name="Spare", order=2)
+    send_due()
+    assert len(smtp.delivered) == 2
 
 
 @pytest.mark.parametrize("secure", [(), ["PLAIN"]], indirect=True)
