@@ -1,6 +1,7 @@
 """The entry point behind `mailward` and `manage.py`."""
 
 import io
+import logging
 import os
 import sys
 from importlib.metadata import version
@@ -10,14 +11,19 @@ from core.errors import UserError
 
 # `serve` and `demo` start the private cluster themselves, because they also stop it.
 NO_DATABASE_YET = {*("check", "stop", "serve", "demo", "stand_ins", "diffsettings", "findstatic")}
+NO_DATABASE_YET |= {"health"}
+# What they print is a log.
+SERVICES = {"serve", "qcluster", "mail_cluster", "watch_queue"}
 # It must leave nothing behind, not even a DATA_DIR.
 NO_DATA_DIR = {"help", "rehearse"}
 
 
 def main() -> None:
     # Imported here because every parser process imports this module, and needs neither.
+    from django.conf import settings
     from django.core.management import execute_from_command_line
 
+    from config.ops.logs.crashes import log_crash, log_crashes
     from config.ops.postgres import private_cluster
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
@@ -31,16 +37,24 @@ def main() -> None:
         os.environ["Q_CLUSTER_NAME"] = "mail"  # django-q2 reads it once, as it is imported
     if arguments[:1] == ["rehearse"] and os.environ["DJANGO_SETTINGS_MODULE"] == "config.settings":
         os.environ["DJANGO_SETTINGS_MODULE"] = "config.ops.rehearsal.settings"
+    is_service = bool(arguments) and arguments[0] in SERVICES
+    if is_service:
+        log_crashes()
     try:
         if arguments and arguments[0] not in NO_DATA_DIR and not {"-h", "--help"} & set(arguments):
             data_dir.prepare(data_dir.locate())
             is_dry_run = arguments[0] == "read_bounces" and "--dry-run" in arguments
             needs_database = arguments[0] not in NO_DATABASE_YET and not is_dry_run
-            if needs_database and (cluster := private_cluster()):
+            checks_data = arguments[0] == "check" and "--deploy" in arguments
+            cluster = private_cluster()
+            if cluster and (needs_database or (checks_data and cluster.exists())):
                 cluster.start()
         execute_from_command_line(sys.argv)
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        if is_service and logging.root.handlers and settings.LOG_FORMAT == "json":
+            log_crash(error)
+        else:
+            print(f"Error: {error}", file=sys.stderr)
         # On this status a mail server keeps the report that it piped, and tries again.
         sys.exit(os.EX_TEMPFAIL if arguments[:1] == ["read_bounces"] else 1)
     except KeyboardInterrupt:

@@ -31,6 +31,18 @@ CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
 
 TRUSTED_PROXIES = env.int("TRUSTED_PROXIES", 0)
+HSTS_SECONDS = env.int("HSTS_SECONDS", 86_400)
+if _site.scheme == "https":
+    SECURE_HSTS_SECONDS = HSTS_SECONDS
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if TRUSTED_PROXIES else None
+    SILENCED_SYSTEM_CHECKS = [
+        "security.W008",  # core.https redirects
+        *("security.W005", "security.W021"),  # HSTS for other hosts of the domain is not our call
+    ]
+
+METRICS_TOKEN = env.str("METRICS_TOKEN", "").strip()
+HEARTBEAT_TIMEOUT_SECONDS = env.float("HEARTBEAT_TIMEOUT_SECONDS", 120)
+STOP_GRACE_SECONDS = env.float("STOP_GRACE_SECONDS", 8)
 
 SIGNUP_MODE = re.sub("[- ]", "_", env.str("SIGNUP_MODE", "").strip().lower()) or "open"
 SIGNUP_LIMIT_PER_IP = env.int("SIGNUP_LIMIT_PER_IP", 200)
@@ -151,7 +163,9 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "core.csp.content_security_policy",
     "django.middleware.security.SecurityMiddleware",
+    "core.https.redirect_to_https",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "config.ops.logs.context.log_request",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -210,6 +224,7 @@ Q_CLUSTER = {
     "name": "mailward",
     "label": "Background work",
     "orm": "default",
+    "broker_class": "core.broker.Broker",
     "workers": 3,
     "timeout": 1800,
     "retry": 3 * 1800,  # the lease starts at prefetch, so it covers the wait as well as the run
@@ -218,7 +233,6 @@ Q_CLUSTER = {
     "catch_up": False,
     "save_limit": -1,
     "max_rss": 300_000,
-    "log_level": "WARNING",
     # A cluster of its own, so that a backfill cannot delay a confirmation.
     "ALT_CLUSTERS": {
         "mail": {
@@ -231,20 +245,25 @@ Q_CLUSTER = {
     },
 }
 
+OWN_PACKAGES = ("analytics", "config", "core", "demo", "ingestion", "mailqueue", "tenants")
+LOG_FORMATS = {"text": "config.ops.logs.formats.Text", "json": "config.ops.logs.formats.Json"}
+LOG_LEVELS = ("debug", "info", "warning", "error")
+LOG_FORMAT = env.str("LOG_FORMAT", "").strip().lower() or "text"
+LOG_LEVEL = env.str("LOG_LEVEL", "").strip().lower() or "warning"
+# A wrong value of either is left for the system checks to name.
+_level = LOG_LEVEL.upper() if LOG_LEVEL in LOG_LEVELS else "WARNING"
+_libraries_level = "ERROR" if _level == "ERROR" else "WARNING"  # below it they dump their traffic
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "filters": {"hide_tokens": {"()": "core.log_filters.HideTokens"}},
-    "handlers": {
-        "stderr": {
-            "class": "logging.StreamHandler",
-            "formatter": "plain",
-            "filters": ["hide_tokens"],
-        }
-    },
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "formatters": {"chosen": {"()": LOG_FORMATS.get(LOG_FORMAT, LOG_FORMATS["text"])}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
+    "root": {"handlers": ["stderr"], "level": _libraries_level},
     "loggers": {
+        **{package: {"level": _level} for package in OWN_PACKAGES},
+        "django": {"level": _libraries_level},  # without its handler that mails each error
         "django.request": {"level": "ERROR"},  # not a line for every 404
+        "django-q": {"level": "INFO" if _level == "DEBUG" else _libraries_level},
+        "gunicorn.error": {"level": _level, "propagate": True},  # without its own handler
     },
 }

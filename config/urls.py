@@ -15,6 +15,7 @@ from analytics.queue_health.page import queue_health
 from analytics.queue_health.preflight_page import preflight
 from analytics.queue_health.reputation import reputation
 from config.ops.health import healthz
+from config.ops.metrics.view import metrics
 from core.sites import main_site
 from mailqueue.incidents.models import Incident
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
@@ -69,6 +70,7 @@ urlpatterns = [
     path("admin/", main_site.urls),
     path("api/v1/alerts/", api_views.alerts, name="api_alerts"),
     path("healthz", healthz),
+    path("metrics", metrics),
     path("invitation/<token>/", tenant_views.accept_invitation, name="invitation"),
     path("setup/<token>/", account_views.first_operator, name="first_operator"),
     path("signup/", signup_views.signup, name="signup"),

@@ -7,10 +7,12 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connections
 
 from config import data_dir
+from config.ops.logs.crashes import log_crashes
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 data_dir.prepare(data_dir.locate())
 application = get_wsgi_application()
+log_crashes()
 
 from core.encryption import check_keys  # noqa: E402 (its model needs the apps loaded)
 

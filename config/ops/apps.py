@@ -7,7 +7,8 @@ class OpsConfig(AppConfig):
     name = "config.ops"
 
     def ready(self) -> None:
-        from config.ops.checks import check_mail_settings, check_settings
+        from config.ops.checks import check_mail_settings, check_server_settings, check_settings
+        from config.ops.deploy_checks import check_deployment
         from config.ops.schedules import install_schedules
         from mailqueue.incidents.watches import WATCHES
         from tenants.signup.uptake import falling_confirmations
@@ -15,4 +16,6 @@ class OpsConfig(AppConfig):
         WATCHES.append(falling_confirmations)
         checks.register(check_settings)
         checks.register(check_mail_settings)
+        checks.register(check_server_settings)
+        checks.register(check_deployment, checks.Tags.security, deploy=True)
         post_migrate.connect(install_schedules)

@@ -1,4 +1,6 @@
+import math
 import os
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +15,9 @@ from mailqueue.addresses import validate_sender
 from mailqueue.environment import described_channel
 from tenants.signup.models import Mode
 
+# An idle worker shows life every few seconds, and rests for ten after losing PostgreSQL.
+LEAST_SECONDS = {"HEARTBEAT_TIMEOUT_SECONDS": 15, "STOP_GRACE_SECONDS": 1}
+
 
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
     problems: list[CheckMessage] = []
@@ -25,9 +30,14 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
                 id="mailward.E001",
             )
         )
-    if "://" in os.environ.get("EVENT_STORE", ""):
+    store = os.environ.get("EVENT_STORE", "")
+    if "://" in store and not re.match("s3://[^/]", store):
         problems.append(
-            Error("EVENT_STORE is a URL.", hint="Give a local folder.", id="mailward.E002")
+            Error(
+                "EVENT_STORE is a URL, but not that of an S3 bucket.",
+                hint="Give a local folder, or s3://BUCKET/PREFIX.",
+                id="mailward.E002",
+            )
         )
     if "postgresql" not in str(settings.DATABASES["default"].get("ENGINE")):
         problems.append(
@@ -58,7 +68,8 @@ def check_mail_settings(**kwargs: Any) -> list[CheckMessage]:
         if settings.EMAIL_URL:
             described_channel()
     except UserError as error:
-        problems.append(Error(str(error), id="mailward.E004"))
+        hint = "Correct it, or unset EMAIL_URL and add a channel in the admin."
+        problems.append(Error(str(error), hint=hint, id="mailward.E004"))
     try:
         validate_sender(settings.DEFAULT_FROM_EMAIL)
     except ValidationError as error:
@@ -75,4 +86,17 @@ def check_mail_settings(**kwargs: Any) -> list[CheckMessage]:
                 id="mailward.E006",
             )
         )
+    return problems
+
+
+def check_server_settings(**kwargs: Any) -> list[CheckMessage]:
+    problems: list[CheckMessage] = []
+    for name, choices in (("LOG_FORMAT", settings.LOG_FORMATS), ("LOG_LEVEL", settings.LOG_LEVELS)):
+        if (value := getattr(settings, name)) not in choices:
+            hint = f"Use one of {', '.join(choices)}."
+            problems.append(Error(f"{name} is {value!r}.", hint=hint, id="mailward.E012"))
+    for name, least in LEAST_SECONDS.items():
+        if not least <= (value := getattr(settings, name)) < math.inf:
+            hint = f"Give at least {least}, or unset it."
+            problems.append(Error(f"{name} is {value:g}.", hint=hint, id="mailward.E013"))
     return problems

@@ -38,7 +38,7 @@ def announce(subject: str, text: str, path: str = HEALTH_PATH) -> Notice:
         raised_at=now,
         next_try_at=now,
     )
-    logger.warning("%s. %s", notice.subject, " ".join(notice.text.split()))
+    logger.warning("%s. See %s", notice.subject, path)  # the text quotes mail servers' replies
     return notice
 
 

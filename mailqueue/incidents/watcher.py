@@ -12,6 +12,7 @@ from django.db import Error, InterfaceError, OperationalError, connection, trans
 
 from core import heartbeats
 from core.locks import advisory_lock
+from core.pulse import pulse
 from mailqueue import clock
 from mailqueue.incidents import lifecycle, notices, report, samples, watches
 from mailqueue.reputation import brake, warm_up
@@ -37,7 +38,7 @@ class Round:
     name: str
     seconds: float
     parts: Callable[[], Iterable[Part]]
-    frozen_after: str = "2min"
+    frozen_after: int = 120
 
 
 @transaction.atomic
@@ -64,7 +65,7 @@ ROUNDS = (
     Round("Postfix", 10, lambda: [samples.sample_postfix]),
     Round("queue", 5, lambda: [clock.follow_database, review_brakes, look_at_queue, advance_plans]),
     Round("watches", 60, _chores),
-    Round("notices", 2, lambda: [notices.deliver_due], frozen_after="10min"),
+    Round("notices", 2, lambda: [notices.deliver_due], frozen_after=600),
 )
 
 
@@ -103,10 +104,11 @@ def _repeat(each: Round, stop: threading.Event) -> None:
     has_session = False
     while not stop.is_set():
         due = time.monotonic() + each.seconds
+        pulse(f"its {each.name} round", next_in=each.frozen_after)
         try:
             if not has_session:
                 with connection.cursor() as cursor:
-                    cursor.execute(LIMIT_SESSION, {"limit": each.frozen_after})
+                    cursor.execute(LIMIT_SESSION, {"limit": f"{each.frozen_after}s"})
                 has_session = True
             step([each])
         except Error as error:

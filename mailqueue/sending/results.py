@@ -150,7 +150,7 @@ def _strike(gate: Gate, failure: DeliveryFailed, began: float) -> None:
     first, longest = HOLDS[failure.fault]
     seconds = failure.retry_after or min(longest, first * 2 ** min(gate.pace.strikes, 10))
     if not gate.pace.strikes:
-        logger.warning("Holding mail for %s: %s", gate.limits, failure.reason)
+        logger.warning("Holding mail for %s: %s", gate.limits, failure.fault.label)
     gate.pace.strikes += 1
     gate.hold(clock.seconds() + seconds, failure.reason)
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from django.db import Error, InterfaceError, OperationalError, connection
 
 from core import heartbeats
+from core.pulse import pulse
 from mailqueue import clock, environment
 from mailqueue.models import Channel
 from mailqueue.sending import leases
@@ -169,6 +170,7 @@ class Sender:
         leases.restore_places()
         self.pool.retire_idle()
         heartbeats.beat(HEARTBEAT)
+        pulse("sending")
         self._chores_at = clock.seconds() + CHORE_SECONDS
 
     def _begin_session(self) -> None:

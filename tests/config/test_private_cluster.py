@@ -65,7 +65,7 @@ def test_loading_the_project_writes_nothing_and_imports_nothing_heavy(tmp_path):
     ("environment", "problem"),
     [
         ({"SITE_URL": "mailward.example"}, "mailward.E001"),
-        ({"EVENT_STORE": "s3://bucket"}, "mailward.E002"),
+        ({"EVENT_STORE": "gs://bucket"}, "mailward.E002"),
         ({"DATABASE_URL": "sqlite://:memory:"}, "mailward.E003"),
     ],
 )

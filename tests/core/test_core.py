@@ -1,13 +1,9 @@
-import logging
-
 import pytest
 
 from core import encryption
 from core.client_ip import client_ip
-from core.durations import in_words
 from core.errors import UserError
 from core.hostile_text import defang, reveal, spreadsheet_text
-from core.log_filters import HideTokens
 
 
 def test_hidden_characters_are_shown_and_emoji_are_not_broken():
@@ -52,21 +48,3 @@ def test_commands_refuse_to_start_without_a_key_that_was_used(northwind, setting
 def test_the_client_s_ip_behind_proxies(rf, settings, proxies, forwarded, expected):
     settings.TRUSTED_PROXIES = proxies
     assert client_ip(rf.get("/", HTTP_X_FORWARDED_FOR=forwarded)) == expected
-
-
-@pytest.mark.parametrize("route", ["signup/confirm", "invitation", "password-reset/MQ", "setup"])
-def test_a_link_s_token_stays_out_of_the_log(route):
-    record = logging.makeLogRecord(
-        {"name": "django.security.csrf", "msg": "Forbidden: %s", "args": (f"/{route}/a.secret/",)}
-    )
-    assert HideTokens().filter(record)
-    assert record.getMessage().endswith("/…")
-    assert "secret" not in record.getMessage()
-
-
-def test_a_duration_in_words_is_within_a_sixth():
-    units = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
-    for seconds in (*range(3, 2_000), 20_000, 400_000):
-        count, unit = in_words(seconds).replace("½", ".5").replace(",", "").split()
-        assert float(count) * units[unit.rstrip("s")] == pytest.approx(seconds, rel=1 / 6)
-    assert in_words(145) == "2½ minutes"

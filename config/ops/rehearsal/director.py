@@ -27,19 +27,20 @@ def main(script: dict[str, Any]) -> None:
     django.setup()
     from config.ops import server
     from config.ops.rehearsal.launch import Launch
+    from config.ops.supervision.address import listen, site_url
 
     def tell(progress: str) -> None:
         print(json.dumps({"progress": progress}), file=events)
 
     def perform() -> None:
         try:
-            print(json.dumps(asdict(launch.run(server.site_url(listener), tell))), file=events)
+            print(json.dumps(asdict(launch.run(site_url(listener), tell))), file=events)
         except Exception:
             sys.excepthook(*sys.exc_info())
         os.kill(os.getpid(), signal.SIGTERM)
 
     tell("Making a throw-away database")
-    with server.listen("127.0.0.1:0") as listener, server.database(), ExitStack() as sinks:
+    with listen("127.0.0.1:0") as listener, server.database(), ExitStack() as sinks:
         launch = Launch(script, sinks)
         tell("Starting the web server and the workers")
         server.run(listener, on_ready=threading.Thread(target=perform, daemon=True).start)

@@ -1,4 +1,4 @@
-"""How `stop` finds each `serve`: a locked file for every role that one is running.
+"""How `stop` and `health` find each `serve`: a locked file for every role that one is running.
 
 Containers may share DATA_DIR. A pid means something only in its own container, so a file is named
 for its place, and the same role may run in two places.
@@ -9,6 +9,7 @@ import hashlib
 import os
 import signal
 import socket
+import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ from django.conf import settings
 from core.errors import UserError
 
 ROLES = ("web", "sync", "mail")
+STALE_AFTER = 30  # seconds without a report
+REPORT_WIDTH = 100
 
 
 @contextmanager
@@ -26,17 +29,35 @@ def only_server(roles: Collection[str] = ROLES) -> Iterator[None]:
     with ExitStack() as held:
         with _taking_turns():
             for role in roles:
-                path = _folder() / f"serve-{role}-{this_place()}.pid"
-                pid_file = held.enter_context(path.open("a+"))
+                pid_file = held.enter_context(_path(role).open("a+"))
                 if not _try_lock(pid_file):
                     raise UserError(
                         f"Mailward is already serving {settings.DATA_DIR} in the role {role}. "
                         "End it with `mailward stop`."
                     )
                 pid_file.truncate(0)
-                pid_file.write(f"{os.getpid()} {this_place()}")
+                pid_file.write(_content("it is starting"))
                 pid_file.flush()
         yield
+
+
+def report(troubles: dict[str, str]) -> None:
+    """For each role its trouble, or "". Written in place, which a full disk still allows."""
+    for role, trouble in troubles.items():
+        with suppress(OSError), _path(role).open("r+") as pid_file:
+            pid_file.write(_content(trouble))
+
+
+def trouble_by_role() -> dict[str, str]:
+    """Of the roles that run in this place."""
+    running, troubles = _running(), {}
+    for role in ROLES:
+        if (path := _path(role)) in running:
+            with suppress(FileNotFoundError):
+                is_stale = path.stat().st_mtime < time.time() - STALE_AFTER
+                trouble = path.read_text().partition("\n")[2].strip()
+                troubles[role] = trouble or ("`serve` itself is stuck" if is_stale else "")
+    return troubles
 
 
 def stop_servers() -> bool:
@@ -45,6 +66,7 @@ def stop_servers() -> bool:
     for pid in set(ours.values()):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
+            os.kill(pid, signal.SIGCONT)
     for path in ours:
         with suppress(FileNotFoundError), path.open() as pid_file:
             fcntl.flock(pid_file, fcntl.LOCK_SH)
@@ -74,7 +96,7 @@ def _running() -> dict[Path, tuple[int, str]]:
                 if _try_lock(pid_file):
                     path.unlink()
                 else:
-                    pid, _, place = pid_file.read().partition(" ")
+                    pid, _, place = pid_file.readline().strip().partition(" ")
                     found[path] = int(pid), place or this_place()  # older releases name no place
     return found
 
@@ -96,6 +118,14 @@ def _try_lock(pid_file: IO[str]) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def _content(trouble: str) -> str:
+    return f"{os.getpid()} {this_place()}\n{trouble:{REPORT_WIDTH}}\n"
+
+
+def _path(role: str) -> Path:
+    return _folder() / f"serve-{role}-{this_place()}.pid"
 
 
 def _folder() -> Path:

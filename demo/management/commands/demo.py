@@ -9,6 +9,7 @@ from django.core.management.base import BaseCommand, CommandParser
 from django.utils import timezone
 
 from config.ops import server
+from config.ops.supervision.address import DEFAULT_BIND, listen, site_url
 from config.ops.supervision.pid_files import only_server
 from core.errors import UserError
 from demo.company import COMPANIES
@@ -49,7 +50,7 @@ class Command(BaseCommand):
             if no_serve:
                 self.announce("Loaded. Run `mailward serve` to see it.", password)
             else:
-                site = server.site_url(listener)
+                site = site_url(listener)
                 if inbox := stack.enter_context(local_inbox()):
                     self.say(f"\nTry signing up at {site}/signup/. Its mail lands in {site}{inbox}")
                 if setup := setup_path():
@@ -77,11 +78,11 @@ class Command(BaseCommand):
 
 def _listen(bind: str | None) -> socket.socket:
     try:
-        return server.listen(bind or server.DEFAULT_BIND)
+        return listen(bind or DEFAULT_BIND)
     except UserError:
         if bind:
             raise
-        return server.listen("127.0.0.1:0")
+        return listen("127.0.0.1:0")
 
 
 def _make_login(organisations: list[Organisation]) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 
 from config.ops import server
+from config.ops.supervision.address import DEFAULT_BIND, listen, site_url
 from config.ops.supervision.pid_files import ROLES, only_server
 from tenants.accounts.first_operator import setup_path
 
@@ -14,7 +15,7 @@ class Command(BaseCommand):
     requires_system_checks = ()
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--bind", default=server.DEFAULT_BIND, metavar="HOST:PORT")
+        parser.add_argument("--bind", default=DEFAULT_BIND, metavar="HOST:PORT")
         parser.add_argument(
             "--only", action="append", choices=ROLES, help="run this role; may be repeated"
         )
@@ -22,20 +23,19 @@ class Command(BaseCommand):
     def handle(self, *args: Any, bind: str, only: list[str] | None, **options: Any) -> None:
         roles = [role for role in ROLES if role in (only or ROLES)]
         self.stdout.write(f"Mailward {version('mailward')}")
+        self.stdout.flush()
         with (
             only_server(roles),
-            server.listen(bind) if "web" in roles else nullcontext() as listener,
+            listen(bind) if "web" in roles else nullcontext() as listener,
             server.database(),
         ):
-            server.run(listener, lambda: self.announce(server.site_url(listener), roles), roles)
+            server.run(listener, lambda: self.announce(site_url(listener), roles), roles)
 
-    def announce(self, site_url: str, roles: list[str]) -> None:
+    def announce(self, site: str, roles: list[str]) -> None:
         if "web" not in roles:
             self.stdout.write(f"Serving {' and '.join(roles)} (Ctrl-C stops it)")
         else:
-            self.stdout.write(f"Serving {site_url}/admin/ (Ctrl-C stops it)")
+            self.stdout.write(f"Serving {site}/admin/ (Ctrl-C stops it)")
             if path := setup_path():
-                self.stdout.write(
-                    f"Make the first operator with this one-time link: {site_url}{path}"
-                )
+                self.stdout.write(f"Make the first operator with this one-time link: {site}{path}")
         self.stdout.flush()

@@ -2,6 +2,8 @@ from typing import Any
 
 from django.db import connections
 
+from config.ops.logs.tasks import log_tasks
+from core.clusters import watch_clusters
 from core.commands import DatabaseCommand
 from mailqueue import environment
 from mailqueue.tasks import MailCluster, keep_tasks_waiting
@@ -11,6 +13,8 @@ class Command(DatabaseCommand):
     help = "Run the django-q2 cluster that sends mail, until stopped. `serve` starts one."
 
     def handle(self, *args: Any, **options: Any) -> None:
+        watch_clusters()
+        log_tasks()
         environment.follow_settings()
         keep_tasks_waiting()
         connections.close_all()  # the cluster forks

@@ -1,0 +1,31 @@
+"""Sends to the log what Python would print by itself."""
+
+import logging
+import sys
+import threading
+import traceback
+from typing import Any
+
+from core.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+
+def log_crashes() -> None:
+    sys.excepthook = lambda _kind, error, _trace: log_crash(error)
+    threading.excepthook = sys.unraisablehook = _log_hook_s_error
+    logging.captureWarnings(True)
+
+
+def log_crash(error: BaseException) -> None:
+    if isinstance(error, UserError):  # outside a task or a request, it is about the set-up
+        logger.critical("%s", str(error))
+    elif logging.root.handlers:
+        logger.critical("An exception was not handled", exc_info=error)
+    else:  # the settings did not load, so there is no log yet
+        traceback.print_exception(error)
+
+
+def _log_hook_s_error(arguments: Any) -> None:
+    if not isinstance(arguments.exc_value, SystemExit):
+        logger.error("An exception was not handled", exc_info=arguments.exc_value)

@@ -1,0 +1,48 @@
+"""An exception without its text, which may quote anything: DuckDB's and PostgreSQL's quote rows."""
+
+import os
+import traceback
+from collections.abc import Iterator
+
+# Their first line is about a connection, a file or our code.
+SAFE_TO_QUOTE = {
+    "builtins.ImportError",
+    "builtins.ModuleNotFoundError",
+    "builtins.NameError",
+    "django.db.utils.InterfaceError",
+    "django.db.utils.OperationalError",
+    "django_q.exceptions.TimeoutException",
+    "_duckdb.IOException",
+    "_duckdb.OutOfMemoryException",
+}
+
+
+def summary(error: BaseException) -> str:
+    kind = type(error)
+    name = f"{kind.__module__}.{kind.__qualname__}"
+    shown = name.removeprefix("builtins.").lstrip("_")
+    if name in SAFE_TO_QUOTE:
+        return f"{shown}: {''.join(str(error).splitlines()[:1])}"
+    if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:
+        return f"{shown}: {os.strerror(error.errno)}"
+    return shown
+
+
+def trace(error: BaseException) -> str:
+    """Each exception of the chain, with where it was raised."""
+    return "\nCaused by ".join(summary(each) + _frames(each) for each in _chain(error))
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _frames(error: BaseException) -> str:
+    return "".join(
+        f"\n  {frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    )

@@ -1,0 +1,50 @@
+"""The web server's socket. `serve` holds it, so visitors wait through a restart of gunicorn."""
+
+import os
+import socket
+from http.client import HTTPConnection, HTTPException
+
+from django.conf import settings
+
+from core.errors import UserError
+
+DEFAULT_BIND = "127.0.0.1:8000"
+ANSWER_SECONDS = 10
+
+
+def listen(bind: str) -> socket.socket:
+    host, _, port = bind.rpartition(":")
+    host = host.strip("[]") or "127.0.0.1"
+    if not (port.isdecimal() and int(port) < 65536):
+        raise UserError(f"Cannot listen on {bind!r}. Give HOST:PORT, such as {DEFAULT_BIND}.")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, int(port)), family=family, backlog=2048)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise UserError(f"Cannot listen on {bind}: {reason}. Choose with --bind.") from error
+
+
+def site_url(listener: socket.socket | None) -> str:
+    if os.environ.get("SITE_URL") or not listener:
+        return settings.SITE_URL
+    host, port = _local_address(listener)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def answers(listener: socket.socket) -> bool:
+    """With any status, as a 503 is no fault of the web server."""
+    connection = HTTPConnection(*_local_address(listener), timeout=ANSWER_SECONDS)
+    try:
+        connection.request("GET", "/healthz", headers={"Host": "localhost"})
+        connection.getresponse().read()
+    except (OSError, HTTPException):
+        return False
+    finally:
+        connection.close()
+    return True
+
+
+def _local_address(listener: socket.socket) -> tuple[str, int]:
+    host, port = listener.getsockname()[:2]
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port

@@ -1,0 +1,84 @@
+"""Runs the programs of some roles until told to stop, and leaves none behind."""
+
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from django.conf import settings
+
+from config.ops.supervision import address, chores, pid_files
+from config.ops.supervision.child import Child
+from config.ops.supervision.programs import Program
+
+TICK_SECONDS, LONGEST_TICK = 0.1, 2
+REPORT_SECONDS = 2
+PROBE_SECONDS = 2
+CHORES_END_SECONDS = 10
+
+
+class Supervisor:
+    def __init__(self, programs: list[Program], environment: dict[str, str]) -> None:
+        self.children = [Child(program, environment) for program in programs]
+        self.is_stopping = False
+        self._database = chores.DatabaseWatch(self._roles_at_work)
+        self._answered: set[Child] = set()
+
+    def run(self, on_ready: Callable[[], None]) -> None:
+        stop = threading.Event()
+        watch = chores.repeat(self._database.ask, stop, chores.ASK_SECONDS)
+        chores.repeat(chores.tidy, stop, chores.TIDY_SECONDS, chores.FIRST_TIDY_SECONDS)
+        servers = [child for child in self.children if child.program.listener]
+        for child in servers:
+            chores.repeat(partial(self._probe, child), stop, PROBE_SECONDS)
+        try:
+            # Pages need not wait for the workers.
+            self._tend(until=lambda: all(each.has_worked for each in servers or self.children))
+            if not self.is_stopping:
+                on_ready()
+            self._tend(until=lambda: False)
+        finally:
+            stop.set()
+            self._end_children()
+            watch.join(CHORES_END_SECONDS)  # or it might start a cluster that we have stopped
+
+    def _tend(self, until: Callable[[], bool]) -> None:
+        last, reported, report_at = time.monotonic(), {}, 0.0
+        while not (self.is_stopping or until()):
+            now = time.monotonic()
+            seconds, last = min(LONGEST_TICK, now - last), now
+            while self._answered:
+                self._answered.pop().note_life("answering")
+            for child in self.children:
+                child.tend(seconds, has_database=self._database.is_there)
+            if (troubles := self._troubles()) != reported or now > report_at:
+                pid_files.report(troubles)
+                reported, report_at = troubles, now + REPORT_SECONDS
+            time.sleep(TICK_SECONDS)
+
+    def _probe(self, child: Child) -> None:
+        if child.program.listener and address.answers(child.program.listener):
+            self._answered.add(child)
+
+    def _troubles(self) -> dict[str, str]:
+        usual = "" if self._database.is_there else "PostgreSQL does not answer"
+        troubles = {child.program.role: usual for child in self.children}
+        for child in self.children:
+            if not (usual or child.is_at_work):
+                troubles[child.program.role] = f"the {child.program.name} is starting"
+        return troubles
+
+    def _roles_at_work(self) -> list[str]:
+        return [role for role, trouble in self._troubles().items() if not trouble]
+
+    def _end_children(self) -> None:
+        groups = [child.group for child in self.children if child.group]
+        for group in groups:
+            group.ask_to_stop()
+        deadline = time.monotonic() + settings.STOP_GRACE_SECONDS
+        for group in groups:
+            with suppress(subprocess.TimeoutExpired):
+                group.leader.wait(max(0, deadline - time.monotonic()))
+            group.kill()
