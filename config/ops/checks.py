@@ -1,6 +1,4 @@
 import math
-import os
-import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +9,7 @@ from django.core.exceptions import ValidationError
 from core.errors import UserError
 from core.public_addresses import allowed_networks
 from ingestion.providers.places import open_places
+from ingestion.store.files import storage
 from mailqueue.addresses import validate_sender
 from mailqueue.environment import described_channel
 from tenants.signup.models import Mode
@@ -30,15 +29,11 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
                 id="mailward.E001",
             )
         )
-    store = os.environ.get("EVENT_STORE", "")
-    if "://" in store and not re.match("s3://[^/]", store):
-        problems.append(
-            Error(
-                "EVENT_STORE is a URL, but not that of an S3 bucket.",
-                hint="Give a local folder, or s3://BUCKET/PREFIX.",
-                id="mailward.E002",
-            )
-        )
+    try:
+        storage()
+    except UserError as error:
+        hint = "Give a local folder, or s3://BUCKET/PREFIX with the s3 extra installed."
+        problems.append(Error(str(error), hint=hint, id="mailward.E002"))
     if "postgresql" not in str(settings.DATABASES["default"].get("ENGINE")):
         problems.append(
             Error(

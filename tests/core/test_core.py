@@ -2,6 +2,7 @@ import pytest
 
 from core import encryption
 from core.client_ip import client_ip
+from core.durations import in_words
 from core.errors import UserError
 from core.hostile_text import defang, reveal, spreadsheet_text
 
@@ -48,3 +49,11 @@ def test_commands_refuse_to_start_without_a_key_that_was_used(northwind, setting
 def test_the_client_s_ip_behind_proxies(rf, settings, proxies, forwarded, expected):
     settings.TRUSTED_PROXIES = proxies
     assert client_ip(rf.get("/", HTTP_X_FORWARDED_FOR=forwarded)) == expected
+
+
+def test_a_duration_in_words_is_within_a_sixth():
+    units = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+    for seconds in (*range(3, 2_000), 20_000, 400_000):
+        count, unit = in_words(seconds).replace("½", ".5").replace(",", "").split()
+        assert float(count) * units[unit.rstrip("s")] == pytest.approx(seconds, rel=1 / 6)
+    assert in_words(145) == "2½ minutes"

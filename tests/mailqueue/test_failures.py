@@ -2,7 +2,7 @@
 
 import pytest
 
-from mailqueue import controls
+from mailqueue import clock, controls
 from mailqueue.models import Mail, Pace, Suppression
 from mailqueue.restraints import restraints
 from mailqueue.sending import leases
