@@ -1,3 +1,4 @@
+import math
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,6 +13,9 @@ from ingestion.store.files import storage
 from mailqueue.addresses import validate_sender
 from mailqueue.environment import described_channel
 from tenants.signup.models import Mode
+
+# An idle worker shows life every few seconds, and rests for ten after losing PostgreSQL.
+LEAST_SECONDS = {"HEARTBEAT_TIMEOUT_SECONDS": 15, "STOP_GRACE_SECONDS": 1}
 
 
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
@@ -28,7 +32,8 @@ def check_settings(**kwargs: Any) -> list[CheckMessage]:
     try:
         storage()
     except UserError as error:
-        problems.append(Error(str(error), id="mailward.E002"))
+        hint = "Give a local folder, or s3://BUCKET/PREFIX with the s3 extra installed."
+        problems.append(Error(str(error), hint=hint, id="mailward.E002"))
     if "postgresql" not in str(settings.DATABASES["default"].get("ENGINE")):
         problems.append(
             Error(
@@ -58,7 +63,8 @@ def check_mail_settings(**kwargs: Any) -> list[CheckMessage]:
         if settings.EMAIL_URL:
             described_channel()
     except UserError as error:
-        problems.append(Error(str(error), id="mailward.E004"))
+        hint = "Correct it, or unset EMAIL_URL and add a channel in the admin."
+        problems.append(Error(str(error), hint=hint, id="mailward.E004"))
     try:
         validate_sender(settings.DEFAULT_FROM_EMAIL)
     except ValidationError as error:
@@ -75,4 +81,17 @@ def check_mail_settings(**kwargs: Any) -> list[CheckMessage]:
                 id="mailward.E006",
             )
         )
+    return problems
+
+
+def check_server_settings(**kwargs: Any) -> list[CheckMessage]:
+    problems: list[CheckMessage] = []
+    for name, choices in (("LOG_FORMAT", settings.LOG_FORMATS), ("LOG_LEVEL", settings.LOG_LEVELS)):
+        if (value := getattr(settings, name)) not in choices:
+            hint = f"Use one of {', '.join(choices)}."
+            problems.append(Error(f"{name} is {value!r}.", hint=hint, id="mailward.E012"))
+    for name, least in LEAST_SECONDS.items():
+        if not least <= (value := getattr(settings, name)) < math.inf:
+            hint = f"Give at least {least}, or unset it."
+            problems.append(Error(f"{name} is {value:g}.", hint=hint, id="mailward.E013"))
     return problems
