@@ -25,6 +25,7 @@ class SparkRun(NamedTuple):
     listened_on: set[str]
     processor_seconds: float
     seconds: float
+    task_seconds: float  # of the processor's
 
 
 def run_example(folder, files, people):
@@ -53,11 +54,10 @@ def run_example(folder, files, people):
         time.sleep(0.5)
     assert process.returncode == 0, (folder / "errors").read_text()
     [log] = (folder / "log").glob("app-*")
-    reading_executors = {
-        event["Task Info"]["Executor ID"]
-        for event in map(json.loads, log.read_text().splitlines())
-        if event.get("Task Metrics", {}).get("Input Metrics", {}).get("Records Read")
-    }
+    events = map(json.loads, log.read_text().splitlines())
+    tasks = [(each["Task Info"], each["Task Metrics"]) for each in events if "Task Metrics" in each]
+    readers = {task["Executor ID"] for task, used in tasks if used["Input Metrics"]["Records Read"]}
+    task_seconds = sum(used["Executor CPU Time"] for _, used in tasks) / 1e9
     rows = json.loads((folder / "out").read_text())
     seconds = time.monotonic() - started
-    return SparkRun(rows, reading_executors, listened_on, sum(spent.values()), seconds)
+    return SparkRun(rows, readers, listened_on, sum(spent.values()), seconds, task_seconds)

@@ -50,4 +50,5 @@ def test_import_query_and_detect_through_an_outage(installation, tmp_path):
         empty_the_cache()
         lost = next(key for key in s3.objects() if "/emails-" in key)
         s3.client.delete_object(Bucket=BUCKET, Key=lost)
-        assert lost in installation.run("query", "northwind", COUNT, succeeds=False)
+        errors = installation.run("query", "northwind", COUNT, succeeds=False)
+        assert f"{lost.rpartition('/')[2]} is not in the bucket" in errors

@@ -107,7 +107,7 @@ class Bucket:
         except exceptions.ClientError as error:
             code = error.response.get("Error", {}).get("Code")
             if code == "NoSuchKey":
-                raise FileNotFoundError(f"{self.address(key)} does not exist.") from error
+                raise FileNotFoundError(f"{key} is not in the bucket.") from error
             raise OSError(f"{store} answers {code}. {_advice(error.response)}") from error
         except exceptions.NoCredentialsError as error:
             message = f"{store} needs credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
