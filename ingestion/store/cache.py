@@ -134,8 +134,11 @@ def tidy(current_keys: Callable[[], Collection[str]]) -> None:
         drafts_in_use = {draft_of(key).name for key in in_use}
         for draft in _folder("drafts").iterdir():
             with suppress(FileNotFoundError):
-                is_old = draft.stat().st_mtime < time.time() - ABANDONED_DRAFT_SECONDS
-                if draft.stem not in drafts_in_use if draft.suffix == ".part" else is_old:
+                if draft.suffix == ".part":
+                    is_abandoned = draft.stem not in drafts_in_use
+                else:
+                    is_abandoned = draft.stat().st_mtime < time.time() - ABANDONED_DRAFT_SECONDS
+                if is_abandoned:
                     draft.unlink()
     _make_room(0)
 
@@ -156,7 +159,7 @@ def _fetch_one(file: Wanted, source: Source, deadline: float) -> None:
                 _download(file, source, copy)
                 _settle(part, file.key)
                 return
-        except FileNotFoundError as error:
+        except FileNotFoundError as error:  # DuckDB will miss it, as it would in a folder
             place_of(file.key).unlink(missing_ok=True)
             logger.error("An event file cannot be read: %s", error)
         except BaseException:

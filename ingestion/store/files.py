@@ -39,7 +39,7 @@ def listed_files() -> QuerySet[EventFile]:
 
 def storage() -> Storage:
     place = settings.EVENT_STORE
-    return Bucket(place) if "://" in str(place) else Folder(Path(place))
+    return Bucket(str(place)) if "://" in str(place) else Folder(Path(place))
 
 
 def key_of(file: EventFile) -> str:
