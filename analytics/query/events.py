@@ -11,7 +11,7 @@ from typing import Any
 
 from django.conf import settings
 
-from analytics.query.fetching import fetch_for_query
+from analytics.query.fetching import EventsAway, fetch_for_query
 from analytics.query.slots import PATIENCE_SECONDS, QueryError, analyst_slot, query_slot
 from analytics.query.views import readable_files, table_of, view_definitions
 from ingestion.store import duck
@@ -140,7 +140,8 @@ def _snapshot(deadline: float, too_slow: str, *, excerpts: bool, people: bool) -
             if not (isinstance(error, duckdb.IOException) or duck.names_event_file(error)):
                 raise
             logger.error("An event file cannot be read: %s", error)
-            raise QueryError(duck.UNREADABLE) from error
+            failure = EventsAway if duck.names_event_file(error) else QueryError
+            raise failure(duck.UNREADABLE) from error
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
+from analytics.detection.engine import detect
 from analytics.detection.models import RuleState
 from core.errors import UserError
 from ingestion.store import duck
@@ -66,9 +67,10 @@ def test_a_file_from_before_checksums_is_read_through(command):
 def test_until_it_is_mended_readers_and_writers_point_to_verify(how):
     [row] = store(message())
     HARM[how](file_of("emails"))
-    for work in (lambda: store(row), lambda: rows("SELECT subject FROM emails")):
+    for work in (lambda: store(row), lambda: rows("SELECT subject FROM emails"), detect):
         with pytest.raises(UserError, match="mailward verify"):
             work()
+    assert not RuleState.objects.exclude(error="").exists(), "or they would rest after the mend"
 
 
 def test_one_tenant_is_verified_and_mended_alone(command):

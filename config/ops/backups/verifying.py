@@ -55,7 +55,6 @@ def mend(found: Survey, backup: Path | None) -> list[str]:
         said.append(f"One of each doubled row of {table} was kept.")
     if _rules_ahead().update(last_batch=0):
         said.append("The rules that were ahead will judge everything again.")
-    RuleState.objects.update(error="")  # so that those which failed on a file need not rest
     forget_stored()
     audit("store.mended", files_copied=copied, files_lost=[file.name for file in lost])
     return said
