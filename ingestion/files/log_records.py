@@ -79,10 +79,15 @@ def _is_filler(line: str) -> bool:
 def _find_heading(head: list[str]) -> tuple[int, str, int] | None:
     """Its line, the separator, and the column of the records."""
     for number, line in enumerate(head):
+        readings = []
         for separator in ",;\t|" if not _starts_json(line) else "":
-            cells = [re.sub(r"[\W_]", "", cell).lower() for cell in line.split(separator)]
-            if "auditdata" in cells:
-                return number, separator, cells.index("auditdata")
+            cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+            keys = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
+            if "auditdata" in keys:
+                readings.append((len(keys), separator, keys.index("auditdata")))
+        if readings:
+            _, separator, column = max(readings, key=lambda reading: reading[0])
+            return number, separator, column
     return None
 
 
@@ -130,7 +135,7 @@ def _from_text(text: str, first_line: int) -> Iterator[Record | Unreadable]:
     position = 0
     while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         try:
-            value, position = _decode(text, position)
+            value, position, text = _decode(text, position)
         except json.JSONDecodeError as error:
             yield from _intact_entries(text, position, first_line)
             line = first_line + min(error.lineno, text.rstrip().count("\n") + 1) - 1
@@ -152,13 +157,16 @@ def _intact_entries(text: str, position: int, line: int) -> Iterator[Record | Un
             opening = _COMMA.match(text, position)
 
 
-def _decode(text: str, position: int) -> tuple[Any, int]:
-    """Forgives the last comma that an edit by hand leaves in a list."""
+def _decode(text: str, position: int) -> tuple[Any, int, str]:
+    """Forgives the last comma that an edit by hand leaves in a list.
+
+    The value, its end, and the text to read on in, which is then mended once for all its values.
+    """
     try:
-        return _DECODER.raw_decode(text, position)
+        return *_DECODER.raw_decode(text, position), text
     except json.JSONDecodeError:
         mended = _STRING_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text)
-        return _DECODER.raw_decode(mended, position)
+        return *_DECODER.raw_decode(mended, position), mended
 
 
 def _unwrap(value: Any, line: int, depth: int = 0) -> Iterator[Record | Unreadable]:

@@ -9,14 +9,14 @@ from ingestion.parsing import limits
 # Not every program escapes "From " in a body, so the line must look like an envelope
 # (a date, a dash or a lone address) and a header must follow it.
 _FROM_LINE = (
-    rb"From (?:-[ \t]*|MAILER-DAEMON *|[^\s@]*@\S* *"
+    rb"From (?:(?:-|MAILER-DAEMON|[^\s@]{0,128}@\S{0,255})[ \t]{0,60}"
     rb"|[^\n]{0,300}?(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|\d{4}-\d\d-\d\d)[^\n]{0,20}?\d:\d\d[^\n]{0,60}?)"
     rb"\r{0,2}\n"
 )
 _SEPARATOR = re.compile(
     rb"\n(?:\xef\xbb\xbf)?(" + _FROM_LINE + rb")(?=(?:\r?\n)?[!-9;-~]{1,100} ?:|>From )"
 )
-_LONGEST_SEPARATOR = 600
+_LONGEST_SEPARATOR = 600  # no match may be longer, or the end of a chunk could hide it
 _ESCAPED_FROM = re.compile(rb"\n>(>*From )")
 
 

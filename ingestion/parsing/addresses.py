@@ -89,7 +89,8 @@ def _entries(value: str) -> Iterator[_Entry]:
         elif token["comment"]:
             position = comment_end(value, token.start())
             entry.comment = unescape(value[token.end() : position].removesuffix(")"))
-            entry.shown += "" if entry.angles else f"({entry.comment})"
+            if not entry.angles and len(entry.shown) < 4 * limits.FIELD_CHARACTERS:
+                entry.shown += f"({entry.comment})"
         elif len(entry.bare) < 4 * limits.FIELD_CHARACTERS:
             entry.bare += text
             entry.shown += unescape(text[1:-1]) if token["quoted"] else text

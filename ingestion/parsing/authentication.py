@@ -1,8 +1,10 @@
 """SPF, DKIM and DMARC verdicts, from the one header that our own receiving system wrote."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address
+from itertools import islice
 from typing import Any, NamedTuple
 
 from core.domains import registrable_domain, to_ascii
@@ -13,8 +15,15 @@ from ingestion.parsing.lexing import QUOTED, comment_end
 GOOGLE, MICROSOFT = "google", "microsoft"
 _SERVER_IDS = {GOOGLE: {"mx.google.com"}, MICROSOFT: {"", "mx.microsoft.com"}}
 
+MOST_RESULTS = 1_000
+
 _TOKEN = re.compile(rf'{QUOTED}|[^"(;]+|.', re.DOTALL)
-_PAIR = re.compile(rf'(?<!\S)([\w./-]++) ?= ?(?![\w.-]+\.\w+=)((?:{QUOTED}|[^\s"])*+)')
+# Only ASCII spaces separate, as the sender's address can hold the others.
+_WORD = re.compile(rf"(?:{QUOTED}|\S)++", re.DOTALL | re.ASCII)
+# Exchange leaves values empty, as in `smtp.mailfrom= smtp.helo=a.example`.
+_PAIR = re.compile(
+    rf"([\w./-]++) ?=(?: (?![\w.-]+\.\w+=))?({_WORD.pattern})?|{_WORD.pattern}", _WORD.flags
+)
 _BRACKETED_IP = re.compile(r"[\[(](?:IPv6:)?([0-9a-fA-F:.]{7,45})[\])]")
 _SEAL = re.compile(r"\b([id])=\s*([\w.-]{1,253})")
 
@@ -27,30 +36,38 @@ class Result(NamedTuple):
     def domain(self, *names: str) -> str | None:
         for name in names:
             if (value := self.properties.get(name)) and value != "none":
-                return to_ascii(domain_of(value.strip('"<>')))[:253] or None
+                return to_ascii(domain_of(value.strip('"<>'))[:253])[:253] or None
         return None
 
 
 def parse_results(value: str) -> tuple[str, list[Result]]:
     """The authserv-id (empty in Microsoft's form) and each part's first `method=result`."""
-    parts, position = [""], 0
+    parts = [_WORD.findall(part.lower()) for part in islice(_parts(value), MOST_RESULTS)]
+    server = "" if "=" in "".join(parts[0]) else "".join(parts.pop(0)[:1]).strip('"')
+    results = []
+    for words in filter(None, parts):
+        (method, verdict), *others = _PAIR.findall(" ".join(words))
+        if method:
+            properties = {name: value for name, value in reversed(others) if name}
+            results.append(Result(method.partition("/")[0], verdict[:40], properties))
+    return server, results
+
+
+def _parts(value: str) -> Iterator[str]:
+    """What stands between the semicolons, without comments."""
+    pieces: list[str] = []
+    position = 0
     while token := _TOKEN.match(value, position):
         position = token.end()
         if token[0] == ";":
-            parts.append("")
+            yield "".join(pieces)
+            pieces = []
         elif token[0] == "(":
             position = comment_end(value, token.start())
-            parts[-1] += " "
+            pieces.append(" ")
         else:
-            parts[-1] += token[0]
-    parts = [" ".join(part.lower().split()) for part in parts]
-    server = "" if "=" in parts[0] else parts.pop(0).partition(" ")[0].strip('"')
-    results = []
-    for part in parts:
-        if _PAIR.match(part):
-            (method, verdict), *properties = _PAIR.findall(part)
-            results.append(Result(method.partition("/")[0], verdict[:40], dict(properties[::-1])))
-    return server, results
+            pieces.append(token[0])
+    yield "".join(pieces)
 
 
 def trusted_results(values: list[str], trust: str | None) -> list[Result] | None:
@@ -60,7 +77,7 @@ def trusted_results(values: list[str], trust: str | None) -> list[Result] | None
     for value in values:
         # Exchange encodes the whole header when the sender put non-ASCII text in it.
         value = decode_words(value, set()) if value.startswith("=?") else value
-        server, results = parse_results(value[:20_000])
+        server, results = parse_results(value)
         if server in _SERVER_IDS.get(trust, {trust}):
             return results
     return None
@@ -87,7 +104,7 @@ def verdicts(results: list[Result] | None, from_domain: str | None) -> dict[str,
         "dkim_signatures": signatures,
         "dmarc": dmarc and dmarc.verdict,
         "compauth": compauth and compauth.verdict,
-        "compauth_reason": compauth and compauth.properties.get("reason"),
+        "compauth_reason": compauth and (compauth.properties.get("reason", "")[:40] or None),
         "arc": first["arc"].verdict if "arc" in first else None,
         "vouching_domains": vouching,
         "authenticated": _is_authenticated(first, vouching, from_domain),

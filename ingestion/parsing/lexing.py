@@ -2,7 +2,8 @@
 
 import re
 
-QUOTED = r'"(?:[^"\\]|\\.){0,4000}+"'
+# An escaped quote opens nothing, or each one in an unclosed string would start a new search.
+QUOTED = r'(?<!\\)"(?:[^"\\]|\\.)*+"'
 
 _ESCAPED = re.compile(r"\\(.)")
 _IN_COMMENT = re.compile(r"\\.|[()]")

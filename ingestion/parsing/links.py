@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -19,12 +20,13 @@ _IN_TEXT = re.compile(r"(?:[hH][tT][tT][pP][sS]?://|www\.(?<![\w@/.]www\.))[^\s<
 _DOMAIN_AS_TEXT = re.compile(r"[^\s/@:.]+(?:\.[^\s/@:.]+)+(?::\d+)?(?:/\S*)?")
 # These are top-level domains too, but `report.zip` is far more often a file.
 _FILE_ENDINGS = (".zip", ".mov", ".py", ".sh", ".md", ".so", ".one", ".rs", ".cc", ".ps")
-_BRACKETS = {")": "(", "]": "[", "}": "{"}
+_BRACKETS = ((")", "("), ("]", "["), ("}", "{"))
+_LONGEST_URL = 4 * limits.FIELD_CHARACTERS
 
 
 def anchors_in_text(text: str) -> Iterator[Anchor]:
     for found in _IN_TEXT.findall(text):
-        url = _without_punctuation(found[: 4 * limits.FIELD_CHARACTERS])
+        url = _without_punctuation(found) if len(found) <= _LONGEST_URL else found
         yield Anchor(f"http://{url}" if url.startswith("www.") else url, None)
 
 
@@ -35,7 +37,7 @@ def describe_links(
     links: dict[tuple[str, str | None], dict[str, Any]] = {}
     targets: set[str] = set()
     for anchor, found_in in anchors:
-        target = _describe_target(anchor.url[: 4 * limits.FIELD_CHARACTERS])
+        target = _describe_target(_shortened(anchor.url))
         # A text part repeats the links of its HTML twin, without their visible text.
         if target is None or (anchor.text is None and target["url"] in targets):
             continue
@@ -49,6 +51,17 @@ def describe_links(
     return list(links.values())
 
 
+def _shortened(raw_url: str) -> str:
+    """Parsed before it is cut, or spaces or a long user name could push the host past the cut."""
+    if len(raw_url) > _LONGEST_URL:
+        with suppress(ValueError):
+            url = URL(raw_url)
+            if url.username or url.password:
+                url.username, url.password = url.username[:100], url.password[:100]
+            raw_url = url.href
+    return raw_url[:_LONGEST_URL]
+
+
 @lru_cache(maxsize=2_000)
 def _describe_target(raw_url: str) -> dict[str, Any] | None:
     try:
@@ -58,7 +71,7 @@ def _describe_target(raw_url: str) -> dict[str, Any] | None:
     if url.protocol not in _SCHEMES:
         return None
     target, wrapper = unwrap(url)
-    host = target.hostname.rstrip(".")
+    host = target.hostname.rstrip(".").lower()  # a wrapper may hold a scheme that keeps its case
     has_password = bool(target.password)
     if has_password:
         target.password = "removed"
@@ -92,9 +105,10 @@ def _domain_shown(text: str | None) -> str | None:
 
 def _without_punctuation(url: str) -> str:
     """Drop what ends the sentence, but keep a bracket that the URL itself opened."""
-    while True:
-        url = url.rstrip(".,;:!?'*»”’")
-        opener = _BRACKETS.get(url[-1:])
-        if opener is None or url.count(opener) >= url.count(url[-1]):
-            return url
-        url = url[:-1]
+    unopened = {closer: url.count(closer) - url.count(opener) for closer, opener in _BRACKETS}
+    for end in range(len(url), 0, -1):
+        if unopened.get(last := url[end - 1], 0) > 0:
+            unopened[last] -= 1
+        elif last not in ".,;:!?'*»”’":
+            return url[:end]
+    return ""

@@ -10,7 +10,7 @@ from ingestion.parsing.headers import Headers, normalise, without_stray_lines
 from ingestion.parsing.mime import read_parts
 from ingestion.parsing.origin import Origin
 
-PARSER_VERSION = 2
+PARSER_VERSION = 3
 
 logger = logging.getLogger(__name__)
 

@@ -100,7 +100,7 @@ def _fast_part(
     encoding = headers.get("content-transfer-encoding", "").lower()
     charset = _CHARSET.search(headers.get("content-type", ""))
     part = Part(
-        content_type=node.content_type,
+        content_type=charsets.storable(node.content_type),
         content=content,
         charset=charset[1] if charset else None,
         filename=_filename(node.filename, defects),

@@ -28,7 +28,7 @@ OPAQUE_DOMAINS = frozenset(
 )
 
 _GOOGLE = re.compile(r"(?:www\.)?google\.(?:com|(?:com?\.)?[a-z]{2})")
-_V3 = re.compile(r"/v3/__(.+?)__;([\w-]*)=*!", re.DOTALL)
+_V3 = re.compile(r"[^/]+//[^/]+/v3/__(.+?)__;([\w-]*)=*!", re.DOTALL)
 _V3_MARK = re.compile(rb"\*\*[\w-]|\*")
 _RUN_SYMBOLS = (string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_").encode()
 
@@ -49,11 +49,12 @@ def unwrap(url: URL) -> tuple[URL, str | None]:
 
 def is_opaque(url: URL) -> bool:
     """Whether the real target stays hidden behind this link."""
-    return registrable_domain(url.hostname) in OPAQUE_DOMAINS or _wrapper_of(url)[0] is not None
+    domain = registrable_domain(url.hostname.rstrip("."))
+    return domain in OPAQUE_DOMAINS or _wrapper_of(url)[0] is not None
 
 
 def _wrapper_of(url: URL) -> tuple[str | None, Callable[[URL], str] | None]:
-    host = url.hostname
+    host = url.hostname.rstrip(".")
     if host.endswith(SAFE_LINKS):
         return "safelinks", _safe_links
     if host in PROOFPOINT:
@@ -89,7 +90,7 @@ def _proofpoint(url: URL) -> str:
         return unquote(_parameter(url, "u"))
     if url.pathname.startswith("/v2/"):
         return unquote(_parameter(url, "u").replace("-", "%").replace("_", "/"))
-    if not (found := _V3.search(url.href)):
+    if not (found := _V3.match(url.href)):
         raise ValueError("Not a version that we know.")
     removed = bytearray(base64.urlsafe_b64decode(found[2] + "=="))
 

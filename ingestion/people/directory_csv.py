@@ -147,7 +147,7 @@ def _columns(keys: list[str]) -> dict[str, int]:
 
 def _heading_key(cell: str) -> str:
     """Google writes `Email Address [Required]`."""
-    return re.sub(r"\[.*?\]|[\W_]", "", cell).casefold()
+    return re.sub(r"\[[^\[\]]*\]|[\W_]", "", cell).casefold()
 
 
 def _rows(

@@ -1,5 +1,6 @@
 """Takes a report apart, keeping its own words away from those of the mail that it returns."""
 
+import codecs
 import html
 import re
 from contextlib import suppress
@@ -16,6 +17,7 @@ DEEPEST = 10
 LONGEST_HEADER = 4000
 LONGEST_LINE = 2000
 LONGEST_NOTICE = 50_000
+NOT_CHARSETS = ("idna", "punycode")  # Python decodes these too, in quadratic time
 RETURNED = re.compile(r"(?:enclosed/(?:rfc822|global)|text/rfc822)(?:-headers)?")
 FIRST_HEADER_OF_COPY = re.compile(r"(?i)(?:received|return-path|dkim-signature|x-received):")
 
@@ -85,10 +87,10 @@ def _parts(content: bytes) -> Parts:
 def _decode(content: bytes, charset: str | None) -> str:
     if b"\x1b$B" in content:  # Japanese servers often leave it undeclared
         charset = "iso-2022-jp"
-    try:
-        return content.decode(charset or "utf-8", "replace")
-    except (LookupError, ValueError):
-        return content.decode(errors="replace")
+    with suppress(LookupError, ValueError):
+        if charset and codecs.lookup(charset).name not in NOT_CHARSETS:
+            return content.decode(charset, "replace")
+    return content.decode(errors="replace")
 
 
 def _header(value: object) -> str:

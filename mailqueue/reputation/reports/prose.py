@@ -12,7 +12,7 @@ from mailqueue.reputation.reports.parts import Parts
 from mailqueue.reputation.reports.phrases import NOTICES, addresses_in, first_address
 
 # In Sendmail's transcript the reasons come first, and this line closes them.
-VERDICT = re.compile(r"\d{3} (?:[\d.]+ )?<?\S+@\S+\.\.\. ")
+VERDICT = re.compile(r"\d{3} (?:[\d.]+ )?\S[^\s@]*@\S+\.\.\. ")
 # The mail's own subject may hold any of the words.
 QUOTED_SUBJECT = re.compile(r"(?im)^[ \t]*(?:subject|the subject of the message is):.*")
 OPENING = 3000

@@ -40,6 +40,8 @@ def read_status(parts: Parts) -> list[Finding]:
         for block in blocks
     ]
     told = passages(parts.prose, set(recipients))
+    whole = parts.prose if len(blocks) == 1 else ""
+    too_early = {each for each in {*recipients} if _is_too_early(whole or told.get(each, ""))}
     findings, usual_action = [], "delayed" if is_warning(parts) else "failed"
     for recipient, block in zip(recipients, blocks, strict=True):
         action, status = block.get("action", usual_action).lower(), block.get("status", "")
@@ -52,13 +54,15 @@ def read_status(parts: Parts) -> list[Finding]:
             reply = f"{status} {reply}"
         # The reporting server's own comment on its status may know better than the reply.
         reply += "".join(re.findall(r" \(.*", status))
-        whole = parts.prose if len(blocks) == 1 else ""
-        passage = told.get(recipient, "")
-        finding = bounce(recipient, reply, status, passage, whole)
-        if CAUSES["too_early"].search(" ".join((whole or passage).split())):
+        finding = bounce(recipient, reply, status, told.get(recipient, ""), whole)
+        if recipient in too_early:
             finding = replace(finding, kind=Kind.SOFT)
         findings.append(finding)
     return findings
+
+
+def _is_too_early(passage: str) -> bool:
+    return CAUSES["too_early"].search(" ".join(passage.split())) is not None
 
 
 def _fields(text: str) -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@ import hashlib
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ingestion.parsing import limits
@@ -173,6 +173,7 @@ NOISE = st.one_of(
 
 
 @given(st.lists(st.tuples(st.integers(0, len(SAMPLE)), st.integers(0, 6), NOISE), max_size=8))
+@example([(SAMPLE.index(b"text/html"), 0, b"\0")])
 def test_any_damage_still_gives_a_storable_row(edits):
     raw = SAMPLE
     for position, removed, added in edits:
