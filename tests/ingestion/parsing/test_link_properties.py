@@ -30,14 +30,14 @@ def test_a_link_is_the_same_behind_any_gateways(target, gateways):
     assert described(url) == described(target) | outermost
 
 
-@settings(max_examples=50)
-@given(
-    TARGETS, GATEWAYS, st.sampled_from(["{}.evil.example", "{}@evil.example", "evil.example/{}"])
-)
-def test_a_host_that_only_looks_like_a_gateway_is_not_unwrapped(target, gateway, disguise):
-    _, _, host, rest = gateway[1](target).split("/", 3)
-    link = described(f"https://{disguise.format(host)}/{rest}")
-    assert (link["domain"], link["wrapper"]) == ("evil.example", None)
+@settings(max_examples=20)
+@given(TARGETS)
+def test_a_host_that_only_looks_like_a_gateway_is_not_unwrapped(target):
+    for _, wrap in WRAPPERS:
+        _, _, host, rest = wrap(target).split("/", 3)
+        for disguised in (f"{host}.evil.example", f"{host}@evil.example", f"evil.example/{host}"):
+            link = described(f"https://{disguised}/{rest}")
+            assert (link["domain"], link["wrapper"]) == ("evil.example", None)
 
 
 @pytest.mark.parametrize("wrap", [wrap for _, wrap in WRAPPERS])
