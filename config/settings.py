@@ -13,15 +13,15 @@ from config import data_dir
 env = environ.Env()
 
 DATA_DIR = data_dir.locate()
-EVENT_STORE = Path(env.str("EVENT_STORE", "") or DATA_DIR / "events").expanduser().resolve()
+_store = env.str("EVENT_STORE", "").strip()
+EVENT_STORE = (
+    _store if "://" in _store else Path(_store or DATA_DIR / "events").expanduser().resolve()
+)
+EVENT_CACHE_MB = env.float("EVENT_CACHE_MB", 10_000)
 
 # The throw-away key serves only tools that import the settings without the entry point.
 SECRET_KEY = data_dir.read_secret(DATA_DIR, "SECRET_KEY") or secrets.token_urlsafe()
-ENCRYPTION_KEYS = [
-    key.strip()
-    for key in (data_dir.read_secret(DATA_DIR, "ENCRYPTION_KEYS") or "").split(",")
-    if key.strip()
-]
+ENCRYPTION_KEYS = data_dir.split_keys(data_dir.read_secret(DATA_DIR, "ENCRYPTION_KEYS") or "")
 
 DEBUG = False
 SITE_URL = (env.str("SITE_URL", "") or "http://127.0.0.1:8000").rstrip("/")
