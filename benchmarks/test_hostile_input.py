@@ -43,6 +43,8 @@ CASES = {
     "unclosed name": (mail, message('"' + '\\"' * 100_000)),
     "comments in a name": (mail, message(f"({'x' * 500_000})" + "()" * 100_000)),
     "unclosed verdict": (mail, b'Authentication-Results: "%s\n' % (b'\\"' * 9_000) * 20),
+    "unclosed words": (mail, message(subject=" =?" * 100_000)),
+    "parameters": (mail, b'Content-Type: multipart/mixed; a="' + b";" * 200_000),
     "brackets after links": (mail, links("https://a.example/{}" + ")" * 7_900)),
     "unclosed wrappers": (mail, links("https://urldefense.com/v3/__{}" + "/v3/__" * 1_300)),
     "transcript": (report, notice("Failed: a@b.example\n550 " + "@" * 45_000)),

@@ -5,6 +5,7 @@ HEADER_BYTES = 2**20
 FIELD_CHARACTERS = 2_000  # of a subject, a name, an id or a URL
 MIME_DEPTH = 64
 MIME_PARTS = 5_000
+MIME_PARAMETERS = 500  # in one header
 TEXT_BYTES = 8 * 2**20
 HTML_TAGS = 30_000  # HTML parsers take quadratic time on deep nesting
 SCANNED_CHARACTERS = 100_000

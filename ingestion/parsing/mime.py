@@ -20,6 +20,8 @@ ATTACHED_MESSAGE_TYPES = ("message/rfc822", "message/global")
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""", re.IGNORECASE)
 _ENCODING = re.compile(r"""^(?:[\s"']|\([^()]*\))*([\w-]+)""")  # without comments or quotes
 _FAST_ENCODINGS = {"", "7bit", "8bit", "binary", "base64", "quoted-printable"}
+# fast-mail-parser reads the rest of a line again for each encoded word that is never closed.
+_CROWDED_LINE = re.compile(rb"=\?(?:(?:[^\n=]++|=(?!\?))*+=\?){100}")
 _BASE64_DEFECTS = (
     errors.InvalidBase64CharactersDefect,
     errors.InvalidBase64LengthDefect,
@@ -59,6 +61,8 @@ def read_parts(raw: bytes, defects: set[Defect]) -> list[Part]:
         defects.add(Defect.TOO_MANY_PARTS)
         raw = b"\n--".join(raw.split(b"\n--", 10 * limits.MIME_PARTS)[:-1])
     try:
+        if raw.count(b"=?") > 100 and _CROWDED_LINE.search(raw):
+            raise _NeedsStandardLibrary
         tree = fast_mail_parser.parse_email_tree(raw)
         return _limited(_walk_fast(tree, raw, defects, 0, False), defects)
     except (fast_mail_parser.ParseError, _NeedsStandardLibrary):
@@ -125,6 +129,14 @@ class _Entity(Message):
     """Keeps attached messages as bytes, to hash, and stops the parser at the depth limit."""
 
     depth = 0
+    has_cut_header = False
+
+    def set_raw(self, name: str, value: str) -> None:
+        """The time to split a header's parameters grows with the square of their number."""
+        if name.lower().startswith("content-") and value.count(";") > limits.MIME_PARAMETERS:
+            value = ";".join(value.split(";", limits.MIME_PARAMETERS + 1)[:-1])
+            self.has_cut_header = True
+        super().set_raw(name, value)
 
     def attach(self, payload: "_Entity") -> None:  # type: ignore[override]
         payload.depth = self.depth + 1
@@ -160,6 +172,8 @@ def _walk_standard(
     if depth > limits.MIME_DEPTH:
         defects.add(Defect.MIME_TOO_DEEP)
         return
+    if entity.has_cut_header:
+        defects.add(Defect.HEADER_TOO_LARGE)
     if entity.is_multipart():
         for child in entity.get_payload():
             assert isinstance(child, _Entity)

@@ -154,6 +154,12 @@ def test_past_the_size_limit_the_body_is_unknown_rather_than_empty():
     assert "attachments" not in row
 
 
+def test_a_flood_of_encoded_words_or_parameters_hides_no_file():
+    headers = f"Content-Type: application/x-a; name=a.exe{'; =?' * 600}\n\n"
+    row = parse(multipart(headers.encode() + b"MZ"))
+    assert (row["attachment_names"], row["defects"]) == (["a.exe"], ["header_too_large"])
+
+
 SAMPLE = multipart(
     b"Content-Type: text/html; charset=utf-7\n\n"
     b"<a href='https://a.example/'>b.example</a> 4111111111111111",
