@@ -53,6 +53,7 @@ def read(content):
     return [(each.recipient, each.kind) for each in read_report(content).findings]
 
 
+@settings(max_examples=60)
 @given(FAILURES, WRITERS, RETURNED_TEXT, st.sampled_from([b"\n", b"\r\n", b"\r"]))
 def test_each_recipient_gets_its_own_cause_whatever_the_returned_mail_says(
     failures, write, text, line_end

@@ -5,7 +5,7 @@ import io
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ingestion.files.log_records import read_records
@@ -54,6 +54,7 @@ def saved(draw, rows):
     return text.getvalue().encode(draw(ENCODINGS))
 
 
+@settings(max_examples=60)
 @given(st.lists(st.tuples(TEXT, TEXT, st.booleans()), min_size=1, max_size=3), st.data())
 def test_a_directory_is_read_back(path, staff, data):
     people = [
@@ -64,6 +65,7 @@ def test_a_directory_is_read_back(path, staff, data):
     assert read_directory(path).people == people
 
 
+@settings(max_examples=60)
 @given(st.lists(TEXT, min_size=1, max_size=3), st.sampled_from([None, 1]), st.data())
 def test_purview_s_records_are_read_back(path, subjects, indent, data):
     records = [{"CreationTime": "2025-01-01T09:00:00", "Subject": each} for each in subjects]

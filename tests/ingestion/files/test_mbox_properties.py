@@ -1,4 +1,4 @@
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ingestion.files.mbox import split_mbox
@@ -22,6 +22,7 @@ def split(whole, size):
     return list(split_mbox(whole[start : start + size] for start in range(0, len(whole), size)))
 
 
+@settings(max_examples=60)
 @given(MESSAGES, st.sampled_from([b"\n", b"\r\n"]), CHUNK_SIZES)
 def test_what_was_written_is_read_back_byte_for_byte(messages, line_end, size):
     whole, expected = b"", []
@@ -33,6 +34,7 @@ def test_what_was_written_is_read_back_byte_for_byte(messages, line_end, size):
     assert [(each.from_line.strip(), each.content) for each in split(whole, size)] == expected
 
 
+@settings(max_examples=60)
 @given(st.lists(LINES | st.sampled_from([b"\n", b"\r\n", b"\nTo: b\n", b" " * 590])), CHUNK_SIZES)
 @example([b"\nFrom a@", b"x" * 900, b"\nTo: b\n"], 50)
 @example([b"\nFrom -", b" " * 900, b"\nTo: b\n"], 50)

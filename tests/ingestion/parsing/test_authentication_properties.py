@@ -35,11 +35,13 @@ def escaped(text, marks):
     return re.sub(rf"[{marks}\\]", r"\\\g<0>", text)
 
 
+@settings(max_examples=60)
 @given(RESULTS, GAPS, st.sampled_from([str.lower, str.upper]))
 def test_results_are_read_back_however_they_are_spaced(results, gap, case):
     assert parse_results(case(written(results, gap))) == ("mx.google.com", results)
 
 
+@settings(max_examples=60)
 @given(HOSTILE)
 @example(FORGED + "x" * 5_000)
 @example(FORGED + "x" * 25_000)

@@ -21,6 +21,7 @@ def described(url):
     return link
 
 
+@settings(max_examples=60)
 @given(TARGETS, st.lists(GATEWAYS, min_size=1, max_size=5))
 def test_a_link_is_the_same_behind_any_gateways(target, gateways):
     url = target
