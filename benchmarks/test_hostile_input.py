@@ -4,6 +4,7 @@ scripts/test -s benchmarks/test_hostile_input.py
 """
 
 import time
+from base64 import encodebytes
 from contextlib import suppress
 
 import pytest
@@ -39,11 +40,18 @@ def links(url):
     return message(body="\n".join(url.format(number) for number in range(300)))
 
 
+def attached(content_type):
+    inner = encodebytes(message(subject=" =?" * 100_000)).decode()
+    return message(body=inner, Content_Type=content_type, Content_Transfer_Encoding="base64")
+
+
 CASES = {
     "unclosed name": (mail, message('"' + '\\"' * 100_000)),
     "comments in a name": (mail, message(f"({'x' * 500_000})" + "()" * 100_000)),
     "unclosed verdict": (mail, b'Authentication-Results: "%s\n' % (b'\\"' * 9_000) * 20),
     "unclosed words": (mail, message(subject=" =?" * 100_000)),
+    "the same, attached": (mail, attached("Message/RFC822")),
+    "the same, in disguise": (mail, attached("=?utf-8?b?bWVzc2FnZS9yZmM4MjI=?=")),
     "parameters": (mail, b'Content-Type: multipart/mixed; a="' + b";" * 200_000),
     "brackets after links": (mail, links("https://a.example/{}" + ")" * 7_900)),
     "unclosed wrappers": (mail, links("https://urldefense.com/v3/__{}" + "/v3/__" * 1_300)),

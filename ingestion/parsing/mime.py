@@ -22,6 +22,10 @@ _ENCODING = re.compile(r"""^(?:[\s"']|\([^()]*\))*([\w-]+)""")  # without commen
 _FAST_ENCODINGS = {"", "7bit", "8bit", "binary", "base64", "quoted-printable"}
 # fast-mail-parser reads the rest of a line again for each encoded word that is never closed.
 _CROWDED_LINE = re.compile(rb"=\?(?:(?:[^\n=]++|=(?!\?))*+=\?){100}")
+# It also decodes attached messages, where no search would see such a line. These are the ways
+# to declare one: by name, as part of a digest, or in an encoded word.
+_ATTACHING = re.compile(rb"/(?i:rfc822|digest)"), re.compile(rb":(?<=(?i:-type):)[^;:]*?=\?")
+_HARMLESS_BYTES = 40_000
 _BASE64_DEFECTS = (
     errors.InvalidBase64CharactersDefect,
     errors.InvalidBase64LengthDefect,
@@ -61,13 +65,25 @@ def read_parts(raw: bytes, defects: set[Defect]) -> list[Part]:
         defects.add(Defect.TOO_MANY_PARTS)
         raw = b"\n--".join(raw.split(b"\n--", 10 * limits.MIME_PARTS)[:-1])
     try:
-        if raw.count(b"=?") > 100 and _CROWDED_LINE.search(raw):
+        if _may_stall_fast_parser(raw):
             raise _NeedsStandardLibrary
         tree = fast_mail_parser.parse_email_tree(raw)
         return _limited(_walk_fast(tree, raw, defects, 0, False), defects)
     except (fast_mail_parser.ParseError, _NeedsStandardLibrary):
         tree = None  # frees its decoded parts
     return _limited(_walk_standard(_parse_standard(raw), raw, defects, 0, False), defects)
+
+
+def _may_stall_fast_parser(raw: bytes) -> bool:
+    if len(raw) > _HARMLESS_BYTES and any(way.search(raw) for way in _ATTACHING):
+        parts = _limited(_walk_standard(_parse_standard(raw), raw, set(), 0, False), set())
+        if any("=?" in part.content_type or _is_crowded(part.content) for part in parts):
+            return True
+    return _is_crowded(raw)
+
+
+def _is_crowded(text: bytes) -> bool:
+    return text.count(b"=?") > 100 and bool(_CROWDED_LINE.search(text))
 
 
 def _limited(parts: Iterator[Part], defects: set[Defect]) -> list[Part]:
