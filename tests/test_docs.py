@@ -1,11 +1,14 @@
 """The manual says what the code does."""
 
 import inspect
+import os
 import re
+import runpy
 import sys
 from pathlib import Path
 from types import ModuleType
 
+import environ
 import pytest
 from django.core.management import get_commands, load_command_class
 from django.utils.module_loading import import_string
@@ -17,6 +20,7 @@ from analytics.detection.custom import try_sql
 from analytics.detection.history.labels import LABELS
 from analytics.detection.rules import RULES
 from analytics.query.events import open_events
+from config.settings import OWN_PACKAGES
 from ingestion.connections.models import Connection
 from ingestion.providers.activity import Action
 from ingestion.sync.foreground import see_through
@@ -28,6 +32,9 @@ from tests.support.vendors import rows
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OUR_COMMANDS = {name: app for name, app in get_commands().items() if not app.startswith("django")}
+NOT_SETTINGS = {
+    *("PATH", "HOME", "CONDA_PREFIX", "PYTHONPATH", "DJANGO_SETTINGS_MODULE", "Q_CLUSTER_NAME")
+}
 
 
 def page(name):
@@ -44,10 +51,33 @@ def first_cells(text):
     return [name for cell in cells for name in re.findall("`(.*?)`", cell)]
 
 
-def test_every_setting():
-    source = (ROOT / "config/settings.py").read_text() + (ROOT / "config/data_dir.py").read_text()
-    read = re.findall(r'(?:env\.\w+\(|environ\.get\(|read_secret\(DATA_DIR, )"(\w+)"', source)
-    assert set(first_cells(section("operating", "Settings"))) == set(read)
+class NotedEnvironment(dict):
+    """Holds nothing, and notes each name that is asked for."""
+
+    def __init__(self):
+        self.asked = set()
+
+    def __missing__(self, name):
+        self.asked.add(name)
+        raise KeyError(name)
+
+    def get(self, name, default=None):
+        self.asked.add(name)
+        return default
+
+
+def test_every_setting(monkeypatch):
+    """Those that the settings ask for as they run, and any that other code reads by itself."""
+    environment = NotedEnvironment()
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "environ", environment)
+        patched.setattr(environ.Env, "ENVIRON", environment)
+        runpy.run_path(ROOT / "config/settings.py")
+    files = (path for package in OWN_PACKAGES for path in (ROOT / package).rglob("*.py"))
+    source = "".join(path.read_text() for path in files)
+    named = re.findall(r'\b(?:env(?:\.\w+)?\(|environ(?:\.\w+\(|\[)|getenv\()\s*"(\w+)"', source)
+    read = {*environment.asked, *named} - NOT_SETTINGS
+    assert set(first_cells(section("operating", "Settings"))) == read
 
 
 @pytest.mark.parametrize("name", sorted(OUR_COMMANDS))

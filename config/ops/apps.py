@@ -16,6 +16,6 @@ class OpsConfig(AppConfig):
         WATCHES.append(falling_confirmations)
         checks.register(check_settings)
         checks.register(check_mail_settings)
-        checks.register(check_server_settings)
-        checks.register(check_deployment, checks.Tags.security, deploy=True)
+        checks.register(check_server_settings, "mailward")
+        checks.register(check_deployment, "mailward", deploy=True)
         post_migrate.connect(install_schedules)

@@ -1,6 +1,7 @@
 """An exception without its text, which may quote anything: DuckDB's and PostgreSQL's quote rows."""
 
 import os
+import re
 import traceback
 from collections.abc import Iterator
 
@@ -19,6 +20,7 @@ SAFE_TO_QUOTE = {
 }
 # What these raise names a file or a bucket, and never a row.
 STORE_MODULES = {f"ingestion.store.{name}" for name in ("bucket", "cache", "files", "folder")}
+EVENT_FILE = re.compile(r"[0-9a-f-]{36}/[a-z]+-[0-9a-f]{32}\.parquet")
 
 
 def summary(error: BaseException) -> str:
@@ -26,15 +28,21 @@ def summary(error: BaseException) -> str:
     name = f"{kind.__module__}.{kind.__qualname__}"
     shown = name.removeprefix("builtins.").lstrip("_")
     if name in SAFE_TO_QUOTE or _is_about_the_store(error):
-        return f"{shown}: {''.join(str(error).splitlines()[:1])}"
+        return f"{shown}: {_first_line(error)}"
     if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:
         return f"{shown}: {os.strerror(error.errno)}"
+    if file := EVENT_FILE.search(_first_line(error)):
+        return f"{shown}, about {file[0]}"
     return shown
 
 
 def trace(error: BaseException) -> str:
     """Each exception of the chain, with where it was raised."""
     return "\nCaused by ".join(summary(each) + _frames(each) for each in _chain(error))
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
 
 
 def _is_about_the_store(error: BaseException) -> bool:
