@@ -36,6 +36,25 @@ def python_with_spark():
     return python
 
 
+def from_conda(package):
+    """The folder of its programs."""
+    folder = TOOLS / package.replace("=", "-")
+    if not (folder.exists() or shutil.which("micromamba")):
+        pytest.fail(f"This drill needs `micromamba` on the PATH, to install {package}.")
+    channel = ("--override-channels", "--channel", "conda-forge")
+    _install(folder, ["micromamba", "create", "--yes", "--prefix", folder, *channel, package])
+    return folder / "bin"
+
+
+def debian(release):
+    """The files of the smallest Debian, from which its slim image is made too."""
+    folder = TOOLS / release
+    if not (folder.exists() or shutil.which("debootstrap")):
+        pytest.fail("This drill needs `debootstrap`.")
+    _install(folder, ["debootstrap", "--variant=minbase", release, folder])
+    return folder
+
+
 def _install(folder, *commands):
     TOOLS.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
