@@ -10,7 +10,6 @@ import pytest
 
 from config.data_dir import PROJECT_ROOT
 from drills import compose
-from drills.tools import from_conda
 from tests.support.mail import message, store
 from tests.support.outbox import make_channel
 
@@ -18,7 +17,8 @@ DEPLOY = PROJECT_ROOT / "deploy"
 
 
 def promtool(*arguments, **options):
-    program = shutil.which("promtool") or from_conda("prometheus") / "promtool"
+    if not (program := shutil.which("promtool")):
+        pytest.fail("This drill needs `promtool` on the PATH. Debian's `prometheus` has it.")
     done = subprocess.run([program, *arguments], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
 

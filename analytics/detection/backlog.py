@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Max, Min, Q
+from django.db.models import Max, Min, Q, QuerySet
 from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 
@@ -61,6 +61,15 @@ def due_rules(*, is_patient: bool) -> list[Due]:
             state.caught_up_at = state.caught_up_at if state.rerun_from else now
             due.append(Due(tuned, state, since - tuned.rule.reach))
     return due
+
+
+def waiting_since(batches: QuerySet[Batch]) -> datetime | None:
+    """When the first of these was stored, but for old events that wait for their job to end."""
+    if _is_loading():
+        now = timezone.now()
+        is_live = Q(latest__gte=now - LIVE_FOR) | Q(latest=None)
+        batches = batches.filter(is_live | Q(written_at__lt=now - LONGEST_WAIT))
+    return batches.order_by("id").values_list("written_at", flat=True).first()
 
 
 def mark_followers(rule: str, since: datetime) -> None:

@@ -19,6 +19,7 @@ from core import heartbeats
 from core.models import Heartbeat
 from ingestion.connections.models import Connection, Source
 from ingestion.store.models import Batch
+from ingestion.sync.models import Job
 from mailqueue import controls
 from mailqueue.models import Mail
 from tenants.scope import scope
@@ -100,6 +101,10 @@ def test_detection_lag_lasts_until_a_rule_has_judged(read, tenant):
     store(message())
     Batch.objects.update(written_at=timezone.now() - HOUR)
     assert read("detection_lag_seconds") == {"northwind": AN_HOUR}
+    Batch.objects.update(latest=timezone.now() - 9000 * HOUR)
+    loading = Job.objects.create(source="An old archive")
+    assert read("detection_lag_seconds") == {"northwind": 0}
+    loading.delete()
     only_rules()
     assert read("detection_lag_seconds") == {"northwind": 0}
     only_rules(rule)

@@ -6,6 +6,7 @@ from datetime import datetime
 from django.db.models import Count, Exists, Max, Min, OuterRef, Q, Subquery
 from prometheus_client import Metric
 
+from analytics.detection.backlog import waiting_since
 from analytics.detection.models import RuleState
 from analytics.detection.rule import Mode
 from analytics.detection.tuning import tuned_rules
@@ -70,8 +71,8 @@ def _detection() -> Iterator[Metric]:
         lag = 0.0
         if failing or (organisation.newest or 0) > judged:  # most are up to date, and cost no more
             with scope(organisation):
-                waiting_since, failing = _backlog(judged)
-            lag = age(waiting_since)
+                since, failing = _backlog(judged)
+            lag = age(since)
         lags.append((organisation.slug, lag))
         failures.append((organisation.slug, failing))
     yield gauge(
@@ -87,6 +88,6 @@ def _backlog(judged: int) -> tuple[datetime | None, int]:
     """Nothing waits for a rule that is switched off."""
     running = [tuned.rule for tuned in tuned_rules().values() if tuned.mode != Mode.OFF]
     tables = {need.table for rule in running for need in rule.data}
-    waiting = Batch.objects.filter(pk__gt=judged, table__in=tables).order_by("id")
+    waiting = Batch.objects.filter(pk__gt=judged, table__in=tables)
     failing = RuleState.objects.filter(rule__in=[rule.name for rule in running]).exclude(error="")
-    return waiting.values_list("written_at", flat=True).first(), failing.count()
+    return waiting_since(waiting), failing.count()

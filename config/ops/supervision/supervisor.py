@@ -59,7 +59,8 @@ class Supervisor:
             time.sleep(TICK_SECONDS)
 
     def _probe(self, child: Child) -> None:
-        if child.program.listener and address.answers(child.program.listener):
+        listener = child.program.listener
+        if listener and self._database.is_there and address.answers(listener):
             self._answered.add(child)
 
     def _troubles(self) -> dict[str, str]:
