@@ -10,6 +10,7 @@ from mailqueue.models import Mail
 from tests.support.outbox import queue
 
 ROWS = 1_000_000
+TARGET_SECONDS = 2
 CHANGED = {
     "status": "CASE WHEN n <= %(pending)s THEN 'pending' ELSE 'sent' END",
     "queued_at": "now() - n * interval '2 s'",
@@ -43,3 +44,4 @@ def test_a_scrape(client, settings):
             cursor.execute("VACUUM ANALYZE mailqueue_mail")
         seconds = statistics.median(scrape() for _ in range(9))
         print(f"\n  {ROWS:,} rows, {pending:,} of them pending: {1000 * seconds:.0f} ms")
+        assert seconds < TARGET_SECONDS

@@ -156,7 +156,9 @@ def test_a_stop_lets_a_task_and_a_mail_in_flight_finish(serving):
         serving.wait_until_healthy()
         serving.queue_tasks(1, "'time.sleep', 25")
         installation.queue_mail(1)
-        wait_until(lambda: installation.sql("SELECT FROM mailqueue_mail WHERE status = 'sending'"))
+        wait_until(
+            lambda: installation.sql("SELECT 1 FROM mailqueue_mail WHERE status = 'sending'")
+        )
         assert installation.run("stop") == "Stopped.\n"
     assert [server.wait() for server in serving.servers] == [0, 0, 0]
     assert serving.finished("time.sleep") == 1

@@ -45,7 +45,8 @@ class Supervisor:
             watch.join(CHORES_END_SECONDS)  # or it might start a cluster that we have stopped
 
     def _tend(self, until: Callable[[], bool]) -> None:
-        last, reported, report_at = time.monotonic(), {}, 0.0
+        last, report_at = time.monotonic(), 0.0
+        reported: dict[str, str] = {}
         while not (self.is_stopping or until()):
             now = time.monotonic()
             seconds, last = min(LONGEST_TICK, now - last), now
