@@ -60,6 +60,7 @@ class Loaded:
         self.installation.environment |= WITHOUT_QUOTAS | {
             "EMAIL_URL": self.smtp.url,
             "EMAIL_RAMP_MINUTES": "0",
+            "HEARTBEAT_TIMEOUT_SECONDS": "30",
             "SIGNUP_LIMIT_PER_IP": "0",
             "SYNC_INTERVAL_SECONDS": "2",
             "SYNC_RETRY_SECONDS": "0.2",
