@@ -45,7 +45,8 @@ class Supervisor:
             watch.join(CHORES_END_SECONDS)  # or it might start a cluster that we have stopped
 
     def _tend(self, until: Callable[[], bool]) -> None:
-        last, reported, report_at = time.monotonic(), {}, 0.0
+        last, report_at = time.monotonic(), 0.0
+        reported: dict[str, str] = {}
         while not (self.is_stopping or until()):
             now = time.monotonic()
             seconds, last = min(LONGEST_TICK, now - last), now
@@ -59,7 +60,8 @@ class Supervisor:
             time.sleep(TICK_SECONDS)
 
     def _probe(self, child: Child) -> None:
-        if child.program.listener and address.answers(child.program.listener):
+        listener = child.program.listener
+        if listener and self._database.is_there and address.answers(listener):
             self._answered.add(child)
 
     def _troubles(self) -> dict[str, str]:
