@@ -15,7 +15,7 @@ from ingestion.files.folders import (
     plain_name,
     standard_folder,
 )
-from ingestion.files.walk import MAILDIR, Folder, Found, Walk
+from ingestion.files.walk import MAILDIR, Folder, Found, Given, Walk
 from ingestion.parsing.addresses import parse_addresses
 from ingestion.parsing.headers import Headers, read_headers
 
@@ -41,7 +41,9 @@ class Mailbox(NamedTuple):
 @dataclass
 class _Sample:
     given: Folder
+    root: Folder | None  # where the file itself says that its mailbox starts
     messages: int = 0
+    received_by: Counter[str] = field(default_factory=Counter)
     delivered_to: Counter[str] = field(default_factory=Counter)
     senders: Counter[str] = field(default_factory=Counter)
     labelled_sent: Counter[str] = field(default_factory=Counter)
@@ -58,17 +60,20 @@ class _Sample:
             self.labelled_sent.update(sender)
         else:
             self.delivered_to.update(_address(headers, "delivered-to"))
+            self.received_by.update(filter(None, [found.received_by]))
 
 
 def survey(
-    paths: list[Path], mailbox: str | None, on_progress: Callable[[int], None] = lambda done: None
+    paths: Iterable[Given],
+    mailbox: str | None,
+    on_progress: Callable[[int], None] = lambda done: None,
 ) -> dict[Folder, Mailbox]:
     """The mailbox of every folder that holds mail. A given `mailbox` names them all."""
     samples: dict[Folder, _Sample] = {}
     walk = Walk(paths, lambda f: f not in samples or samples[f].messages < SAMPLE_PER_FOLDER)
     for found in walk:
         if isinstance(found, Found):
-            samples.setdefault(found.folder, _Sample(found.given)).add(found)
+            samples.setdefault(found.folder, _Sample(found.given, found.mailbox_root)).add(found)
         on_progress(walk.bytes_read)
 
     by_source: dict[Folder, dict[Folder, _Sample]] = defaultdict(dict)
@@ -107,11 +112,12 @@ def _choose(samples: dict[Folder, _Sample], named: str | None) -> dict[Folder, M
 
 def _roots(samples: dict[Folder, _Sample], *, is_one_mailbox: bool) -> dict[Folder, Folder]:
     """For each folder, the start of its path that stands for a user."""
+    roots = {folder: sample.root for folder, sample in samples.items() if sample.root}
+    samples = {folder: sample for folder, sample in samples.items() if not sample.root}
     anchors = _anchors(samples)
     # Without such a sign, users sit beside those that have one, or where the paths first part.
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*samples, strict=False))))
     user_depth = max(min(map(len, anchors), default=0), shared + (not is_one_mailbox))
-    roots = {}
     for folder, sample in samples.items():
         starts = [folder[:end] for end in range(1, len(folder) + 1)]
         anchored = (start for start in starts if start in anchors)
@@ -153,6 +159,7 @@ def _above_standard(folder: Folder, given: Folder, only_inbox: bool) -> Folder |
 
 def _usual_address(root: Folder, group: dict[Folder, _Sample]) -> Mailbox | None:
     delivered_to: Counter[str] = Counter()
+    received_by: Counter[str] = Counter()
     sent_by: Counter[str] = Counter()
     received = 0
     for folder, sample in group.items():
@@ -161,9 +168,11 @@ def _usual_address(root: Folder, group: dict[Folder, _Sample]) -> Mailbox | None
         else:
             sent_by += sample.labelled_sent
             delivered_to += sample.delivered_to
+            received_by += sample.received_by
             received += sample.messages - sample.labelled_sent.total()
     # Where the provider writes no Delivered-To, the few that turn up belong to mailing lists.
     for counts, out_of, because in (
+        (received_by, received, "the usual receiver that Outlook noted"),
         (delivered_to, received, "the usual Delivered-To"),
         (sent_by, sent_by.total(), "the usual sender of its sent mail"),
     ):

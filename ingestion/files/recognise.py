@@ -18,9 +18,8 @@ _MAIL_HEADER = re.compile(
 )
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r(?!\n)")
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")
+_PST, _COMPOUND_FILE = b"!BDN", b"\xd0\xcf\x11\xe0"
 _OTHER_FORMATS = {
-    b"!BDN": "an Outlook .pst or .ost file, which Mailward cannot read; export mbox or .eml",
-    b"\xd0\xcf\x11\xe0": "an Outlook .msg or Office file, which Mailward cannot read; save as .eml",
     b"7z\xbc\xaf": "a 7-Zip archive, which Mailward cannot read; repack it as zip or tar",
     b"Rar!": "a RAR archive, which Mailward cannot read; repack it as zip or tar",
     b"\x28\xb5\x2f\xfd": "zstd-compressed, which Mailward cannot read; use gzip or xz",
@@ -31,10 +30,14 @@ _OTHER_FORMATS = {
 class Format(Enum):
     MESSAGE = auto()
     MBOX = auto()
+    PST = auto()
+    MSG = auto()  # or an Office file, which begins the same
 
 
 def recognise(stream: Stream, name: str) -> tuple[Format | None, Stream]:
     """The format, and the stream made ready to be read as that."""
+    if (magic := stream.peek(4)) in (_PST, _COMPOUND_FILE):
+        return Format.PST if magic == _PST else Format.MSG, stream
     if stream.peek(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         stream = Stream(_from_utf16(stream))
     head = stream.peek(HEAD_BYTES)

@@ -53,11 +53,14 @@ def parse_all(entries: Iterable[Placed | Skipped], options: Options) -> Generato
     # Not forked: a fork would inherit the database connection, and with it the import's locks.
     context = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(workers, context, initializer=_die_with_parent)
+    is_alone = (
+        multiprocessing.current_process().daemon
+    )  # as a django-q2 worker: it may have no pool
     running: deque[Future[list[Outcome]]] = deque()
     try:
         for number, (task, size) in enumerate(_tasks(entries)):
             # A small import is over before a worker could start.
-            if number == 0 or size > TASK_BYTES + LARGE_MESSAGE_BYTES:
+            if is_alone or number == 0 or size > TASK_BYTES + LARGE_MESSAGE_BYTES:
                 running.append(Future())
                 running[-1].set_result(_parse_task(task, options))
             else:
@@ -109,7 +112,9 @@ def _parse(entry: Placed, options: Options) -> Outcome:
             labels=filing.labels,
             in_sent=filing.in_sent,
             # Takeout's envelope has Gmail's receive time; other programs write the time of saving.
-            received_at=envelope_time if b"@xxx " in from_line and found.is_takeout else None,
+            received_at=envelope_time
+            if b"@xxx " in from_line and found.is_takeout
+            else found.received_at,
             file_time=envelope_time or from_timestamp(found.modified) or datetime.now(UTC),
             full_size=full_size,
             trust=options.trust or (GOOGLE if found.is_takeout else None),

@@ -2,8 +2,10 @@
 
 import lzma
 import os
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import IO
 
 CHUNK_BYTES = 256 * 1024
@@ -62,6 +64,21 @@ class Stream:
         for _ in self.take(position - self._position):
             pass
         return self._position
+
+
+@contextmanager
+def spooled(chunks: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    """On disk, for a format that is not read in order. It has no name, so no crash leaves it."""
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+            for chunk in chunks:
+                while chunk:
+                    chunk = chunk[file.write(chunk) :]
+        except OSError as error:
+            raise Unreadable(f"it cannot be unpacked into TMPDIR: {error.strerror}") from error
+        file.seek(0)
+        yield file
 
 
 def chunks_of(file: IO[bytes], *more_errors: type[Exception]) -> Iterator[bytes]:

@@ -4,24 +4,30 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import IO
 
 from ingestion.files import archives
 from ingestion.files.folders import has_gmail_headers
 from ingestion.files.mbox import RawMessage, read_whole, split_mbox
+from ingestion.files.outlook import layout
+from ingestion.files.outlook.reader import Mail, NotMail, Reader, has_extra
 from ingestion.files.recognise import HEAD_BYTES, Format, recognise, why_not_mail
-from ingestion.files.streams import Stream, Unreadable, chunks_of
+from ingestion.files.streams import Stream, Unreadable, chunks_of, spooled
 from ingestion.parsing.charsets import storable
 
 Folder = tuple[str, ...]
 
 MAILDIR = "\0maildir"  # stands for `cur` and `new` at the end of a folder's path
 _ARCHIVE_ENDING = re.compile(r"\.(?:zip|tar|gz|xz|bz2|tgz|txz|tbz2?)$", re.IGNORECASE)
+_PST_ENDING = re.compile(r"(?<=.)\.[po]st$", re.IGNORECASE)
 _OFFICE_FILE = re.compile(
     rb"PK\x03\x04.{26}(?:\[Content_Types\]\.xml|mimetype|_rels/|docProps/)", re.DOTALL
 )
+_REPAIR = "; Outlook's scanpst may repair it"
 _TAKEOUT_FROM_LINE = re.compile(rb"From \d+@xxx\b")
 
 
@@ -32,7 +38,23 @@ class Found:
     given: Folder  # the path that the user gave, which leads here
     message: RawMessage
     modified: float | None
-    is_takeout: bool
+    is_takeout: bool = False
+    # What Outlook knows besides.
+    received_at: datetime | None = None
+    received_by: str | None = None
+    mailbox_root: Folder | None = None  # the start of `folder`
+
+
+@dataclass(frozen=True, slots=True)
+class OpenFile:
+    """A file that has no path, such as an upload."""
+
+    name: str
+    file: IO[bytes]
+    key: str  # the same for the same file, in any process
+
+
+Given = Path | OpenFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,35 +89,61 @@ class _Place:
 
 
 class Walk:
-    """Iterate for each `Found` and `Skipped`. `wants` lets a survey pass over most of a folder."""
+    """Iterate for each `Found` and `Skipped`, but for the first `start` of them.
+
+    `wants` lets a survey pass over most of a folder.
+    """
 
     def __init__(
-        self, paths: Iterable[Path], wants: Callable[[Folder], bool] = lambda folder: True
+        self,
+        paths: Iterable[Given],
+        wants: Callable[[Folder], bool] = lambda folder: True,
+        start: int = 0,
     ) -> None:
         self._paths = list(paths)
         self._wants = wants
+        self._to_pass = start
+        self._outlook = Reader()
+        self._unread_share = 0.0  # of a .pst file, whose place on disk says nothing
         self._finished_bytes = 0
         self._last_file: IO[bytes] | None = None
 
     @property
     def bytes_read(self) -> int:
         file = self._last_file
-        return self._finished_bytes + (file.tell() if file and not file.closed else 0)
+        position = file.tell() if file and not file.closed else 0
+        return self._finished_bytes + int(position * (1 - self._unread_share))
 
     def __iter__(self) -> Iterator[Found | Skipped]:
+        with closing(self._outlook):
+            for entry in self._entries():
+                if self._to_pass:
+                    self._to_pass -= 1
+                else:
+                    yield entry
+
+    def _entries(self) -> Iterator[Found | Skipped]:
         for given in self._paths:
+            if isinstance(given, OpenFile):
+                yield from self._file(given, ("uploaded", given.name))
+                continue
             given_names = _names(given)
             for path in files_under(given):
                 yield from [path] if isinstance(path, Skipped) else self._file(path, given_names)
 
-    def _file(self, path: str, given: Folder) -> Iterator[Found | Skipped]:
-        where = storable(path)
+    def _file(self, path: str | OpenFile, given: Folder) -> Iterator[Found | Skipped]:
+        if isinstance(path, OpenFile):
+            where, names = path.name, given
+        else:
+            where, names = storable(path), _names(path)
         try:
-            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            source = os.dup(path.file.fileno()) if isinstance(path, OpenFile) else path
+            with open(source, "rb", buffering=0) as file:  # noqa: PTH123
+                file.seek(0)
                 status = os.fstat(file.fileno())
                 expansion = archives.Expansion(status.st_size)
-                place = _Place(where, _names(path), given, status.st_mtime, expansion)
-                self._last_file = file
+                place = _Place(where, names, given, status.st_mtime, expansion)
+                self._last_file, self._unread_share = file, 0
                 yield from self._content(Stream(chunks_of(file)), place, file)
                 self._finished_bytes += status.st_size
         except Unreadable as damage:
@@ -120,7 +168,7 @@ class Walk:
             )
             yield from self._members(members, place.unpacked())
         else:
-            yield from self._mail(stream, place)
+            yield from self._mail(stream, place, file)
 
     def _members(
         self, members: Iterator[archives.Member], archive: _Place
@@ -140,7 +188,9 @@ class Walk:
         if failure:
             yield failure
 
-    def _mail(self, stream: Stream, place: _Place) -> Iterator[Found | Skipped]:
+    def _mail(
+        self, stream: Stream, place: _Place, file: IO[bytes] | None
+    ) -> Iterator[Found | Skipped]:
         kind, stream = recognise(stream, place.names[-1])
         if kind is None:
             if stream.damage:
@@ -148,7 +198,18 @@ class Walk:
             yield Skipped(place.where, why_not_mail(stream.peek(HEAD_BYTES)))
         elif kind is Format.MBOX:
             yield from self._mbox(stream, place)
-        elif self._wants(folder := _folder(place.names[:-1])):
+        elif kind in (Format.PST, Format.MSG) and not has_extra(kind.name.lower()):
+            yield _for_want_of_an_extra(place, kind)
+        elif kind is Format.PST:
+            declared_size = layout.declared_size(stream.peek(512))
+            with nullcontext(file) if file else spooled(stream) as whole:
+                yield from self._pst(whole, place, declared_size)
+        elif not self._wants(folder := _folder(place.names[:-1])):
+            return
+        elif kind is Format.MSG:
+            with nullcontext(file) if file else spooled(stream) as whole:
+                yield _from_outlook(self._outlook.msg(whole), place.where, folder, place)
+        else:
             message = read_whole(stream)
             is_takeout = has_gmail_headers(message.content, above_received=True)
             yield Found(place.where, folder, place.given, message, place.modified, is_takeout)
@@ -166,6 +227,64 @@ class Walk:
                 return
             where = f"{place.where}, message {number}"
             yield Found(where, folder, place.given, message, place.modified, is_takeout)
+
+    def _pst(self, file: IO[bytes], place: _Place, declared_size: int) -> Iterator[Found | Skipped]:
+        """A damaged item or folder costs only itself."""
+        is_truncated = file.seek(0, os.SEEK_END) < declared_size
+        try:
+            folders, is_damaged, has_password = self._outlook.open_pst(file)
+        except Unreadable as damage:
+            raise Unreadable(
+                "it is truncated" if is_truncated else f"{damage}{_REPAIR}"
+            ) from damage
+        if has_password:
+            yield Skipped(place.where, "it has a password, which locks nothing; it is read anyway")
+        tops = layout.mailbox_tops(each.names for each in folders)
+        store = (*place.names[:-1], _PST_ENDING.sub("", place.names[-1]))
+        unread = total = sum(each.items for each in folders)
+        for each in folders:
+            top, within = layout.split_at_mailbox(each.names, tops)
+            where, folder = "/".join([place.where, *each.names]), store + top + within
+            if each.is_damaged:
+                yield Skipped(where, f"could not be read: this folder is damaged{_REPAIR}", True)
+            for index in range(each.items):
+                if not self._wants(folder):
+                    break
+                self._unread_share, at = (unread - index - 1) / total, f"{where}, item {index + 1}"
+                if self._to_pass:
+                    yield Skipped(at, "it was read before")
+                    continue
+                try:
+                    item = self._outlook.pst_item(each, index)
+                except Unreadable as damage:
+                    if self._outlook.has_given_up:
+                        raise Unreadable(f"{damage}{_REPAIR}") from damage
+                    yield Skipped(at, f"could not be read: {damage}", is_failure=True)
+                else:
+                    yield _from_outlook(item, at, folder, place, store + top)
+            unread -= each.items
+        if is_truncated or is_damaged:
+            raise Unreadable("it is truncated" if is_truncated else f"it is damaged{_REPAIR}")
+        if not total:
+            yield Skipped(place.where, "it is an Outlook file with nothing in its folders")
+
+
+def _from_outlook(
+    item: Mail | NotMail, where: str, folder: Folder, place: _Place, root: Folder | None = None
+) -> Found | Skipped:
+    if isinstance(item, NotMail):
+        return Skipped(where, f"it is {item.what}, not mail")
+    found = Found(where, folder, place.given, item.message, place.modified, mailbox_root=root)
+    return replace(found, received_at=item.received_at, received_by=item.received_by)
+
+
+def _for_want_of_an_extra(place: _Place, kind: Format) -> Skipped:
+    extra = kind.name.lower()
+    is_sure = kind is Format.PST or place.names[-1].lower().endswith(".msg")
+    what = f"an Outlook .{extra} file" if is_sure else "an Office file, or an Outlook .msg file"
+    remedy = f'an operator can add it with: pip install "/path/to/checkout[{extra}]"'
+    reason = f"it is {what}, which needs the extra mailward[{extra}]; {remedy}"
+    return Skipped(place.where, reason, is_failure=is_sure)
 
 
 def files_under(given: Path) -> Iterator[str | Skipped]:

@@ -3,16 +3,15 @@
 import hashlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from core.errors import UserError
 from ingestion.files.mailboxes import Mailbox, survey
 from ingestion.files.rows import LeftOut, Options, Outcome, Placed, parse_all
-from ingestion.files.walk import Folder, Skipped, Walk, files_under
+from ingestion.files.walk import Folder, OpenFile, Skipped, Walk, files_under
 from ingestion.parsing.charsets import storable
 from ingestion.parsing.defects import PAST_A_LIMIT
 from ingestion.parsing.message import PARSER_VERSION
@@ -62,7 +61,7 @@ class Report:
 
 
 def import_mail(
-    paths: list[Path],
+    paths: list[Path] | OpenFile,
     *,
     mailbox: str | None = None,
     trust: str | None = None,
@@ -71,10 +70,15 @@ def import_mail(
 ) -> Report:
     """Into the current tenant. Files that cannot be read are in the report, and stop nothing."""
     watcher = watcher or Watcher()
-    require_paths(paths)
-    paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (a link's name counts)
     mailbox = mailbox and (mailbox.strip().lower() if "@" in mailbox else mailbox.strip())
-    source = describe_paths(paths)
+    given: Sequence[Path | OpenFile]
+    if isinstance(paths, OpenFile):
+        given, source = [paths], paths.name
+    else:
+        require_paths(paths)
+        # Not resolved, as a link's name counts.
+        given = paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100
+        source = describe_paths(paths)
     trust = (trust and trust.strip().lower()) or (_trusted_before(source) if replace else None)
     signature, total_bytes = _measure(paths, mailbox, trust, replace, PARSER_VERSION)
     options = Options(trust, tuple(own_domains()), current_tenant().hashing_key)
@@ -83,15 +87,15 @@ def import_mail(
         job.trust = trust or ""
         is_trusted_anew = bool(trust) and not replace and trust != _trusted_before(source)
         report = Report(job, job.stored, is_trusted_anew)
-        audit("mail.imported", target=source, job=job.pk)
-        mailboxes = survey(paths, mailbox, lambda done: watcher.surveying(done / total_bytes))
+        if not isinstance(paths, OpenFile):  # an upload is audited in its owner's name
+            audit("mail.imported", target=source, job=job.pk)
+        mailboxes = survey(given, mailbox, lambda done: watcher.surveying(done / total_bytes))
         job.mailboxes = {each.name: each.because for each in mailboxes.values()}
         watcher.chose(job.mailboxes)
 
-        walk = Walk(paths)
+        walk = Walk(given, start=job.cursor)
         batch = _Batch(job, replace)
-        entries = islice(_placed(walk, mailboxes), job.cursor, None)
-        with closing(parse_all(entries, options)) as outcomes:
+        with closing(parse_all(_placed(walk, mailboxes), options)) as outcomes:
             for outcome in outcomes:
                 batch.add(outcome)
                 job.progress = min(1, walk.bytes_read / total_bytes)
@@ -180,8 +184,10 @@ def _placed(walk: Walk, mailboxes: dict[Folder, Mailbox]) -> Iterator[Placed | S
             yield Skipped(entry.where, "it appeared during the import; import again", True)
 
 
-def _measure(paths: list[Path], *options: object) -> tuple[str, int]:
+def _measure(paths: list[Path] | OpenFile, *options: object) -> tuple[str, int]:
     """A signature that changes with any file or option, and the bytes to read (at least 1)."""
+    if isinstance(paths, OpenFile):
+        return paths.key, max(1, os.fstat(paths.file.fileno()).st_size)
     digest = hashlib.sha256(ascii(options).encode())
     total_bytes = 0
     for path in paths:

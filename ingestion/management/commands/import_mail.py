@@ -11,7 +11,7 @@ from tenants.commands import TenantCommand
 
 
 class Command(TenantCommand):
-    help = "Import .eml files, mbox, Maildir or folders of messages, also inside archives."
+    help = "Import .eml, .msg, mbox, .pst, Maildir or folders of messages, also inside archives."
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)

@@ -87,7 +87,6 @@ def test_mimekit_s_mboxes(tmp_path, name, count):
         (b"From the desk of Ann\n\nDear all", "not mail"),
         (b"\x89PNG\r\n", "not mail"),
         (zipped({"[Content_Types].xml": b"x", "word/document.xml": b"x"}), "not mail"),
-        (b"!BDN" + bytes(100), ".pst"),
     ],
     ids=range(7),
 )

@@ -1,0 +1,110 @@
+"""Who wrote an item and to whom. Exchange knows its own people by X.500 names, not addresses."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ingestion.files.outlook.mapi import Item, Properties, Tag
+
+Lookup = Callable[[str], str | None]  # from an X.500 name in lower case to an address
+
+_ADDRESS = re.compile(
+    r"""(?:smtp:)?['<]?([^\s\x00-\x1f<>()",;:\\@]+@[^\s<>()"',;:\\@/]+)['>]?""", re.I
+)
+_ONE_OFF_ENTRY = bytes.fromhex("812b1fa4bea310199d6e00dd010f5402")
+_KINDS = {1: "To", 2: "Cc", 3: "Bcc"}
+
+
+class Role(NamedTuple):
+    name: Tag
+    native_address: Tag
+    smtp_address: Tag
+
+
+AUTHOR = Role(
+    Tag.SENT_REPRESENTING_NAME,
+    Tag.SENT_REPRESENTING_EMAIL_ADDRESS,
+    Tag.SENT_REPRESENTING_SMTP_ADDRESS,
+)
+SENDER = Role(Tag.SENDER_NAME, Tag.SENDER_EMAIL_ADDRESS, Tag.SENDER_SMTP_ADDRESS)
+RECEIVER = Role(Tag.DISPLAY_NAME, Tag.RECEIVED_BY_EMAIL_ADDRESS, Tag.RECEIVED_BY_SMTP_ADDRESS)
+RECIPIENT = Role(Tag.DISPLAY_NAME, Tag.EMAIL_ADDRESS, Tag.SMTP_ADDRESS)
+
+
+class Correspondent(NamedTuple):
+    name: str
+    address: str  # empty if the file does not say
+
+
+def known_addresses(item: Item) -> dict[str, str]:
+    """The X.500 names beside which this item gives an address."""
+    roles = [(item.properties, role) for role in (AUTHOR, SENDER, RECEIVER)]
+    roles += [(recipient, RECIPIENT) for recipient in item.recipients]
+    return {
+        native: address
+        for properties, role in roles
+        if (native := properties.text(role.native_address).lower()).startswith("/")
+        and (address := _address(properties.text(role.smtp_address)))
+    }
+
+
+class Correspondents:
+    def __init__(self, item: Item, lookup: Lookup) -> None:
+        self._item = item
+        self._known = known_addresses(item)
+        self._lookup = lookup
+
+    def by_header(self) -> dict[str, list[Correspondent]]:
+        sender, author = self._writer(SENDER), self._writer(AUTHOR)
+        if not any(author) or (not author.address and author.name == sender.name):
+            author = sender
+        found = {"From": [author], "Reply-To": list(_reply_to(self._item.properties))}
+        if sender.address and sender.address.lower() != author.address.lower():
+            found["Sender"] = [sender]
+        for recipient in self._item.recipients:
+            # The high bits are flags. Without a type it is a To, and type 0 is the originator.
+            kind = recipient.number(Tag.RECIPIENT_TYPE) & 0xF
+            if header := _KINDS.get(kind if recipient.raw(Tag.RECIPIENT_TYPE) else 1):
+                name, address = self._in_role(recipient, RECIPIENT)
+                found.setdefault(header, []).append(Correspondent(name, address or _address(name)))
+        return {header: list(filter(any, people)) for header, people in found.items()}
+
+    def receiver(self) -> str:
+        return self._in_role(self._item.properties, RECEIVER).address.lower()
+
+    def _writer(self, role: Role) -> Correspondent:
+        """Mail sent from Exchange may have its writer's address only as that of its creator."""
+        properties = self._item.properties
+        writer = self._in_role(properties, role)
+        if writer.name and not writer.address and properties.text(role.native_address)[:1] == "/":
+            for name, address in (
+                (Tag.CREATOR_NAME, Tag.CREATOR_SMTP_ADDRESS),
+                (Tag.LAST_MODIFIER_NAME, Tag.LAST_MODIFIER_SMTP_ADDRESS),
+            ):
+                if properties.text(name) == writer.name and properties.text(address):
+                    return writer._replace(address=_address(properties.text(address)))
+        return writer
+
+    def _in_role(self, properties: Properties, role: Role) -> Correspondent:
+        native = properties.text(role.native_address)
+        address = _address(properties.text(role.smtp_address))
+        if not address and native.startswith("/"):
+            address = self._known.get(native.lower()) or self._lookup(native.lower()) or ""
+        elif not address:
+            address = _address(native)
+        return Correspondent(properties.text(role.name), address)
+
+
+def _reply_to(properties: Properties) -> Iterator[Correspondent]:
+    """One-off entry ids hold a name, a type and an address, each ended by a NUL."""
+    for entry in properties.raw(Tag.REPLY_RECIPIENT_ENTRIES).split(_ONE_OFF_ENTRY)[1:]:
+        is_unicode = int.from_bytes(entry[2:4], "little") & 0x8000
+        codec = "utf-16-le" if is_unicode else properties.codec or "cp1252"
+        fields = entry[4:].decode(codec, "replace").split("\0")
+        if fields[2:] and (address := _address(fields[2])):
+            yield Correspondent(fields[0], address)
+
+
+def _address(text: str) -> str:
+    found = _ADDRESS.fullmatch(text.strip()[:400])
+    return found[1] if found else ""

@@ -1,0 +1,106 @@
+"""The process that reads Outlook's files for `reader.py`.
+
+A request is a line of JSON, which may bring an open file. Its answer is a line of JSON, and then
+the bytes of a message if the line gives their length.
+"""
+
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING, Any
+
+from ingestion.files.outlook.correspondents import Correspondents, Lookup
+from ingestion.files.outlook.mapi import Allowance, Item, Tag, other_than_mail
+from ingestion.files.outlook.msg import read_msg
+from ingestion.files.outlook.rfc822 import write_headers, write_message
+from ingestion.parsing import limits
+
+if TYPE_CHECKING:
+    from ingestion.files.outlook.pst import Pst
+
+Answer = tuple[dict[str, Any], bytes]
+
+
+class _Session:
+    file: IO[bytes] | None = None
+    pst: "Pst | None" = None
+
+    def take(self, descriptor: int) -> None:
+        if self.pst:
+            self.pst.close()
+        if self.file:
+            self.file.close()
+        self.pst, self.file = None, os.fdopen(descriptor, "rb")
+
+    def msg(self) -> Answer:
+        assert self.file
+        allowance = Allowance()
+        if item := read_msg(self.file, allowance):
+            return _converted(item, allowance, lambda name: None)
+        return {"other": "an Office file"}, b""
+
+    def folders(self) -> Answer:
+        pst = self._opened()
+        return {"contents": [pst.folders, pst.is_damaged, pst.has_password]}, b""
+
+    def item(self, folder: int, index: int) -> Answer:
+        pst, allowance = self._opened(), Allowance()
+        item = pst.item(folder, index, allowance)
+        return _converted(item, allowance, lambda name: pst.addresses.get(name))
+
+    def _opened(self) -> "Pst":
+        from ingestion.files.outlook.pst import Pst  # its library is in another extra
+
+        assert self.file
+        self.pst = self.pst or Pst(f"/dev/fd/{self.file.fileno()}")
+        return self.pst
+
+
+def _converted(item: Item, allowance: Allowance, lookup: Lookup) -> Answer:
+    if kind := other_than_mail(item.properties):
+        return {"other": f"an Outlook {kind}"}, b""
+    content = b"" if allowance.is_exceeded else write_message(item, lookup)
+    full_size = None
+    if not 0 < len(content) <= limits.MESSAGE_BYTES:
+        full_size = max(len(content), allowance.encoded_bytes, limits.MESSAGE_BYTES + 1)
+        content = write_headers(item, lookup)[: limits.HEADER_BYTES]
+    delivered = item.properties.time(Tag.MESSAGE_DELIVERY_TIME)
+    sent = item.properties.time(Tag.CLIENT_SUBMIT_TIME)
+    if delivered and sent and 0 < (sent - delivered).total_seconds() < 60:
+        delivered = sent  # Outlook rounds the delivery time of sent mail down to the minute
+    return {
+        "full_size": full_size,
+        "received_at": delivered and delivered.timestamp(),
+        "received_by": Correspondents(item, lookup).receiver(),
+    }, content
+
+
+def serve(memory_bytes: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError, OSError):  # macOS refuses
+        resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
+    # Left to its default, the timer's signal ends the process even inside native code.
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    channel, session = socket.socket(fileno=sys.stdin.fileno()), _Session()
+    while True:
+        line, descriptors, _, _ = socket.recv_fds(channel, 4096, 1)
+        if not line:
+            return
+        action, cpu_seconds, *arguments = json.loads(line)
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        for descriptor in descriptors:
+            session.take(descriptor)
+        try:
+            answer, content = getattr(session, action)(*arguments)
+        except Exception as error:  # a damaged file can make a library raise anything
+            answer, content = {"error": type(error).__name__}, b""
+        channel.sendall(json.dumps(answer | {"length": len(content)}).encode() + b"\n")
+        channel.sendall(content)
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))

@@ -1,0 +1,117 @@
+"""libpff's C interface, as the module `pypff` carries it.
+
+That module's own functions cannot open an attached message, which is how staff report a fraud.
+"""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+import pypff
+
+from ingestion.files.outlook.mapi import TAGS, Properties
+
+Handle = c_void_p
+
+_READ_ONLY = 1
+_library = ctypes.CDLL(pypff.__file__)
+_library.libpff_attachment_data_read_buffer.restype = ctypes.c_ssize_t
+
+
+class Damaged(Exception):
+    pass
+
+
+def open_file(path: str) -> Handle:
+    """It stays open until `close_file`."""
+    file = Handle()
+    _call("file_initialize", byref(file))
+    try:
+        _call("file_open", file, path.encode(), _READ_ONLY)
+    except Damaged:
+        close_file(file)
+        raise
+    return file
+
+
+def close_file(file: Handle) -> None:
+    _call("file_free", byref(file))
+
+
+def is_corrupted(file: Handle) -> bool:
+    return _call("file_is_corrupted", file) == 1
+
+
+def get(function: str, *arguments: Any) -> Handle:
+    """What `function` finds, which is false if there is none. The caller frees it."""
+    handle = Handle()
+    _call(function, *arguments, byref(handle))
+    return handle
+
+
+def free(handle: Handle, kind: str = "item") -> None:
+    if handle:
+        _call(f"{kind}_free", byref(handle))
+
+
+@contextmanager
+def got(function: str, *arguments: Any, kind: str = "item") -> Iterator[Handle]:
+    handle = get(function, *arguments)
+    try:
+        yield handle
+    finally:
+        free(handle, kind)
+
+
+def number(function: str, handle: Handle, kind: Any = c_int) -> int:
+    result = kind()
+    _call(function, handle, byref(result))
+    return int(result.value)
+
+
+def identifier(item: Handle) -> int:
+    return number("item_get_identifier", item, c_uint32)
+
+
+def rows(item: Handle, parent: Properties | None = None) -> list[Properties]:
+    """One for an item, and one for each recipient in a table of them."""
+    found = []
+    for index in range(number("item_get_number_of_record_sets", item)):
+        with got("item_get_record_set_by_index", item, index, kind="record_set") as row:
+            found.append(Properties(dict(_values(row)), parent))
+    return found
+
+
+def properties(item: Handle, parent: Properties | None = None) -> Properties:
+    return (rows(item, parent) or [Properties({})])[0]
+
+
+def attachment_size(attachment: Handle) -> int:
+    return number("attachment_get_data_size", attachment, c_uint64)
+
+
+def attachment_data(attachment: Handle, size: int) -> bytes:
+    data = ctypes.create_string_buffer(size)
+    if size and _call("attachment_data_read_buffer", attachment, data, c_size_t(size)) != size:
+        raise Damaged
+    return data.raw
+
+
+def _values(row: Handle) -> Iterator[tuple[int, tuple[int, bytes]]]:
+    for index in range(number("record_set_get_number_of_entries", row)):
+        with got("record_set_get_entry_by_index", row, index, kind="record_entry") as entry:
+            if (tag := number("record_entry_get_entry_type", entry, c_uint32)) in TAGS:
+                size = number("record_entry_get_data_size", entry, c_size_t)
+                data = ctypes.create_string_buffer(size)
+                if size:
+                    _call("record_entry_get_data", entry, data, c_size_t(size))
+                yield tag, (number("record_entry_get_value_type", entry, c_uint32), data.raw)
+
+
+def _call(function: str, *arguments: Any) -> int:
+    result: int = getattr(_library, f"libpff_{function}")(*arguments, None)
+    if result < 0:
+        raise Damaged(function)
+    return result

@@ -1,0 +1,140 @@
+"""Reads the folders of a .pst file, and any one item in them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from ctypes import c_uint32
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from ingestion.files.outlook import libpff
+from ingestion.files.outlook.correspondents import known_addresses
+from ingestion.files.outlook.libpff import Damaged, Handle, got, number
+from ingestion.files.outlook.mapi import Allowance, Attachment, Item, Properties, Tag
+
+DEEPEST_FOLDER = 100
+SAMPLE_PER_FOLDER, SAMPLE = 500, 5_000  # the items from which Exchange's addresses are learnt
+
+_BY_VALUE, _EMBEDDED = 1, 5
+_KIND_BITS, _SEARCH_FOLDER = 0x1F, 3  # which lists the items of other folders again
+_STANDARD_NAMES = {
+    Tag.IPM_SUBTREE_ENTRY_ID: "",
+    Tag.IPM_SENT_MAIL_ENTRY_ID: "Sent Items",
+    Tag.IPM_WASTEBASKET_ENTRY_ID: "Deleted Items",
+    Tag.IPM_DRAFTS_ENTRY_ID: "Drafts",
+}
+
+
+class Listed(NamedTuple):
+    identifier: int
+    names: tuple[str, ...]
+    items: int
+    is_damaged: bool = False
+
+
+class Pst:
+    def __init__(self, path: str) -> None:
+        self._file = libpff.open_file(path)
+        self._standard_names: dict[int, str] = {}
+        self._open_folder: tuple[int, Handle] | None = None
+        with got("file_get_message_store", self._file) as store:
+            settings = libpff.properties(store)
+        self._note_standard_folders(settings)
+        self.has_password = bool(settings.number(Tag.PST_PASSWORD))
+        with got("file_get_root_folder", self._file) as root:
+            self._note_standard_folders(libpff.properties(root))
+            self.folders = list(self._list(root, ()))
+        self.is_damaged = libpff.is_corrupted(self._file)
+
+    def close(self) -> None:
+        self._close_folder()
+        libpff.close_file(self._file)
+
+    def item(self, folder: int, index: int, allowance: Allowance | None) -> Item:
+        """Without an `allowance`, its attachments are left out."""
+        with got("folder_get_sub_message", self._folder(folder), index) as message:
+            return _item(message, None, allowance, 0)
+
+    @cached_property
+    def addresses(self) -> dict[str, str]:
+        """From a fixed sample, so that an item comes out the same whatever was read before it."""
+        places = (
+            (folder.identifier, index)
+            for folder in self.folders
+            for index in range(0, folder.items, 1 + folder.items // SAMPLE_PER_FOLDER)
+        )
+        known: dict[str, str] = {}
+        for folder, index in islice(places, SAMPLE):
+            with suppress(Damaged):
+                known |= known_addresses(self.item(folder, index, None))
+        return known
+
+    def _folder(self, identifier: int) -> Handle:
+        """Kept open, as opening one reads the whole list of its items."""
+        if self._open_folder is None or self._open_folder[0] != identifier:
+            self._close_folder()
+            handle = libpff.get("file_get_item_by_identifier", self._file, c_uint32(identifier))
+            self._open_folder = identifier, handle
+        return self._open_folder[1]
+
+    def _close_folder(self) -> None:
+        if self._open_folder:
+            libpff.free(self._open_folder[1])
+        self._open_folder = None
+
+    def _note_standard_folders(self, properties: Properties) -> None:
+        """Whatever their language. An entry id ends with the folder's identifier."""
+        for tag, name in _STANDARD_NAMES.items():
+            if entry_id := properties.raw(tag):
+                self._standard_names[int.from_bytes(entry_id[-4:], "little")] = name
+
+    def _list(self, folder: Handle, names: tuple[str, ...], depth: int = 0) -> Iterator[Listed]:
+        identifier = libpff.identifier(folder)
+        try:
+            yield Listed(identifier, names, number("folder_get_number_of_sub_messages", folder))
+        except Damaged:
+            yield Listed(identifier, names, 0, is_damaged=True)
+        for index in range(number("folder_get_number_of_sub_folders", folder)):
+            try:
+                if depth > DEEPEST_FOLDER:
+                    raise Damaged
+                with got("folder_get_sub_folder", folder, index) as child:
+                    if libpff.identifier(child) & _KIND_BITS != _SEARCH_FOLDER:
+                        yield from self._list(child, names + self._name(child), depth + 1)
+            except Damaged:
+                yield Listed(0, (*names, f"folder {index + 1}"), 0, is_damaged=True)
+
+    def _name(self, folder: Handle) -> tuple[str, ...]:
+        name = self._standard_names.get(libpff.identifier(folder))
+        if name is None:
+            name = libpff.properties(folder).text(Tag.DISPLAY_NAME)[:255] or "(no name)"
+        return (name,) if name else ()
+
+
+def _item(
+    message: Handle, parent: Properties | None, allowance: Allowance | None, depth: int
+) -> Item:
+    item = Item(libpff.properties(message, parent))
+    with got("message_get_recipients", message) as table:
+        item.recipients = libpff.rows(table, item.properties) if table else []
+    if allowance is None:
+        return item
+    for index in range(number("message_get_number_of_attachments", message)):
+        with got("message_get_attachment", message, index) as attachment:
+            properties = libpff.properties(attachment, item.properties)
+            content = _attached(attachment, properties, allowance, depth)
+            item.attachments.append(Attachment(properties, content))
+    return item
+
+
+def _attached(
+    attachment: Handle, properties: Properties, allowance: Allowance, depth: int
+) -> bytes | Item:
+    method = properties.number(Tag.ATTACH_METHOD)
+    size = libpff.attachment_size(attachment) if method == _BY_VALUE else 0
+    if not allowance.admits(size, depth):
+        return b""
+    if method != _EMBEDDED:
+        return libpff.attachment_data(attachment, size)
+    with got("attachment_get_item", attachment) as message:
+        return _item(message, properties, allowance, depth + 1) if message else b""

@@ -1,0 +1,146 @@
+"""Writes an Outlook item as a message for the one parser.
+
+A stored message is known by these bytes. Any change to them makes a second import store it again,
+which is also why the standard library, whose output varies by version, does not write them.
+"""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator
+from email.utils import format_datetime
+from urllib.parse import quote
+
+import compressed_rtf
+
+from ingestion.files.outlook.correspondents import Correspondent, Correspondents, Lookup
+from ingestion.files.outlook.mapi import Attachment, Item, Properties, Tag
+from ingestion.files.outlook.rtf import read_rtf
+
+_FIELD = re.compile(r"^([!-9;-~]+)[ \t]*:.*(?:\n[ \t].*)*", re.MULTILINE)
+_OF_THE_LOST_BODY = re.compile(r"mime-version|content-(?:type|transfer-encoding|disposition)", re.I)
+_PLAIN = re.compile(r"(?:(?!=\?)[ !#-\[\]-~])*")
+_MEDIA_TYPE = re.compile(r"(?!multipart/)[a-z0-9.+-]{1,100}/[a-z0-9.+-]{1,100}")
+_IDS = {
+    "Message-ID": Tag.INTERNET_MESSAGE_ID,
+    "In-Reply-To": Tag.IN_REPLY_TO_ID,
+    "References": Tag.INTERNET_REFERENCES,
+}
+
+
+def write_message(item: Item, lookup: Lookup) -> bytes:
+    return write_headers(item, lookup) + b"MIME-Version: 1.0\n" + _entity(item, lookup)
+
+
+def write_headers(item: Item, lookup: Lookup) -> bytes:
+    """Those that the message arrived with, in their order, and then any that they lack."""
+    arrived = item.properties.text(Tag.TRANSPORT_MESSAGE_HEADERS)
+    block = re.sub(r"\r\n?", "\n", arrived).lstrip().partition("\n\n")[0]
+    kept = [each for each in _FIELD.finditer(block) if not _OF_THE_LOST_BODY.fullmatch(each[1])]
+    names = {each[1].lower() for each in kept}
+    if "from" in names:
+        names.add("sender")  # the item's own would be of Exchange's making
+    built = (
+        f"{name}: {value}"
+        for name, value in _built_headers(item, lookup)
+        if value and name.lower() not in names
+    )
+    return "".join(f"{line}\n" for line in (*(each[0] for each in kept), *built)).encode()
+
+
+def _built_headers(item: Item, lookup: Lookup) -> Iterator[tuple[str, str]]:
+    properties = item.properties
+    for header, people in Correspondents(item, lookup).by_header().items():
+        yield header, ",\n ".join(map(_mailbox, people))
+    # In a .pst, two characters may go first to say how long a prefix such as "Re:" is.
+    yield "Subject", _words(re.sub(r"(?s)^\x01.", "", properties.text(Tag.SUBJECT)))
+    if sent := properties.time(Tag.CLIENT_SUBMIT_TIME) or properties.time(
+        Tag.MESSAGE_DELIVERY_TIME
+    ):
+        yield "Date", format_datetime(sent)
+    for header, tag in _IDS.items():
+        yield header, " ".join(properties.text(tag).split())
+
+
+def _mailbox(person: Correspondent) -> str:
+    name = "" if person.name.strip("'") == person.address else person.name
+    shown = f'"{name}"' if name and _PLAIN.fullmatch(name) else _words(name)
+    return f"{shown} <{person.address}>".lstrip()
+
+
+def _words(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return text
+    return f"=?utf-8?b?{base64.b64encode(text.encode()).decode()}?="
+
+
+def _entity(item: Item, lookup: Lookup) -> bytes:
+    if signed := _signed_entity(item):
+        return signed
+    bodies = _bodies(item.properties)
+    parts = [_part(f"text/{kind}; charset=utf-8", text.encode()) for kind, text in bodies.items()]
+    body = parts[0] if len(parts) == 1 else _multipart("alternative", parts)
+    attached = [_attachment(each, bodies.get("html", ""), lookup) for each in item.attachments]
+    if item.properties.text(Tag.MESSAGE_CLASS).upper().startswith("REPORT."):
+        return _multipart("report", [body, *attached])
+    return _multipart("mixed", [body, *attached]) if attached else body
+
+
+def _signed_entity(item: Item) -> bytes | None:
+    """Outlook keeps a signed message's MIME whole, as its only attachment."""
+    if item.properties.text(Tag.MESSAGE_CLASS).lower().endswith(".multipartsigned"):
+        match item.attachments:
+            case [Attachment(content=bytes(content))] if re.match(rb"(?i)content-|mime-", content):
+                return content
+    return None
+
+
+def _bodies(properties: Properties) -> dict[str, str]:
+    plain = properties.text(Tag.BODY) or properties.text(Tag.REPORT_TEXT)
+    html = properties.text(Tag.HTML)
+    if not html and (packed := properties.raw(Tag.RTF_COMPRESSED)):
+        try:
+            body = read_rtf(compressed_rtf.decompress(packed))
+        except Exception:  # the library raises nothing narrower
+            if not plain:
+                raise
+        else:
+            plain, html = (plain, body.text) if body.is_html else (plain or body.text, "")
+    bodies = {"plain": plain, "html": html}
+    return {kind: text for kind, text in bodies.items() if text} or {"plain": ""}
+
+
+def _attachment(attachment: Attachment, html: str, lookup: Lookup) -> bytes:
+    properties, content = attachment.properties, attachment.content
+    tags = (Tag.ATTACH_LONG_FILENAME, Tag.ATTACH_FILENAME, Tag.DISPLAY_NAME)
+    name = next(filter(None, map(properties.text, tags)), "")
+    declared = properties.text(Tag.ATTACH_MIME_TAG).partition(";")[0].strip().lower()
+    media_type = declared if _MEDIA_TYPE.fullmatch(declared) else "application/octet-stream"
+    if isinstance(content, Item):
+        # The name is the subject, whose ending says nothing of the type.
+        name, media_type = f"{name or 'message'}.eml", "message/rfc822"
+        content = write_message(content, lookup)
+    content_id = "".join(properties.text(Tag.ATTACH_CONTENT_ID).split()).strip("<>")
+    is_inline = bool(content_id) and f"cid:{content_id}" in html
+    headers = f"Content-Disposition: {'inline' if is_inline else 'attachment'}"
+    headers += f"; filename*=utf-8''{quote(name, safe='')}\n" if name else "\n"
+    headers += f"Content-ID: <{content_id}>\n" if is_inline else ""
+    return headers.encode() + _part(media_type, content)
+
+
+def _part(media_type: str, content: bytes) -> bytes:
+    if media_type == "message/rfc822":
+        return b"Content-Type: message/rfc822\n\n" + content
+    headers = f"Content-Type: {media_type}\nContent-Transfer-Encoding: base64\n\n"
+    return headers.encode() + base64.encodebytes(content)
+
+
+def _multipart(subtype: str, parts: list[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    boundary = digest.hexdigest()[:40].encode()  # which no part can hold
+    pieces = [b'Content-Type: multipart/%b; boundary="%b"\n' % (subtype.encode(), boundary)]
+    for part in parts:
+        pieces += b"\n--%b\n" % boundary, part
+    return b"".join([*pieces, b"\n--%b--\n" % boundary])
