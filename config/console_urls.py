@@ -43,6 +43,8 @@ from ingestion.people.admin import PersonAdmin
 from ingestion.people.models import Person
 from ingestion.sync.admin import JobAdmin
 from ingestion.sync.models import Job
+from ingestion.uploads.admin import UploadAdmin, upload_mail, upload_people
+from ingestion.uploads.models import Upload
 from tenants.admin import DomainAdmin, InvitationAdmin, MembershipAdmin
 from tenants.audit.admin import AuditAdmin
 from tenants.audit.models import AuditEvent
@@ -81,6 +83,9 @@ console_site.add_model(Person, PersonAdmin, "Organisation", icon="people")
 console_site.add_model(Domain, DomainAdmin, "Organisation", icon="globe")
 console_site.add_model(Connection, ConnectionAdmin, "Organisation", icon="link")
 console_site.add_model(Job, JobAdmin, "Organisation", icon="inbox")
+console_site.add_model(Upload, UploadAdmin, "Organisation", icon="upload")
+console_site.add_page("uploads/upload/mail/", upload_mail)
+console_site.add_page("uploads/upload/people/", upload_people)
 console_site.add_page("notifications/", notifications, "Notify", label="Notifications", icon="bell")
 console_site.add_model(Webhook, WebhookAdmin, "Notify", icon="streams")
 console_site.add_model(Token, TokenAdmin, "Notify", icon="code")

@@ -72,6 +72,8 @@ REPLACED_FILE_GRACE_HOURS = env.float("REPLACED_FILE_GRACE_HOURS", 12)
 WEBHOOK_ALLOWED_NETWORKS = env.list("WEBHOOK_ALLOWED_NETWORKS", default=[])
 API_REQUESTS_PER_MINUTE = env.int("API_REQUESTS_PER_MINUTE", 60)
 
+UPLOAD_MAX_MB = env.float("UPLOAD_MAX_MB", 2048)
+
 GEOIP_FILE = env.str("GEOIP_FILE", "")
 
 SYNC_INTERVAL_SECONDS = env.float("SYNC_INTERVAL_SECONDS", 60)
@@ -130,6 +132,7 @@ INSTALLED_APPS = [
     "ingestion.people",
     "ingestion.store",
     "ingestion.sync",
+    "ingestion.uploads",
     "tenants",
     "tenants.accounts",
     "tenants.audit",

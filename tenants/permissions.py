@@ -34,6 +34,10 @@ class Access:
     is_operator: bool
     may_fetch_originals: bool = False
 
+    @property
+    def may_manage(self) -> bool:
+        return self.allows(Permission.MANAGE)
+
     def allows(self, permission: Permission) -> bool:
         if permission == Permission.FETCH_ORIGINALS and self.may_fetch_originals:
             return self.allows(Permission.READ_EXCERPTS)

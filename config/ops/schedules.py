@@ -8,6 +8,7 @@ MINUTES_BETWEEN_RUNS = {
     "analytics.detection.tasks.detect_where_due": 1,
     "analytics.alerts.notify.tasks.notify_where_due": 1,
     "ingestion.sync.tasks.sync_every_connection": 1,
+    "ingestion.uploads.tasks.look_after_uploads": 1,
     "ingestion.store.tasks.tidy_every_store": 10,
     "config.ops.housekeeping.tidy_mail_and_signups": 5,
 }

@@ -25,9 +25,10 @@ class PersonAdmin(TenantAdmin):
     list_filter = ("vip", "finance", ("department", DepartmentFilter))
     search_fields = ("email", "name", "title")
     actions = ("mark_vip", "unmark_vip")
+    change_list_template = "ingestion/uploads/list.html"
     empty_hint = (
         "The name rule and the department filter need to know your staff. "
-        "Add them here, or an operator can import a CSV:"
+        "An owner can add them or upload a CSV here, or an operator can run:"
     )
     empty_command = "import_people"
 

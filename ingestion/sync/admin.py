@@ -17,7 +17,8 @@ class JobAdmin(TenantAdmin):
     list_filter = ("state",)
     ordering = ("-id",)
     change_form_template = "ingestion/job.html"
-    empty_hint = "Nothing has been imported. An operator can do it with:"
+    change_list_template = "ingestion/uploads/list.html"
+    empty_hint = "Nothing has been imported. An owner can upload an export, or an operator can run:"
     empty_command = "import_mail"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
@@ -38,12 +39,13 @@ class JobAdmin(TenantAdmin):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         job = context["original"]
-        skipped = Paginator(job.skipped_files.order_by("-is_failure", "id"), 200)
-        context |= {
-            "title": self.files(job),
-            "subtitle": None,
-            "status": self.status(job),
-            "mailboxes": sorted(job.mailboxes.items()),
-            "page": skipped.get_page(request.GET.get("page")),
-        }
+        context |= {"title": self.files(job), "subtitle": None, "status": self.status(job)}
+        context |= job_context(request, job)
         return super().render_change_form(request, context, *args, **kwargs)
+
+
+def job_context(request: HttpRequest, job: Job) -> dict[str, Any]:
+    """For `ingestion/job_counts.html`."""
+    skipped = Paginator(job.skipped_files.order_by("-is_failure", "id"), 200)
+    page = skipped.get_page(request.GET.get("page"))
+    return {"job": job, "mailboxes": sorted(job.mailboxes.items()), "page": page}

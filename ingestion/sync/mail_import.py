@@ -38,6 +38,9 @@ class Watcher:
 
     def importing(self, share: float, messages: int) -> None: ...
 
+    def committed(self) -> None:
+        """To raise here loses nothing: the same import again carries on."""
+
 
 @dataclass(frozen=True)
 class Report:
@@ -91,6 +94,7 @@ def import_mail(
             audit("mail.imported", target=source, job=job.pk)
         mailboxes = survey(given, mailbox, lambda done: watcher.surveying(done / total_bytes))
         job.mailboxes = {each.name: each.because for each in mailboxes.values()}
+        job.save(update_fields=["mailboxes"])
         watcher.chose(job.mailboxes)
 
         walk = Walk(given, start=job.cursor)
@@ -103,6 +107,7 @@ def import_mail(
                 if batch.is_full:
                     batch.commit()
                     compact(FILES_BEFORE_COMPACTING)
+                    watcher.committed()
                     batch = _Batch(job, replace)
         batch.commit()
         compact()

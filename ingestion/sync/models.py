@@ -2,6 +2,8 @@ from django.db import models
 
 from tenants.models import TenantModel
 
+UPLOAD_SIGNATURE = "upload "  # and then its token
+
 
 class Job(TenantModel):
     """One import. Its counts and cursor move in the same transaction as its rows."""
@@ -38,6 +40,10 @@ class Job(TenantModel):
 
     def __str__(self) -> str:
         return f"Import {self.pk}"
+
+    @property
+    def is_of_upload(self) -> bool:
+        return self.signature.startswith(UPLOAD_SIGNATURE)
 
     @property
     def found(self) -> int:

@@ -33,6 +33,7 @@ from ingestion.providers.activity import Action, activity_row
 from ingestion.providers.records import Credentials
 from ingestion.store.writing import writing
 from ingestion.sync.models import Job, SkippedFile
+from ingestion.uploads.models import Upload
 from mailqueue.incidents.models import Incident
 from mailqueue.models import Suppression
 from mailqueue.reputation.models import Unsubscription
@@ -100,6 +101,7 @@ def fill(marker):
         finish_backtest(backtest.pk)
         job = Job.objects.create(source=marker, mailboxes={marker: marker})
         SkippedFile.objects.create(job=job, path=marker, reason=marker, is_failure=True)
+        Upload.objects.create(kind="mail", name=marker, state="failed", outcome=marker)
         connection = Connection(provider="microsoft", state="active", problem=marker)
         connection.credentials = Credentials(
             {"tenant_id": marker, "client_id": marker, "cloud": "global"}, {"client_secret": THEIRS}
@@ -241,6 +243,7 @@ def test_each_role_is_refused_what_is_not_listed_for_it(client, ours):
     client.force_login(ours.owner)
     paths = {name: path for name, path, _ in walked}
     off = ("sql_console", "detection_customrule_add", "notify_webhook_add", "notify_webhook_change")
+    off += ("upload_mail", "upload_people")
     assert {client.post(paths[name]).status_code for name in off} == {403}
     assert "form" not in client.post(paths["upload"]).context
 

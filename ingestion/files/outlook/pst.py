@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from ctypes import c_uint32
+from ctypes import c_uint8, c_uint32
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -40,7 +40,8 @@ class Pst:
         with got("file_get_message_store", self._file) as store:
             settings = libpff.properties(store)
         self._note_standard_folders(settings)
-        self.has_password = bool(settings.number(Tag.PST_PASSWORD))
+        is_pst = number("file_get_content_type", self._file, c_uint8) == ord("p")  # not an .ost
+        self.has_password = is_pst and bool(settings.number(Tag.PST_PASSWORD))
         with got("file_get_root_folder", self._file) as root:
             self._note_standard_folders(libpff.properties(root))
             self.folders = list(self._list(root, ()))

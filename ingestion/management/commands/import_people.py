@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ingestion.people.directory import save_people
 from ingestion.people.directory_csv import read_directory
+from ingestion.people.directory_import import import_directory
 from ingestion.sync.signals import import_finished
 from tenants.audit.trail import audit
 from tenants.commands import TenantCommand
@@ -20,14 +20,7 @@ class Command(TenantCommand):
 
     def handle_tenant(self, file: Path, encoding: str | None, **options: Any) -> None:
         directory = read_directory(file, encoding)
-        added = save_people(directory.people)
+        added, lines = import_directory(directory, None if encoding else "--encoding")
         audit("people.imported", people=len(directory.people), added=added)
-        self.stdout.write(f"People: {added:,} added, {len(directory.people) - added:,} updated.")
-        if not (encoding or directory.encoding.startswith("utf")):
-            self.stdout.write(
-                f"Read as {directory.encoding}. If names look wrong, give --encoding."
-            )
-        if lines := directory.without_address:
-            listed = ", ".join(map(str, lines[:20])) + (", …" if lines[20:] else "")
-            self.stdout.write(f"Skipped for having no email address: line {listed}.")
+        self.stdout.write("\n".join(lines))
         import_finished.send(sender=self)

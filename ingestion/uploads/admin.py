@@ -1,0 +1,104 @@
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.template.defaultfilters import filesizeformat
+from django.utils.html import format_html
+from django.views.decorators.csrf import csrf_exempt, csrf_protect
+
+from core.hostile_text import reveal
+from core.sites import console_site
+from ingestion.sync.admin import job_context
+from ingestion.uploads.forms import MailForm, PeopleForm, UploadForm
+from ingestion.uploads.models import Upload
+from ingestion.uploads.receiving import Refused, accept, receiving
+from tenants.admin import TenantAdmin
+from tenants.permissions import Permission, can
+from tenants.scope import current_tenant
+
+REFRESH_SECONDS = 3
+
+
+class UploadAdmin(TenantAdmin):
+    view_needs = Permission.MANAGE
+    list_display = ("file", "kind", "status", "file_size", "made_by", "created_at")
+    ordering = ("-id",)
+    change_form_template = "ingestion/uploads/upload.html"
+    change_list_template = "ingestion/uploads/list.html"
+    empty_hint = "Upload an export of mail, or a CSV of your staff."
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Upload]:
+        return super().get_queryset(request).exclude(state=Upload.State.RECEIVING)
+
+    @admin.display(ordering="name")
+    def file(self, upload: Upload) -> str:
+        return reveal(upload.name)
+
+    @admin.display(description="size", ordering="size")
+    def file_size(self, upload: Upload) -> str:
+        return filesizeformat(upload.size)
+
+    @admin.display(ordering="state")
+    def status(self, upload: Upload) -> str:
+        label = upload.get_state_display()
+        return format_html('<span class="badge {}">{}</span>', upload.state, label)
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        upload = context["original"]
+        context |= {"title": self.file(upload), "subtitle": None, "status": self.status(upload)}
+        if job := upload.job():
+            context |= job_context(request, job)
+        response: HttpResponse = super().render_change_form(request, context, *args, **kwargs)
+        if not upload.finished_at:
+            response.headers["Refresh"] = str(REFRESH_SECONDS)
+        return response
+
+
+# The middleware's check of the token would read the whole file before anything could refuse it.
+# `_submit` makes that check instead.
+@csrf_exempt
+def upload_mail(request: HttpRequest) -> HttpResponse:
+    return _upload_page(request, MailForm)
+
+
+@csrf_exempt
+def upload_people(request: HttpRequest) -> HttpResponse:
+    return _upload_page(request, PeopleForm)
+
+
+def _upload_page(request: HttpRequest, form_class: type[UploadForm]) -> HttpResponse:
+    if not can(request, Permission.MANAGE):
+        raise PermissionDenied
+    if not current_tenant().is_approved:
+        context = console_site.each_context(request) | {"title": form_class.title}
+        status = 403 if request.method == "POST" else 200
+        return render(request, "ingestion/uploads/form.html", context, status=status)
+    if request.method != "POST":
+        return _show(request, form_class())
+    try:
+        with receiving(request, form_class.kind) as upload:
+            return _submit(request, form_class, upload)
+    except Refused as refusal:
+        return _show(request, form_class(), str(refusal), refusal.status)
+
+
+@csrf_protect
+def _submit(request: HttpRequest, form_class: type[UploadForm], upload: Upload) -> HttpResponse:
+    form = form_class(request.POST, request.FILES)
+    if not form.is_valid():
+        return _show(request, form, status=400)
+    accept(request, upload, form.options())
+    return redirect("admin:uploads_upload_change", upload.pk)
+
+
+def _show(
+    request: HttpRequest, form: UploadForm, refusal: str = "", status: int = 200
+) -> HttpResponse:
+    context = console_site.each_context(request)
+    context |= {"title": form.title, "form": form, "refusal": refusal}
+    return render(request, "ingestion/uploads/form.html", context, status=status)

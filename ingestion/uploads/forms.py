@@ -1,0 +1,97 @@
+from typing import Any
+
+from django import forms
+
+from ingestion.files.outlook.reader import has_extra
+from ingestion.parsing.authentication import GOOGLE, MICROSOFT
+from ingestion.parsing.charsets import codec_for
+from ingestion.uploads.models import Upload
+from ingestion.uploads.receiving import describe_limit, largest_size, too_large
+
+OWN_SERVER = "server"
+
+
+class UploadForm(forms.Form):
+    kind: Upload.Kind
+    title: str
+
+    file = forms.FileField(error_messages={"required": "Choose a file."})
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        file = self.fields["file"]
+        file.help_text = f"{self.formats()}. Up to {describe_limit(self.kind)}."
+        file.widget.attrs["data-largest"] = largest_size(self.kind)
+        file.widget.attrs["data-too-large"] = too_large(self.kind)
+
+    def formats(self) -> str:
+        raise NotImplementedError
+
+    def options(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class MailForm(UploadForm):
+    kind = Upload.Kind.MAIL
+    title = "Upload mail"
+
+    mailbox = forms.EmailField(
+        required=False,
+        help_text="Whose mail all of it is. Left empty, the names and the mail decide.",
+    )
+    trust = forms.ChoiceField(
+        label="Whose SPF, DKIM and DMARC verdicts to believe",
+        required=False,
+        choices=[
+            ("", "Google's in a Takeout export, otherwise nobody's"),
+            (GOOGLE, "Google's"),
+            (MICROSOFT, "Microsoft's"),
+            (OWN_SERVER, "Our own server's"),
+        ],
+        help_text="Choose who received the mail. Otherwise forgeries of your domain go unseen.",
+    )
+    server = forms.RegexField(
+        r"\A[\w.-]{1,253}\Z",
+        label="Our own server",
+        required=False,
+        strip=True,
+        help_text="The name that opens its Authentication-Results header.",
+        error_messages={"invalid": "Give a name such as mx.example.com."},
+    )
+    replace = forms.BooleanField(label="Read stored messages again", required=False)
+
+    def formats(self) -> str:
+        outlook = "".join(f".{extra}, " for extra in ("pst", "msg") if has_extra(extra))
+        return f"Google Takeout, mbox, {outlook}.eml, or a zip or tar of any of these"
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if given.get("trust") == OWN_SERVER and given.get("server") == "":
+            self.add_error("server", "Name the server, or choose another's verdicts.")
+
+    def options(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        trust = given["server"] if given["trust"] == OWN_SERVER else given["trust"]
+        mailbox = given["mailbox"]
+        return {"mailbox": mailbox or None, "trust": trust or None, "replace": given["replace"]}
+
+
+class PeopleForm(UploadForm):
+    kind = Upload.Kind.PEOPLE
+    title = "Upload a directory"
+
+    encoding = forms.CharField(
+        required=False, max_length=40, help_text="Such as cp1250. Left empty, it is detected."
+    )
+
+    def formats(self) -> str:
+        return "A CSV file, such as the user export of Google's or Microsoft's admin console"
+
+    def clean_encoding(self) -> str:
+        encoding: str = self.cleaned_data["encoding"]
+        if encoding and not codec_for(encoding):
+            raise forms.ValidationError("This is not an encoding. Try utf-8 or cp1252.")
+        return encoding
+
+    def options(self) -> dict[str, Any]:
+        return {"encoding": self.cleaned_data["encoding"] or None}

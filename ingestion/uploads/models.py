@@ -1,0 +1,68 @@
+import uuid
+from typing import Any
+
+from django.db import models
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
+from django.utils import timezone
+
+from ingestion.store.files import storage
+from ingestion.sync.models import UPLOAD_SIGNATURE, Job
+from tenants.models import TenantModel
+
+
+class Upload(TenantModel):
+    """A file that an owner sent. Its row comes before its bytes, so none goes unlisted.
+
+    Whoever receives or imports it holds its lock, so a killed process needs no time-out.
+    """
+
+    class Kind(models.TextChoices):
+        MAIL = "mail", "Mail"
+        PEOPLE = "people", "Directory"
+
+    class State(models.TextChoices):
+        RECEIVING = "receiving"
+        WAITING = "waiting"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    token = models.UUIDField(default=uuid.uuid4, unique=True)
+    kind = models.CharField(max_length=10, choices=Kind)
+    name = models.TextField(blank=True)
+    size = models.PositiveBigIntegerField(default=0)
+    options = models.JSONField(default=dict, help_text="As the command's flags.")
+    made_by = models.TextField("uploaded by")
+
+    state = models.CharField(max_length=12, choices=State, default=State.RECEIVING)
+    outcome = models.TextField(blank=True)
+    attempts = models.PositiveSmallIntegerField(default=0, help_text="Since one ended in order.")
+    has_bytes = models.BooleanField(default=True, db_index=True)
+
+    created_at = models.DateTimeField("uploaded", default=timezone.now)
+    queued_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"Upload {self.pk}"
+
+    @property
+    def key(self) -> str:
+        """In the event store, which every host reaches, and whose listings show only Parquet."""
+        return f"{self.organisation_id}/{self.token.hex}.upload"
+
+    @property
+    def signature(self) -> str:
+        """Of its job, and the name of its lock."""
+        return UPLOAD_SIGNATURE + self.token.hex
+
+    def job(self) -> Job | None:
+        return Job.objects.filter(signature=self.signature).order_by("id").last()
+
+
+@receiver(pre_delete, sender=Upload)
+def delete_bytes_first(instance: Upload, **kwargs: Any) -> None:
+    """Also when its tenant goes. If the store refuses, the row stays to name them."""
+    if instance.has_bytes:
+        storage().delete(instance.key)

@@ -1,0 +1,185 @@
+"""Imports an upload in turns that end well before django-q2's time-out, and then deletes it."""
+
+import io
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from django.db.models import F
+from django.utils import timezone
+
+from core.errors import UserError
+from core.locks import advisory_lock
+from ingestion.files.streams import CHUNK_BYTES, Unreadable, spooled
+from ingestion.files.walk import OpenFile
+from ingestion.people.directory_csv import read_directory
+from ingestion.people.directory_import import import_directory
+from ingestion.store.files import storage
+from ingestion.sync.mail_import import Watcher, import_mail
+from ingestion.sync.models import Job
+from ingestion.sync.signals import events_synced
+from ingestion.uploads.models import Upload
+from tenants.scope import current_tenant, scope
+from tenants.tasks import run_later
+
+TURN_SECONDS = 600  # then it goes to the back of the queue, behind other tenants
+MOST_ATTEMPTS = 3
+LOST_AFTER = timedelta(minutes=3)  # a task that a dying worker had taken but not begun
+ABANDONED_AFTER = timedelta(days=2)
+
+State = Upload.State
+_AGAIN = "Upload it again: what is stored will not be doubled."
+
+logger = logging.getLogger(__name__)
+
+
+def import_soon(upload: Upload) -> None:
+    Upload.objects.filter(pk=upload.pk).update(queued_at=timezone.now())
+    run_later(import_upload, upload.pk)
+
+
+def import_upload(upload_id: int) -> None:
+    if (upload := Upload.objects.filter(pk=upload_id).first()) is None:
+        return
+    with advisory_lock(upload.signature, wait=False) as is_ours:
+        due = Upload.objects.filter(pk=upload_id, state__in=(State.WAITING, State.RUNNING))
+        if not (is_ours and due.update(state=State.RUNNING, attempts=F("attempts") + 1)):
+            return
+        upload.refresh_from_db()
+        goes_on = _take_turn(upload)
+    events_synced.send(sender=Upload)  # detection follows, as a task of its own
+    if goes_on:
+        import_soon(upload)
+
+
+def look_after_uploads() -> None:
+    """Picks up after killed processes, and after a store that was away."""
+    for upload in Upload.across_tenants.filter(has_bytes=True).select_related("organisation"):
+        with scope(upload.organisation), suppress(Upload.DoesNotExist, OSError):
+            with advisory_lock(upload.signature, wait=False) as is_idle:
+                is_lost = is_idle and _tidy(upload)
+            if is_lost:
+                import_soon(upload)
+
+
+def _tidy(upload: Upload) -> bool:
+    """Returns whether it needs a new task."""
+    upload.refresh_from_db()
+    now = timezone.now()
+    if upload.state == State.RECEIVING:
+        upload.delete()
+    elif upload.finished_at:
+        _delete_bytes(upload)
+    elif upload.created_at < now - ABANDONED_AFTER:
+        _finish(upload, State.FAILED, f"It was not done in {ABANDONED_AFTER.days} days. {_AGAIN}")
+    elif upload.state == State.RUNNING:
+        _wait(upload, "Its worker stopped. Another will carry on.")
+        return True
+    else:
+        return upload.queued_at < now - LOST_AFTER
+    return False
+
+
+class _TurnIsOver(UserError):
+    pass
+
+
+class _Timer(Watcher):
+    """A turn counts from its first batch, so that each gets further than the last."""
+
+    def __init__(self) -> None:
+        self._ends_at: float | None = None
+
+    def committed(self) -> None:
+        self._ends_at = self._ends_at or time.monotonic() + TURN_SECONDS
+        if time.monotonic() >= self._ends_at:
+            raise _TurnIsOver("")
+
+
+def _take_turn(upload: Upload) -> bool:
+    """Returns whether the next turn is due at once."""
+    try:
+        if not current_tenant().is_approved:
+            raise UserError("Uploads are off until an operator approves this organisation.")
+        if upload.attempts > MOST_ATTEMPTS:
+            raise UserError(f"Its import was stopped {MOST_ATTEMPTS} times. {_AGAIN}")
+        run = _import_mail if upload.kind == Upload.Kind.MAIL else _import_people
+        _finish(upload, *run(upload))
+    except _TurnIsOver:
+        upload.attempts = 0
+        _wait(upload, "It has made way for other work, and will carry on.")
+        return True
+    except FileNotFoundError:
+        _finish(upload, State.FAILED, f"The file is gone, as after a restore. {_AGAIN}")
+    except (OSError, Unreadable) as error:
+        _postpone(upload, error)
+    except UserError as error:
+        if isinstance(error.__cause__, OSError):  # from writing events
+            _postpone(upload, error)
+        else:
+            _finish(upload, State.FAILED, str(error))
+    return False
+
+
+def _import_mail(upload: Upload) -> tuple[State, str]:
+    job = upload.job()
+    if not (job and job.finished_at):  # a worker may have been killed just after it
+        with _opened(upload) as file:
+            given = OpenFile(upload.name, file, upload.signature)
+            job = import_mail(given, **upload.options, watcher=_Timer()).job
+    if job.state == Job.State.DONE:
+        return State.DONE, ""
+    return State.FAILED, job.error or "Some of it could not be read. All the rest is stored."
+
+
+def _import_people(upload: Upload) -> tuple[State, str]:
+    encoding, option = upload.options["encoding"], "an encoding"
+    with _opened(upload) as file:
+        path = Path(f"/dev/fd/{file.fileno()}")
+        try:
+            directory = read_directory(path, encoding)
+        except UserError as error:  # it is worded for the command line
+            reason = str(error).replace("--encoding", option).replace(str(path), upload.name, 1)
+            return State.FAILED, reason
+    return State.DONE, "\n".join(import_directory(directory, None if encoding else option)[1])
+
+
+@contextmanager
+def _opened(upload: Upload) -> Iterator[IO[bytes]]:
+    with storage().open(upload.key) as stored:
+        if isinstance(stored, io.BufferedReader):
+            yield stored
+            return
+        with spooled(iter(partial(stored.read, CHUNK_BYTES), b"")) as copy:
+            yield copy
+
+
+def _postpone(upload: Upload, error: Exception) -> None:
+    """The fault is not the file's, so this was no attempt. Its details are for operators."""
+    logger.error("%s has to wait: %s", upload, error)
+    upload.attempts -= 1
+    _wait(upload, "The event store is away, or a disk is full. It is tried again in a few minutes.")
+
+
+def _wait(upload: Upload, why: str) -> None:
+    upload.state, upload.outcome, upload.queued_at = State.WAITING, why, timezone.now()
+    upload.save(update_fields=["state", "outcome", "queued_at", "attempts"])
+
+
+def _finish(upload: Upload, state: State, outcome: str) -> None:
+    upload.state, upload.outcome, upload.finished_at = state, outcome, timezone.now()
+    unfinished = Job.objects.filter(signature=upload.signature, finished_at=None)
+    unfinished.update(state=Job.State.FAILED, error=outcome, finished_at=upload.finished_at)
+    upload.save(update_fields=["state", "outcome", "finished_at"])
+    with suppress(OSError):  # the schedule tries again
+        _delete_bytes(upload)
+
+
+def _delete_bytes(upload: Upload) -> None:
+    storage().delete(upload.key)
+    Upload.objects.filter(pk=upload.pk).update(has_bytes=False)
