@@ -40,7 +40,7 @@ class _Session:
         assert self.file
         allowance = Allowance()
         if item := read_msg(self.file, allowance):
-            return _converted(item, allowance, lambda name: None)
+            return converted(item, allowance, lambda name: None)
         return {"other": "an Office file"}, b""
 
     def folders(self) -> Answer:
@@ -50,7 +50,7 @@ class _Session:
     def item(self, folder: int, index: int) -> Answer:
         pst, allowance = self._opened(), Allowance()
         item = pst.item(folder, index, allowance)
-        return _converted(item, allowance, lambda name: pst.addresses.get(name))
+        return converted(item, allowance, lambda name: pst.addresses.get(name))
 
     def _opened(self) -> "Pst":
         from ingestion.files.outlook.pst import Pst  # its library is in another extra
@@ -60,7 +60,7 @@ class _Session:
         return self.pst
 
 
-def _converted(item: Item, allowance: Allowance, lookup: Lookup) -> Answer:
+def converted(item: Item, allowance: Allowance, lookup: Lookup) -> Answer:
     if kind := other_than_mail(item.properties):
         return {"other": f"an Outlook {kind}"}, b""
     content = b"" if allowance.is_exceeded else write_message(item, lookup)

@@ -88,7 +88,7 @@ def test_mimekit_s_mboxes(tmp_path, name, count):
         (b"\x89PNG\r\n", "not mail"),
         (zipped({"[Content_Types].xml": b"x", "word/document.xml": b"x"}), "not mail"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_other_files_are_skipped_with_a_reason(tmp_path, content, reason):
     found, [skipped] = walk(tmp_path, content)
