@@ -64,6 +64,9 @@ class Skipped:
     is_failure: bool = False
 
 
+_PASSED = Skipped("", "")  # stands for an Outlook item before a walk's start, which is slow to read
+
+
 @dataclass(frozen=True, slots=True)
 class _Place:
     where: str
@@ -206,6 +209,8 @@ class Walk:
                 yield from self._pst(whole, place, declared_size)
         elif not self._wants(folder := _folder(place.names[:-1])):
             return
+        elif kind is Format.MSG and self._to_pass:
+            yield _PASSED
         elif kind is Format.MSG:
             with nullcontext(file) if file else spooled(stream) as whole:
                 yield _from_outlook(self._outlook.msg(whole), place.where, folder, place)
@@ -252,7 +257,7 @@ class Walk:
                     break
                 self._unread_share, at = (unread - index - 1) / total, f"{where}, item {index + 1}"
                 if self._to_pass:
-                    yield Skipped(at, "it was read before")
+                    yield _PASSED
                     continue
                 try:
                     item = self._outlook.pst_item(each, index)

@@ -119,7 +119,7 @@ def _take_turn(upload: Upload) -> bool:
     except (OSError, Unreadable) as error:
         _postpone(upload, error)
     except UserError as error:
-        if isinstance(error.__cause__, OSError):  # from writing events
+        if error.__cause__:  # events could not be written
             _postpone(upload, error)
         else:
             _finish(upload, State.FAILED, str(error))
