@@ -10,14 +10,30 @@ import requests
 from playwright.sync_api import expect, sync_playwright
 
 from config.data_dir import socket_folder
+from drills.seaweed import Seaweed
 from drills.under_load import LOG_IN
 from tests.support.browser import launch, look_at, photograph
 from tests.support.files import zipped
 from tests.support.installation import Installation, wait_until
 from tests.support.mail import MAILBOX, mbox, message
+from tests.support.migrated import copy_migrated_cluster
 from tests.support.outlook import msg
 
 MESSAGES = 12_000
+POST = """
+from django.test import Client
+client = Client(headers={{"Host": "localhost"}})
+client.force_login(User.objects.get_or_create(email="op@mailward.example", is_superuser=True)[0])
+reply = client.post("/t/bucket/admin/uploads/upload/{kind}/", {{"file": open("{path}", "rb")}})
+assert reply.status_code == 302, reply.text
+"""
+WORK = """
+from ingestion.uploads.tasks import import_upload
+from tenants.scope import scope
+for upload in Upload.across_tenants.filter(finished_at=None):
+    with scope(upload.organisation):
+        import_upload(upload.pk)
+"""
 
 
 @pytest.fixture
@@ -123,3 +139,20 @@ def test_an_upload_outlives_its_worker(installation, site, start_worker, tmp_pat
     )
     assert counted == [{"mailbox": MAILBOX, "n": MESSAGES + 1}]
     assert not list(tmp_path.glob("events/*/*.upload"))
+
+
+def test_through_a_bucket_no_copy_stays_anywhere(unmigrated, tmp_path):
+    copy_migrated_cluster((installation := unmigrated).data_dir)
+    files = {"mail": msg(subject="Outlook"), "people": f"email\n{MAILBOX}\n".encode()}
+    with Seaweed(tmp_path / "seaweed") as s3:
+        installation.run("create_tenant", "bucket", "--domain", "b.example", env=s3.environment)
+        for kind, content in files.items():
+            (tmp_path / kind).write_bytes(content)
+            script = POST.format(kind=kind, path=tmp_path / kind)
+            installation.run("shell", "-v0", "-c", script, env=s3.environment)
+        assert len([key for key in s3.objects() if key.endswith(".upload")]) == 2
+        assert not list(installation.data_dir.rglob("*.upload"))
+        installation.run("shell", "-v0", "-c", WORK, env=s3.environment)
+        states = installation.sql("SELECT state FROM uploads_upload")
+        assert states == [("done",), ("done",)]
+        assert {key.rpartition(".")[2] for key in s3.objects()} == {"parquet"}

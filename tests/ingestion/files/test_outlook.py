@@ -167,9 +167,11 @@ def test_the_bytes_never_change_as_stored_messages_are_known_by_them(item):
     assert written.replace(boundary, b"B").decode() == (
         'From: "Ann" <ann@supplier.example>\nSubject: =?utf-8?b?w4k=?=\nMIME-Version: 1.0\n'
         'Content-Type: multipart/mixed; boundary="B"\n\n--B\n'
-        "Content-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: base64\n\nYg==\n\n--B\n"
+        "Content-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: base64\n\n"
+        "Yg==\n\n--B\n"
         "Content-Disposition: attachment; filename*=utf-8''a.txt\n"
-        "Content-Type: application/octet-stream\nContent-Transfer-Encoding: base64\n\nYQ==\n\n--B--\n"
+        "Content-Type: application/octet-stream\nContent-Transfer-Encoding: base64\n\n"
+        "YQ==\n\n--B--\n"
     )
     assert boundary.startswith(b"8101d27803e")
 

@@ -99,7 +99,7 @@ def test_a_directory_is_imported_whole_or_its_bad_line_is_named(send, kept):
 def test_a_refused_upload_says_why_and_leaves_nothing(send, kept, settings, monkeypatch, cast):
     def refused(response, status, reason):
         assert (response.status_code, reason in response.text) == (status, True)
-        assert not (kept() or Upload.objects.exists() or OrmQ.objects.exists())
+        assert [*kept(), *Upload.objects.all(), *OrmQ.objects.all()] == []
 
     settings.UPLOAD_MAX_MB = 0.5
     refused(send(bytes(2**19 + 1)), 413, "over the limit of 0.5 MB")
