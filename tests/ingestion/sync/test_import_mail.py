@@ -9,7 +9,7 @@ from core.errors import UserError
 from ingestion.sync import mail_import
 from ingestion.sync.jobs import mark_interrupted_jobs
 from ingestion.sync.models import Job
-from tests.support.files import real_mail, tarred, write_tree, zipped
+from tests.support.files import members, real_mail, tarred, write_tree, zipped
 from tests.support.mail import MAILBOX, mbox, message, takeout, verdicts
 
 pytestmark = pytest.mark.usefixtures("tenant")
@@ -150,8 +150,9 @@ def test_a_job_whose_process_is_gone_shows_as_interrupted():
     assert Job.objects.get().state == "interrupted"
 
 
-def test_real_takeout_files(run_import):
-    assert run_import(real_mail("exports")) == [9, 7, 0, 0]
+def test_real_takeout_files(run_import, tmp_path):
+    files = {name: data for name, data in members(real_mail("exports")).items() if ".mbox" in name}
+    assert run_import(write_tree(tmp_path, files)) == [9, 7, 0, 0]
     sql = "SELECT direction, dmarc, count(*) FROM emails WHERE mailbox LIKE 'jean%' GROUP BY ALL"
     assert sorted(rows(sql)) == [("inbound", "pass", 2), ("outbound", None, 1)]
 
