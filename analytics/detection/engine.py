@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from django.db import transaction
+from psycopg.errors import AdminShutdown, DiskFull
 
 from analytics.alerts.raising import record_hits
 from analytics.detection.allowing import record_allowed, split_allowed
@@ -20,6 +21,8 @@ from analytics.query.events import Events
 from analytics.query.fetching import EventsAway
 from core.locks import advisory_lock
 from tenants.scope import current_tenant
+
+OUTAGES = (AdminShutdown, DiskFull)
 
 logger = logging.getLogger(__name__)
 
@@ -73,9 +76,9 @@ def _run_together(group: list[Due], outcome: Outcome) -> None:
                 while waiting:
                     outcome.new_alerts += _run(events, waiting[0], lacks)
                     del waiting[0]
-        except EventsAway:
-            raise  # no fault of a rule's, and they all stay due
         except Exception as error:
+            if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
+                raise  # no fault of a rule's, and they all stay due
             rule = waiting.pop(0).tuned.rule
             if not rule.is_custom:
                 forget_stored()  # in case a crash has damaged them
