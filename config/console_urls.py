@@ -36,6 +36,7 @@ from analytics.tuning.admin import (
     SimulationAdmin,
 )
 from analytics.tuning.pages import backtest, rule, rules
+from config.ops.retention.pages import erasure, holds, retention
 from core.sites import console_site
 from ingestion.connections.admin import ConnectionAdmin
 from ingestion.connections.models import Connection
@@ -49,7 +50,7 @@ from tenants.audit.models import AuditEvent
 from tenants.models import Domain, Invitation, Membership
 from tenants.settings_page import may_manage, organisation_settings
 
-console_site.folded_sections = {"Tune", "Organisation", "Notify", "Access"}
+console_site.folded_sections = {"Tune", "Organisation", "Notify", "Access", "Privacy"}
 console_site.set_home(overview, label="Overview", icon="grid")
 console_site.add_model(Alert, AlertAdmin, "Investigate", icon="alert")
 console_site.add_page("alerts/alert/upload/", upload)
@@ -95,6 +96,13 @@ console_site.add_page(
     icon="sliders",
     shown_if=may_manage,
 )
+for page, label, icon in (
+    (retention, "Retention", "clock"),
+    (holds, "Legal holds", "shield"),
+    (erasure, "Erasure", "ban"),
+):
+    route = f"{page.__name__}/"
+    console_site.add_page(route, page, "Privacy", label=label, icon=icon, shown_if=may_manage)
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

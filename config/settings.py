@@ -118,6 +118,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
     "demo",
     "config.ops",
+    "config.ops.retention",
     "analytics",
     "analytics.alerts",
     "analytics.alerts.cases",
@@ -127,6 +128,7 @@ INSTALLED_APPS = [
     "analytics.searches",
     "ingestion",
     "ingestion.connections",
+    "ingestion.keeping",
     "ingestion.people",
     "ingestion.store",
     "ingestion.sync",

@@ -15,6 +15,7 @@ from analytics.queue_health.page import queue_health
 from analytics.queue_health.preflight_page import preflight
 from analytics.queue_health.reputation import reputation
 from config.ops.health import healthz
+from config.ops.retention.pages import erased_organisations
 from core.sites import main_site
 from mailqueue.incidents.models import Incident
 from mailqueue.models import Channel, Mail, Receiver, Stream, Suppression
@@ -39,6 +40,9 @@ main_site.add_page("account/", account_pages.account, label="Your account", icon
 main_site.add_page("account/second-factor/", account_pages.second_factor)
 main_site.add_page("password_change/", account_pages.password_change)
 main_site.add_model(Organisation, OrganisationAdmin, "Operator", icon="building")
+main_site.add_operator_page(
+    "erased/", erased_organisations, "Operator", label="Erased organisations", icon="ban"
+)
 main_site.add_model(User, UserAdmin, "Operator", icon="people")
 main_site.add_operator_page("signup/", signup_policy, "Operator", label="Signup", icon="key")
 main_site.add_model(SiteAuditEvent, SiteAuditAdmin, "Operator", icon="list")

@@ -41,6 +41,7 @@ def invite_by_mail(email: str, role: Role, inviter: User) -> None:
         create_defaults={"role": role, "nonce": secrets.token_hex(16)},
     )
     arguments = {"invitation": invitation.pk, "inviter": inviter.email}
+    arguments["organisation"] = str(current_tenant().pk)  # by which an erasure finds the mail
     if not queue_letter("invitation", invitation.email, about=str(invitation.pk), **arguments):
         raise UserError("That address was sent an invitation a moment ago, or too many today.")
 

@@ -17,4 +17,4 @@ class OrganisationAdmin(AuditedChanges):
         return format_html('<a href="{}">Open</a>', organisation.console_path)
 
     def has_delete_permission(self, request: HttpRequest, obj: Organisation | None = None) -> bool:
-        return False  # deleting the row would leave its event files behind
+        return False  # its console's Erasure page does it, and minds holds and files

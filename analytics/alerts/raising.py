@@ -73,6 +73,12 @@ def _is_same(earlier: Evidence, found: Evidence, alert: Alert | None) -> bool:
     return unchanged and alert is not None and earlier.alert_id == alert.pk
 
 
+def remove_evidence(evidence: list[Evidence]) -> None:
+    Evidence.objects.filter(pk__in=[each.pk for each in evidence]).delete()
+    for alert in Alert.objects.select_for_update().filter(pk__in={e.alert_id for e in evidence}):
+        _sum_up(alert, [])
+
+
 def _sum_up(alert: Alert, additions: list[Evidence]) -> None:
     """An alert reads as its worst evidence does. With none left, it is withdrawn."""
     evidence = [*(alert.evidence.defer("snapshot") if alert.pk else ()), *additions]

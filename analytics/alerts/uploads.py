@@ -16,6 +16,7 @@ from analytics.console.pages import console_page
 from analytics.detection.rules.reported.reported_mail import RULE
 from analytics.detection.tasks import detect_soon
 from analytics.query.events import Row, open_events
+from ingestion.keeping.screening import without_erased
 from ingestion.parsing.headers import normalise
 from ingestion.parsing.message import parse_message
 from ingestion.parsing.mime import ATTACHED_MESSAGE_TYPES, read_parts
@@ -70,7 +71,7 @@ def report_upload(request: HttpRequest, outer: Row, attached: Row | None = None)
     with open_events() as events:
         # A colleague's forward only wraps the suspect. A stranger's wrapper is the suspect.
         [is_forward] = events.column("SELECT is_own($domain)", domain=outer["from_domain"] or "")
-        suspect = attached if attached and is_forward else outer
+        suspect = without_erased(attached if attached and is_forward else outer)
         copies = events.rows(
             f"""
             SELECT id, fingerprint, received_at, {", ".join(SNAPSHOT)} FROM emails

@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 
 from analytics.alerts.models import LIVE_FOR
-from analytics.detection.history import THE_BEGINNING
+from analytics.detection.expired import horizons
 from analytics.detection.models import AllowEntry, ApprovedAccount, RuleState, Simulation
 from analytics.detection.rule import Mode
 from analytics.detection.rules import RULES
@@ -40,7 +40,7 @@ def due_rules(*, is_patient: bool) -> list[Due]:
     now = timezone.now()
     old_events_wait = is_patient and _is_loading()
     states = {state.rule: state for state in RuleState.objects.all()}
-    due = []
+    due, rejudge_from = [], horizons().rejudge_from
     for tuned, context in _contexts():
         state = states.get(tuned.rule.name) or RuleState(rule=tuned.rule.name)
         if is_patient and state.error and state.ran_at > now - RETRY_AFTER:
@@ -51,7 +51,7 @@ def due_rules(*, is_patient: bool) -> list[Due]:
         since = _earliest(batches.aggregate(at=Min("earliest"))["at"], state.rerun_from)
         state.rerun_from = None
         if state.context != context:
-            since = THE_BEGINNING
+            since = _earliest(since, rejudge_from)
         elif since and since < now - LIVE_FOR and old_events_wait and _can_wait(state, now):
             live = batches.filter(Q(latest__gte=now - LIVE_FOR) | Q(latest=None))
             state.rerun_from, since = since, live.aggregate(at=Min("earliest"))["at"]

@@ -9,6 +9,7 @@ from django.db import transaction
 from analytics.alerts.raising import record_hits
 from analytics.detection.allowing import record_allowed, split_allowed
 from analytics.detection.backlog import Due, due_rules, mark_followers
+from analytics.detection.expired import horizons
 from analytics.detection.history import Span
 from analytics.detection.history.stored import forget_stored, use_stored
 from analytics.detection.judging import judge, open_history
@@ -98,5 +99,8 @@ def _run(events: Events, due: Due, lacks: set[Need]) -> int:
         record_allowed(rule.name, allowed, due.since)
         due.state.save()
         mark_followers(rule.name, due.since)
-        raised = record_hits(rule.name, rule.version, hits, due.since, is_silent=is_silent)
+        kept = horizons()
+        hits = [hit for hit in hits if hit["occurred_at"] >= kept.raise_from]
+        since = max(due.since, kept.withdraw_from)
+        raised = record_hits(rule.name, rule.version, hits, since, is_silent=is_silent)
     return 0 if is_silent else raised

@@ -1,3 +1,4 @@
+from config.ops.retention.leftovers import forget_what_was_removed
 from core import caps, heartbeats
 from ingestion.store.tasks import remove_abandoned_spills, tidy_cache
 from mailqueue import controls
@@ -17,3 +18,4 @@ def tidy_this_host() -> None:
     """What lies in one host's DATA_DIR, which a schedule may never reach."""
     remove_abandoned_spills()
     tidy_cache()
+    forget_what_was_removed()

@@ -9,6 +9,8 @@ MINUTES_BETWEEN_RUNS = {
     "analytics.alerts.notify.tasks.notify_where_due": 1,
     "ingestion.sync.tasks.sync_every_connection": 1,
     "ingestion.store.tasks.tidy_every_store": 10,
+    "config.ops.retention.tasks.expire_where_due": 24 * 60,
+    "config.ops.retention.tasks.carry_on_removals": 1,
     "config.ops.housekeeping.tidy_mail_and_signups": 5,
 }
 

@@ -13,6 +13,7 @@ from core.sites import console_site
 from ingestion.connections import health
 from ingestion.connections.forms import BackfillForm
 from ingestion.connections.models import Connection, SyncJob, WantedMessage
+from ingestion.keeping.screening import require_kept
 from ingestion.providers.registry import provider_classes
 from ingestion.sync import sync_jobs
 from ingestion.sync.tasks import sync_soon
@@ -76,6 +77,7 @@ def _act(request: HttpRequest, connection: Connection, backfill: BackfillForm) -
         action, said = "sync.cancelled", "The job is cancelled. What it has stored stays."
     elif backfill.is_valid():
         mailbox = backfill.cleaned_data["mailbox"].lower()
+        require_kept(backfill.span()[0], mailbox)
         sync_jobs.request_backfill(connection, *backfill.span(), mailbox)
         action, said = "backfill.requested", "The backfill has been started."
     else:

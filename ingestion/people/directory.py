@@ -2,6 +2,7 @@ from typing import Any
 
 from django.db import transaction
 
+from ingestion.keeping.screening import admit_people
 from ingestion.people.models import Person
 from ingestion.providers.records import Staff
 
@@ -11,7 +12,7 @@ SYNCED_FIELDS = ["email", "name", "department", "title", "aliases", "vendor_id"]
 @transaction.atomic
 def save_people(people: list[dict[str, Any]]) -> int:
     """Add or update by address, and return how many are new. Fields not given stay as they are."""
-    before = Person.objects.count()
+    people, before = admit_people(people), Person.objects.count()
     given = sorted({name for person in people for name in person} - {"email"})
     Person.objects.bulk_create(
         [Person(**person) for person in people],

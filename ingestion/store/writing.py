@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from core.locks import lock_until_commit
+from ingestion.keeping.screening import Screen
 from ingestion.store import duck, lookups
 from ingestion.store.files import listed_files, scan, write_file
 from ingestion.store.models import Batch
@@ -29,41 +31,53 @@ def lock_store() -> None:
 
 
 @contextmanager
-def writing() -> Iterator["Writer"]:
-    """One transaction. Move cursors inside it: they commit with the rows, or neither does."""
+def writing(*, drops_expired: bool = False) -> Iterator["Writer"]:
+    """One transaction. Move cursors inside it: they commit with the rows, or neither does.
+
+    A sync `drops_expired`, or it would bring the same old events back after every expiry.
+    """
     with duck.connect() as connection, transaction.atomic():
         lock_store()
-        yield Writer(connection)
+        yield Writer(connection, drops_expired)
 
 
 class Writer:
-    def __init__(self, connection: "duck.Connection") -> None:
+    def __init__(self, connection: "duck.Connection", drops_expired: bool = False) -> None:
         self._connection = connection
+        self._drops_expired = drops_expired
+
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(drops_expired=self._drops_expired)
 
     def add_emails(self, rows: Iterable[Row], *, replace: bool = False) -> int:
         """Rows as the parser gives them. Returns how many were stored."""
-        rows = self._without_twins(list(rows))
-        stored = self.add(EMAILS, rows, replace=replace)
+        rows = self._without_twins(self.screen.admit(EMAILS, list(rows)))
+        stored = self._add(EMAILS, rows, replace=replace)
         if replace:
             self.remove(EXCERPTS, [row["id"] for row in stored])
         if current_tenant().keeps_excerpts:
             if len(stored) == len(rows):
                 self._append(EXCERPTS, [row for row in rows if row.get("excerpt")])
             else:  # a known message may have lost its excerpt with a damaged file
-                self.add(EXCERPTS, [row for row in rows if row.get("excerpt")])
+                self._add(EXCERPTS, [row for row in rows if row.get("excerpt")])
         return len(stored)
 
     def add_activity(self, rows: Iterable[Row]) -> list[Row]:
         """Returns the new rows. Of two reports of one sign-in the fuller stays, in any order."""
+        rows = self.screen.admit(ACTIVITY, list(rows))
         rows = sorted(rows, key=lambda row: row.get("log") != FULLEST_LOG)
         fullest = {row["id"]: row for row in rows if row.get("log") == FULLEST_LOG}
         logs = lookups.by_id(self._connection, ACTIVITY, fullest, "log")
         if fuller := [fullest[key] for key, log in logs.items() if log != FULLEST_LOG]:
-            self.add(ACTIVITY, fuller, replace=True)
-        return self.add(ACTIVITY, rows)
+            self._add(ACTIVITY, fuller, replace=True)
+        return self._add(ACTIVITY, rows)
 
     def add(self, table: Table, rows: Iterable[Row], *, replace: bool = False) -> list[Row]:
         """Returns the rows that were stored: the new ones, or with `replace` all of them."""
+        return self._add(table, self.screen.admit(table, list(rows)), replace=replace)
+
+    def _add(self, table: Table, rows: Iterable[Row], *, replace: bool = False) -> list[Row]:
         by_id: dict[str, Row] = {}
         for row in rows:
             by_id.setdefault(row["id"], row)

@@ -30,13 +30,16 @@ def import_activity(paths: list[Path]) -> Job:
             rows = [each for each in batch if isinstance(each, dict)]
             failures = [each for each in batch if isinstance(each, tuple)]
             with writing() as writer:
+                masked = writer.screen.mask.text
                 SkippedFile.objects.bulk_create(
-                    SkippedFile(job=job, path=storable(where), reason=reason, is_failure=True)
+                    SkippedFile(
+                        job=job, path=masked(storable(where)), reason=reason, is_failure=True
+                    )
                     for where, reason in failures[: max(0, MOST_LISTED_FAILURES - job.failed)]
                 )
                 stored = len(writer.add_activity(rows))
-                job.stored += stored
-                job.duplicates += len(rows) - stored
+                job.count_written(len(rows), stored, writer.screen.counts)
+                job.source = masked(job.source)
                 job.failed += len(failures)
                 job.save()
             compact(FILES_BEFORE_COMPACTING)

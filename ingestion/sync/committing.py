@@ -22,7 +22,7 @@ FAR_AHEAD = timedelta(days=365)  # a migrated message may claim any date
 
 def commit(connection_id: int, vendor: str, outcomes: list[Outcome]) -> int:
     """Returns how many events were stored."""
-    with writing() as writer:
+    with writing(drops_expired=True) as writer:
         # Cancelling a job and removing the connection take this lock too.
         locked = Connection.objects.select_for_update(no_key=True).defer("quotas")
         if (connection := locked.filter(pk=connection_id).first()) is None:

@@ -6,6 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
 from ingestion.connections.models import Connection, Source
+from ingestion.keeping.screening import admit_staff
 from ingestion.people.directory import merge_staff
 from ingestion.providers.base import MailProvider, Provider
 from ingestion.providers.errors import CredentialRefused
@@ -28,6 +29,7 @@ def ensure_sources(connection: Connection, provider: Provider) -> None:
 
 def apply_directory(connection: Connection, directory: Directory) -> None:
     _identify(connection, directory.organisation_id)
+    directory = directory._replace(people=admit_staff(directory.people))
     own_source = connection.sources.get(kind=Source.Kind.DIRECTORY)
     # Only those new at the vendor, so that one which an owner removed stays away.
     for domain in sorted(set(directory.domains) - set(own_source.cursor or ())):

@@ -58,6 +58,7 @@ class Report:
             "chats": job.chats,
             "other_files": job.other_files,
             "over_limit": job.over_limit,
+            **job.screened,
         }
 
 
@@ -153,11 +154,14 @@ class _Batch:
     def commit(self) -> None:
         with writing() as writer:
             stored = writer.add_emails(self.rows, replace=self.replace)
-            self.job.stored += stored
-            self.job.duplicates += len(self.rows) - stored
+            self.job.count_written(len(self.rows), stored, writer.screen.counts)
+            masked = writer.screen.mask.value
+            self.job.source, self.job.mailboxes = masked([self.job.source, self.job.mailboxes])
             self.job.save()
             SkippedFile.objects.bulk_create(
-                SkippedFile(job=self.job, path=s.where, reason=s.reason, is_failure=s.is_failure)
+                SkippedFile(
+                    job=self.job, path=masked(s.where), reason=s.reason, is_failure=s.is_failure
+                )
                 for s in self.skipped
             )
         self.rows.clear()

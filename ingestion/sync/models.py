@@ -1,3 +1,5 @@
+from collections.abc import Mapping
+
 from django.db import models
 
 from tenants.models import TenantModel
@@ -29,6 +31,8 @@ class Job(TenantModel):
     chats = models.PositiveBigIntegerField(default=0)
     other_files = models.PositiveBigIntegerField("files that are not mail", default=0)
     over_limit = models.PositiveBigIntegerField("read only in part", default=0)
+    erased = models.PositiveBigIntegerField("of erased people", default=0)
+    expired = models.PositiveBigIntegerField("past retention", default=0)
 
     started_at = models.DateTimeField("started", auto_now_add=True)
     finished_at = models.DateTimeField("finished", null=True)
@@ -41,7 +45,26 @@ class Job(TenantModel):
 
     @property
     def found(self) -> int:
-        return self.stored + self.duplicates + self.failed + self.drafts + self.chats
+        return self.stored + self.duplicates + self.failed + self.drafts + self.chats + self.erased
+
+    def count_written(self, rows: int, stored: int, screened: Mapping[str, int]) -> None:
+        self.stored += stored
+        self.erased += screened["erased"]
+        self.expired += screened["expired"]
+        self.duplicates += rows - stored - screened["erased"]
+
+    @property
+    def screened(self) -> dict[str, int]:
+        return {name: count for name in ("erased", "expired") if (count := getattr(self, name))}
+
+    @property
+    def warnings(self) -> list[str]:
+        said = {
+            "erased": "Left out, as they belong to someone who was erased: {:,}.",
+            "expired": "Older than this organisation's retention: {:,}. They are stored, and the "
+            "next daily expiry removes them unless the period is longer or a hold is placed.",
+        }
+        return [said[name].format(count) for name, count in self.screened.items()]
 
 
 class SkippedFile(TenantModel):

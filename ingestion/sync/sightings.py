@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from ingestion.connections.models import Connection, Lane, Source, Span, SyncJob, WantedMessage
+from ingestion.keeping.screening import kept_since
 from ingestion.parsing.identity import event_id
 from ingestion.providers.activity import Action, activity_row
 from ingestion.providers.records import RECOVERABLE, Removal, Row, Sighting
@@ -77,8 +78,9 @@ def _want(
     waiting = WantedMessage.objects.filter(source=source, vendor_id__in={c.id for c in changes})
     wanted = {each.vendor_id: each for each in waiting}
     open_spans = list(Span.objects.filter(source=source))
+    limit = kept_since(source.name)
     for change in changes:
-        if isinstance(change, Removal):
+        if isinstance(change, Removal) or (limit and (change.received_at or limit) < limit):
             wanted.pop(change.id, None)
             continue
         if change.id not in wanted and not change.is_only_a_move:

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from ingestion.connections.models import Connection, Lane, Source, Span, SyncJob
+from ingestion.keeping.screening import kept_since
 from ingestion.providers.base import Provider
 from ingestion.sync.planning import RECENT, covered_sources, poll_is_due
 
@@ -13,6 +14,7 @@ from ingestion.sync.planning import RECENT, covered_sources, poll_is_due
 def spans_between(
     source: Source, since: datetime, until: datetime, job: SyncJob | None
 ) -> list[Span]:
+    since = max(since, kept_since(source.name) or since)
     edge = timezone.now() - RECENT
     parts = ((Lane.RECENT, max(since, edge), until), (Lane.OLD, since, min(until, edge)))
     return [

@@ -115,7 +115,7 @@ def _request(connection: Connection, **fields: object) -> SyncJob:
 
 
 def _sources_with_history(connection: Connection, mailbox: str) -> QuerySet[Source]:
-    sources = connection.sources.filter(unavailable="", is_excluded=False).only("pk")
+    sources = connection.sources.filter(unavailable="", is_excluded=False).only("name")
     if mailbox:
         return sources.filter(kind=Source.Kind.MAILBOX, name=mailbox)
     return sources.filter(kind__in=[Source.Kind.MAILBOX, Source.Kind.LOG])

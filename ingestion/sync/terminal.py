@@ -66,6 +66,7 @@ def skipped_lines(job: Job) -> Iterator[str]:
         yield reveal(f"{'Failed' if file.is_failure else 'Skipped'} {file}")
     if (count := skipped.count()) > MOST_LINES:
         yield _more(count)
+    yield from job.warnings
 
 
 def summary(report: Report) -> str:

@@ -17,6 +17,8 @@ OPERATOR_ENTRIES = Cap("an operator's entries", 1, timedelta(hours=1))
 
 # Nothing can be taken out of the trail again, so each of these sees every text on its way in.
 MASKS: list[Callable[[str], str]] = []
+# And each of these sees an event's target and details together.
+SCREENS: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
 
 
 def audit(
@@ -49,8 +51,10 @@ def _record(
     target: str,
     details: dict[str, Any],
 ) -> None:
-    fields = {"action": action, "target": _storable(target), "details": _storable(details)}
-    fields |= _who(request)
+    fields = {"target": _storable(target), "details": _storable(details)}
+    for screen in SCREENS:
+        fields = screen(fields)
+    fields |= {"action": action} | _who(request)
     AuditEvent.across_tenants.bulk_create(
         AuditEvent(organisation_id=each, **fields) for each in trails
     )

@@ -13,6 +13,7 @@ from django.conf import settings
 from analytics.detection.history.summaries import SUMMARIES
 from analytics.query.events import Events
 from analytics.query.views import DIRECTION
+from ingestion.keeping.models import Retention
 from ingestion.store.duck import literal
 from tenants.scope import current_tenant
 
@@ -41,15 +42,26 @@ def forget_stored() -> None:
     shutil.rmtree(_root(), ignore_errors=True)
 
 
+def forget_outdated() -> None:
+    """Those made before events expired or were erased. Only under the detection lock."""
+    if set(_root().glob("*")) - set(_root().glob(f"{Retention.current().generation}.*")):
+        forget_stored()
+
+
+def cache_folder() -> Path:
+    return Path(settings.DATA_DIR) / "cache" / "history"
+
+
 def _root() -> Path:
-    return Path(settings.DATA_DIR) / "cache" / "history" / str(current_tenant().pk)
+    return cache_folder() / str(current_tenant().pk)
 
 
 def _recipe(events: Events) -> str:
     """A hash of all but the rows that they depend on, such as own domains and simulations."""
     definitions = events.definitions_for(" ".join(SUMMARIES))
     parts = [sql for name, sql in definitions.items() if name not in TABLES]
-    return hashlib.sha256(ascii([parts, DIRECTION]).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(ascii([parts, DIRECTION]).encode()).hexdigest()[:16]
+    return f"{Retention.current().generation}.{digest}"
 
 
 def _current(events: Events, recipe: str, total: int) -> Path | None:

@@ -6,6 +6,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from core.errors import UserError
+from ingestion.keeping.screening import require_kept
 from ingestion.sync.foreground import require_connections, run_jobs
 from ingestion.sync.sync_jobs import request_backfill
 from tenants.audit.trail import audit
@@ -31,6 +32,7 @@ class Command(TenantCommand):
 
     def handle_tenant(self, since: datetime, until: datetime | None, **options: Any) -> None:
         mailbox, connections = options["mailbox"].strip().lower(), require_connections()
+        require_kept(since, mailbox)
         holding = [each for each in connections if each.sources.filter(name=mailbox).exists()]
         end = until + timedelta(days=1) if until else None
         jobs = [request_backfill(each, since, end, mailbox) for each in holding or connections]

@@ -24,7 +24,7 @@ class Command(TenantCommand):
         job = import_activity(files)
         for line in skipped_lines(job):
             self.stderr.write(line, style_func=str)
-        counts = {name: getattr(job, name) for name in COUNTS}
+        counts = {name: getattr(job, name) for name in COUNTS} | job.screened
         self.stdout.write(json.dumps(counts) if options["json"] else TOTALS.format(**counts))
         if job.stored:
             import_finished.send(sender=self)

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from ingestion.keeping.screening import admit_people
 from ingestion.people.directory import save_people
 from ingestion.people.directory_csv import read_directory
 from ingestion.sync.signals import import_finished
@@ -20,9 +21,12 @@ class Command(TenantCommand):
 
     def handle_tenant(self, file: Path, encoding: str | None, **options: Any) -> None:
         directory = read_directory(file, encoding)
-        added = save_people(directory.people)
-        audit("people.imported", people=len(directory.people), added=added)
-        self.stdout.write(f"People: {added:,} added, {len(directory.people) - added:,} updated.")
+        people = admit_people(directory.people)
+        added = save_people(people)
+        audit("people.imported", people=len(people), added=added)
+        self.stdout.write(f"People: {added:,} added, {len(people) - added:,} updated.")
+        if erased := len(directory.people) - len(people):
+            self.stdout.write(f"Left out, as they were erased: {erased:,}.")
         if not (encoding or directory.encoding.startswith("utf")):
             self.stdout.write(
                 f"Read as {directory.encoding}. If names look wrong, give --encoding."

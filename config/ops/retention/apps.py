@@ -1,0 +1,12 @@
+from django.apps import AppConfig
+from django.db.models.signals import pre_delete
+
+
+class RetentionConfig(AppConfig):
+    name = "config.ops.retention"
+
+    def ready(self) -> None:
+        from config.ops.retention.organisation import before_deleting
+        from tenants.models import Organisation
+
+        pre_delete.connect(before_deleting, Organisation)

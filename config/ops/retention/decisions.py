@@ -1,0 +1,133 @@
+"""What an owner or an operator decides. Each is audited, and without a request is the latter's."""
+
+from django.db import transaction
+from django.db.models import Max
+from django.http import HttpRequest
+from django.utils import timezone
+
+from config.ops.retention.models import Removal
+from config.ops.retention.person import clean_address, require_another_owner
+from config.ops.retention.tasks import open_expiry
+from core.errors import UserError
+from core.hostile_text import reveal
+from ingestion.keeping.holds import with_aliases
+from ingestion.keeping.masking import current_mask
+from ingestion.keeping.models import Hold, Retention, Tombstone
+from ingestion.keeping.subject import Subject
+from ingestion.store.models import Batch
+from ingestion.store.writing import lock_store
+from tenants.accounts.models import normal_address
+from tenants.audit.trail import audit
+from tenants.scope import current_tenant
+
+Request = HttpRequest | None
+Kind, State = Removal.Kind, Removal.State
+
+
+@transaction.atomic
+def set_periods(days: dict[str, int | None], request: Request = None) -> None:
+    lock_store()
+    before = Retention.current().days
+    if changed := {kind: count for kind, count in days.items() if count != before[kind]}:
+        Retention.objects.update_or_create(defaults=changed)
+        Removal.objects.filter(kind=Kind.EXPIRY).update(clean_files=[])
+        said = {kind: f"{n} days" if n else "for ever" for kind, n in changed.items()}
+        audit("retention.changed", request=request, **said)
+
+
+@transaction.atomic
+def request_expiry(request: Request = None) -> Removal:
+    audit("retention.requested", request=request)
+    return open_expiry(_who(request))
+
+
+@transaction.atomic
+def place_hold(party: str, reason: str, request: Request = None) -> Hold:
+    """On an address or a mailbox's name, or with neither on the whole organisation."""
+    address = clean_address(party) if "@" in party else party.strip().lower()
+    if not (reason.strip() and reason.isprintable() and address.isprintable()):
+        raise UserError("Give a reason on one line, such as the matter's reference.")
+    lock_store()  # a job that is about to remove something looks again under this lock
+    hold = Hold(address=address, reason=reason.strip(), placed_by=_who(request))
+    hold.aliases = sorted(with_aliases({address}) - {address})
+    hold.last_batch = Batch.objects.aggregate(last=Max("id", default=0))["last"]
+    hold.clean_fields(exclude=["organisation", "aliases"])
+    hold.save()
+    audit("hold.placed", request=request, target=str(hold), hold=hold.pk, reason=hold.reason)
+    return hold
+
+
+@transaction.atomic
+def release_hold(hold_id: int, request: Request = None) -> Removal | None:
+    """Returns the job that erases what the hold had kept of erased people, if there are any."""
+    lock_store()
+    if (hold := Hold.objects.filter(pk=hold_id).first()) is None:
+        raise UserError(f"There is no hold {hold_id}.")
+    audit("hold.released", request=request, target=str(hold), hold=hold.pk)
+    hold.delete()
+    if not Tombstone.objects.exists():
+        return None
+    job = Removal(kind=Kind.RELEASE, after_batch=hold.last_batch, requested_by=_who(request))
+    job.subject = Subject(sorted(with_aliases({hold.address, *hold.aliases} - {""})))
+    job.save()
+    return job
+
+
+@transaction.atomic
+def request_erasure(subject: Subject, request: Request = None) -> Removal:
+    if _who(request) in subject.addresses:
+        raise UserError("Another owner must erase you, as it masks you in the audit trail.")
+    require_another_owner(subject)
+    for job in Removal.objects.filter(kind=Kind.PERSON, finished_at=None):
+        asked = job.subject
+        if {*subject.addresses, *subject.names} <= {*asked.addresses, *asked.names}:
+            return job
+    job = Removal(kind=Kind.PERSON, requested_by=_who(request))
+    job.subject = subject
+    job.save()
+    audit("erasure.requested", request=request, target=str(job))
+    return job
+
+
+@transaction.atomic
+def request_organisation_erasure(typed: str, request: Request = None) -> Removal:
+    if typed.strip() != (slug := current_tenant().slug):
+        raise UserError(f"To confirm, type {slug} exactly.")
+    lock_store()
+    if Hold.objects.exists():
+        raise UserError("The organisation cannot be erased while it has a legal hold.")
+    job, _ = Removal.objects.get_or_create(
+        kind=Kind.ORGANISATION, finished_at=None, defaults={"requested_by": _who(request)}
+    )
+    audit("erasure.requested", request=request, target=slug)
+    return job
+
+
+@transaction.atomic
+def cancel(job_id: int, request: Request = None) -> None:
+    """A person's erasure only until it has begun, as it cannot be left half done."""
+    lock_store()
+    jobs = Removal.objects.select_for_update().filter(pk=job_id, finished_at=None)
+    if (job := jobs.first()) is None or not job.can_be_cancelled:
+        raise UserError("That job has already begun, and cannot be cancelled.")
+    jobs.update(
+        state=State.CANCELLED, finished_at=timezone.now(), encrypted_subject="", waits_for=""
+    )
+    audit("erasure.cancelled", request=request, target=str(job))
+
+
+@transaction.atomic
+def lift_tombstones(address: str, request: Request = None) -> None:
+    """Lets their data in again from now on, as when a new colleague gets the address."""
+    lock_store()
+    if current_mask().number_of(address := normal_address(address)) is None:
+        raise UserError(f"{reveal(address)} has not been erased.")
+    while number := current_mask().number_of(address):
+        if not Removal.objects.filter(pk=number, state=State.DONE).exists():
+            raise UserError("That erasure has not finished yet.")
+        Tombstone.objects.filter(number=number).delete()
+        audit("erasure.lifted", request=request, target=f"erased-{number}")
+
+
+def _who(request: Request) -> str:
+    return request.user.get_username() if request else "command line"

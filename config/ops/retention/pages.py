@@ -1,0 +1,149 @@
+"""The owners' pages, and the operators' list of erased organisations."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from analytics.console.pages import console_page
+from analytics.query.slots import QueryError
+from config.ops.retention import decisions
+from config.ops.retention.expiry import preview
+from config.ops.retention.forms import HoldForm, PersonForm, RetentionForm
+from config.ops.retention.models import ErasedOrganisation, Removal
+from config.ops.retention.person import extent, identify
+from config.ops.retention.running import is_held_back
+from config.ops.retention.tasks import advance_soon
+from core.errors import UserError
+from core.sites import main_site
+from ingestion.keeping.holds import what_is_held
+from ingestion.keeping.models import Hold, Retention, Tombstone
+from tenants.settings_page import may_manage
+
+LISTED_JOBS = 30
+LISTED_ORGANISATIONS = 200
+
+Answer = dict[str, Any] | HttpResponse
+Page = Callable[[HttpRequest], Answer]
+
+
+def for_owners(page: Page) -> Page:
+    """It also turns a refusal into a message on the same page."""
+
+    @wraps(page)
+    def guarded(request: HttpRequest) -> Answer:
+        if not may_manage(request):
+            raise PermissionDenied
+        try:
+            return page(request)
+        except UserError as error:
+            if request.method != "POST":
+                raise
+            messages.error(request, str(error))
+            return redirect(request.path)
+
+    return guarded
+
+
+@console_page("retention/retention.html", "Retention")
+@for_owners
+def retention(request: HttpRequest) -> Answer:
+    is_proposal = "preview" in request.POST or "save" in request.POST
+    form = RetentionForm(request.POST if is_proposal else None, instance=Retention.current())
+    if "apply" in request.POST:
+        advance_soon(decisions.request_expiry(request).pk)
+        return _done(request, "The expiry has been started.")
+    if form.is_valid() and "save" in request.POST:
+        decisions.set_periods(form.cleaned_data, request)
+        return _done(request, "The periods are saved, and are applied once a day.")
+    context = {
+        "form": form,
+        "is_proposal": form.is_valid(),
+        "has_periods": any(Retention.current().days.values()),
+        "holds": Hold.objects.count(),
+        "jobs": Removal.objects.filter(kind=Removal.Kind.EXPIRY)[:LISTED_JOBS],
+    }
+    try:
+        return context | {"preview": None if form.errors else preview(form.instance)}
+    except QueryError as error:  # the periods can be changed without it
+        return context | {"problem": str(error)}
+
+
+@console_page("retention/holds.html", "Legal holds")
+@for_owners
+def holds(request: HttpRequest) -> Answer:
+    if (hold_id := _number(request, "release")) is not None:
+        if job := decisions.release_hold(hold_id, request):
+            advance_soon(job.pk)
+        return _done(request, "The hold is released.")
+    form = HoldForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        try:
+            decisions.place_hold(form.cleaned_data["address"], form.cleaned_data["reason"], request)
+        except UserError as error:
+            form.add_error(None, str(error))
+        else:
+            return _done(request, "The hold is in force.")
+    return {"form": form, "holds": Hold.objects.all()}
+
+
+@console_page("retention/erasure.html", "Erasure")
+@for_owners
+def erasure(request: HttpRequest) -> Answer:
+    if (job_id := _number(request, "cancel")) is not None:
+        decisions.cancel(job_id, request)
+        return _done(request, "The erasure is cancelled.")
+    if "lift" in request.POST:
+        decisions.lift_tombstones(request.POST["lift"], request)
+        return _done(request, "That address and its name are let in again from now on.")
+    if "organisation" in request.POST:
+        job = decisions.request_organisation_erasure(request.POST["organisation"], request)
+        advance_soon(job.pk)
+        return _done(request, "The organisation is being erased. These pages will be gone soon.")
+    jobs = Removal.objects.exclude(kind=Removal.Kind.EXPIRY)
+    form = PersonForm(request.POST if request.method == "POST" else None)
+    context = {
+        "form": form,
+        "jobs": [*jobs.filter(finished_at=None), *jobs.exclude(finished_at=None)[:LISTED_JOBS]],
+        "tombstones": Tombstone.objects.count(),
+        "holds": Hold.objects.count(),
+    }
+    if not form.is_valid():
+        return context
+    try:
+        found = identify(**form.cleaned_data)
+        first = found.subject.addresses[0]
+        if request.POST.get("confirm", "").strip().lower() == first:
+            advance_soon(decisions.request_erasure(found.subject, request).pk)
+            return _done(request, "The erasure has been started.")
+    except UserError as error:
+        form.add_error(None, str(error))
+        return context
+    job = Removal(kind=Removal.Kind.PERSON)
+    job.subject = found.subject
+    context |= {"found": found, "first": first, "is_held": is_held_back(job, what_is_held())}
+    context["is_mistyped"] = "confirm" in request.POST
+    try:
+        return context | {"extent": extent(found.subject)}
+    except QueryError as error:
+        return context | {"problem": str(error)}
+
+
+def erased_organisations(request: HttpRequest) -> HttpResponse:
+    erased = ErasedOrganisation.objects.all()[:LISTED_ORGANISATIONS]
+    context = main_site.each_context(request) | {"title": "Erased organisations", "erased": erased}
+    return render(request, "retention/erased_organisations.html", context)
+
+
+def _number(request: HttpRequest, name: str) -> int | None:
+    typed = request.POST.get(name, "")
+    return int(typed) if typed.isdecimal() and len(typed) < 19 else None
+
+
+def _done(request: HttpRequest, said: str) -> HttpResponse:
+    messages.success(request, said)
+    return redirect(request.path)

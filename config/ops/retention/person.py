@@ -1,0 +1,158 @@
+"""Erases a person, and later whatever a hold kept of them."""
+
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db.models import Q
+from django.utils import timezone
+
+from analytics.detection.history.stored import forget_stored
+from analytics.query.events import open_events
+from config.ops.retention import outside_tenant
+from config.ops.retention.erasing_copies import remove_copies, remove_copies_by_id
+from config.ops.retention.erasing_events import Condition, Eraser, mentioning
+from config.ops.retention.erasing_rows import mask_rows
+from config.ops.retention.leftovers import delete_old_files
+from config.ops.retention.models import Removal
+from config.ops.retention.pausing import between_syncs
+from config.ops.retention.rewriting import outdate_summaries, rewrite_store
+from config.ops.retention.terms import Terms
+from core.errors import UserError
+from core.hostile_text import reveal
+from core.locks import advisory_lock
+from ingestion.connections.models import Source
+from ingestion.keeping.holds import Held, people_at, with_aliases
+from ingestion.keeping.masking import MOST_WORDS, Mask, current_mask, digests_of
+from ingestion.keeping.models import Tombstone
+from ingestion.keeping.spelling import words_of
+from ingestion.keeping.subject import Subject
+from ingestion.people.models import Person
+from ingestion.sync.directory import PER_USER
+from tenants.accounts.models import normal_address
+from tenants.models import Invitation, Membership, Role
+from tenants.scope import current_tenant
+
+MOST_GIVEN = 50
+
+
+class Identified(NamedTuple):
+    subject: Subject
+    shared_names: list[str]  # with a colleague, and so masked only beside the address
+
+
+def identify(addresses: list[str], names: list[str]) -> Identified:
+    """Adds all that the directory and the connections know of them."""
+    if not 0 < len(addresses) <= MOST_GIVEN or len(names) > MOST_GIVEN:
+        raise UserError(f"Give at least one address, and at most {MOST_GIVEN} addresses or names.")
+    for name in names:
+        if not 0 < len(words_of(name)) <= MOST_WORDS or not name.isprintable():
+            raise UserError(f"“{reveal(name)}” is not a name of 1 to {MOST_WORDS} words.")
+    given = set(map(clean_address, addresses))
+    people = list(people_at(given))
+    if len(people) > 1:
+        listed = " and ".join(person.email for person in people)
+        raise UserError(f"The directory has {listed} as different people. Erase one at a time.")
+    own = sorted(with_aliases(given) - given)
+    sources = Source.objects.filter(kind__in=PER_USER, name__in=[*given, *own])
+    accounts = {*sources.values_list("key", flat=True), *(each.vendor_id for each in people)}
+    colleagues = Person.objects.exclude(pk__in=[each.pk for each in people])
+    taken = [sorted(words_of(name)) for name in colleagues.values_list("name", flat=True)]
+    known = [each.name for each in people if words_of(each.name) and each.name not in names]
+    shared = [name for name in known if sorted(words_of(name)) in taken]
+    names = names + [name for name in known if name not in shared]
+    return Identified(Subject([*sorted(given), *own], names, sorted(accounts - {""})), shared)
+
+
+def clean_address(typed: str) -> str:
+    address = normal_address(typed)
+    local, at, domain = address.rpartition("@")
+    try:
+        # Django refuses the accents that real mailboxes have.
+        validate_email("".join(c if c.isascii() else "x" for c in local) + at + domain)
+    except ValidationError:
+        raise UserError(f"“{reveal(typed)}” is not an email address.") from None
+    if not words_of(local):
+        raise UserError(f"“{reveal(typed)}” has no letter or digit before its @.")
+    return address
+
+
+def require_another_owner(subject: Subject) -> None:
+    owners = set(Membership.objects.filter(role=Role.OWNER).values_list("user__email", flat=True))
+    if owners and owners <= set(subject.addresses):
+        raise UserError("That is the only owner. Make someone else an owner first.")
+
+
+def extent(subject: Subject, *, background: bool = False) -> dict[str, int]:
+    """A quick count, by address alone, for the person who confirms."""
+    with open_events(background=background) as events:
+        [found] = events.rows(
+            """
+            SELECT count(*) FILTER (list_contains($all, mailbox)) AS mailbox,
+                count(*) FILTER (NOT list_contains($all, mailbox) AND (
+                    list_contains($all, from_address) OR list_has_any($all, recipient_addresses)
+                )) AS elsewhere,
+                (SELECT count(*) FROM activity WHERE list_contains($all, actor)) AS activity
+            FROM emails
+            """,
+            all=subject.addresses,
+        )
+    return found
+
+
+def erase(job: Removal, terms: Terms) -> None:
+    if job.rewritten_at is None:
+        if job.kind == Removal.Kind.PERSON:
+            _bury(job, terms)
+        mask = current_mask()
+        remove_copies_by_id(job, terms, mask)
+        rewrite_store(job, terms, Eraser(mask, terms.held, _suspects(job)))
+        with advisory_lock(f"detection {current_tenant().pk}"):
+            outdate_summaries()
+            forget_stored()
+            spared = _erase_rows(job, terms, mask)
+        with terms.unchanged():
+            job.count(spared=spared)
+            job.state, job.rewritten_at = Removal.State.DELETING, timezone.now()
+            job.save(update_fields=["state", "rewritten_at"])
+    delete_old_files(job.rewritten_at, terms)
+    # Again, for what a page or a backtest has copied from the old files since.
+    with advisory_lock(f"detection {current_tenant().pk}"):
+        _erase_rows(job, terms, current_mask())
+
+
+def _bury(job: Removal, terms: Terms) -> None:
+    """From here on, nothing brings them back."""
+    if Tombstone.objects.filter(number=job.pk).exists():
+        return
+    asked = job.subject
+    with between_syncs(), terms.unchanged():
+        require_another_owner(asked)
+        # The directory may have learnt an alias while the job waited.
+        addresses = sorted(with_aliases(set(asked.addresses)) - set(asked.addresses))
+        job.subject = subject = Subject(asked.addresses + addresses, asked.names, asked.accounts)
+        job.save(update_fields=["encrypted_subject"])
+        Tombstone.objects.create(number=job.pk, digests=digests_of(subject))
+        theirs = Q(name__in=subject.addresses) | Q(key__in=subject.accounts)
+        Source.objects.filter(theirs, kind__in=PER_USER).delete()
+        Person.objects.filter(email__in=subject.addresses).delete()
+        mail = outside_tenant.addressed_to(outside_tenant.mail_of_tenant(), subject.addresses)
+        outside_tenant.delete_mail(mail)
+        Invitation.objects.filter(email__in=subject.addresses).delete()
+        outside_tenant.remove_members(Membership.objects.filter(user__email__in=subject.addresses))
+
+
+def _suspects(job: Removal) -> Condition:
+    if job.kind == Removal.Kind.PERSON:
+        return mentioning(job.subject)
+    if released := job.subject.addresses:
+        return Held(addresses=frozenset(released)).condition
+    return lambda table: f"batch > {job.after_batch}"
+
+
+def _erase_rows(job: Removal, terms: Terms, mask: Mask) -> int:
+    outside_tenant.delete_failed_tasks(current_tenant().pk)
+    for mail in outside_tenant.mail_of_tenant().only("arguments"):
+        if (masked := mask.value(mail.arguments)) != mail.arguments:
+            outside_tenant.mail_of_tenant().filter(pk=mail.pk).update(arguments=masked)
+    return mask_rows(job, terms, mask, remove_copies(job, terms, mask))

@@ -1,0 +1,31 @@
+"""A job as its operator sees it: run here by the workers' code, and told in a line."""
+
+import time
+
+from config.ops.retention.models import Removal
+from config.ops.retention.running import advance
+from core.errors import UserError
+
+SECONDS_BETWEEN_LOOKS = 5
+WORKERS_GO_ON = "A running server finishes it, and so does this command with --wait."
+
+
+def see_through(job: Removal, *, wait: bool = False) -> Removal | None:
+    """As far as it can go now, or with `wait` to its end. None if its tenant has gone with it."""
+    while True:
+        while advance(job.pk, wait=True):
+            pass
+        if (now := Removal.objects.filter(pk=job.pk).first()) is None:
+            return None
+        if now.error:
+            raise UserError(f"{now.error} A running server tries again every minute.")
+        if now.state in (Removal.State.HELD, Removal.State.CANCELLED):
+            raise UserError(describe(now))
+        if now.finished_at or not wait:
+            return now
+        time.sleep(SECONDS_BETWEEN_LOOKS)
+
+
+def describe(job: Removal) -> str:
+    parts = [f"{job}: {job.get_state_display()}.", job.summary and f"{job.summary}."]
+    return " ".join(filter(None, [*parts, job.waits_for, job.error]))

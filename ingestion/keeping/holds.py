@@ -1,0 +1,66 @@
+"""Which records a legal hold covers: the person's mailbox and activity, and mail from or to them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from ingestion.keeping.models import Hold
+from ingestion.people.models import Person
+from ingestion.store.duck import literal
+from ingestion.store.files import listed_files, scan
+from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, TEXTS, Table
+
+PARTIES = {
+    EMAILS.name: ("mailbox", "from_address", "recipient_addresses"),
+    ACTIVITY.name: ("actor", "target", "target_addresses"),
+}
+
+
+@dataclass(frozen=True)
+class Held:
+    everything: bool = False
+    addresses: frozenset[str] = frozenset()
+
+    def covers(self, table: Table, row: dict[str, Any]) -> bool:
+        values = (row.get(name) or [] for name in PARTIES.get(table.name, ["mailbox"]))
+        parties = (each for v in values for each in ([v] if isinstance(v, str) else v))
+        return self.everything or any(str(each).lower() in self.addresses for each in parties)
+
+    def is_named_in(self, value: object) -> bool:
+        """For records of any shape. It errs towards keeping."""
+        text = str(value).lower() if self.addresses else ""
+        return self.everything or any(address in text for address in self.addresses)
+
+    def condition(self, table: Table) -> str:
+        """`covers` as SQL. An excerpt is held with its message."""
+        if self.everything or not self.addresses:
+            return str(self.everything)
+        if table is EXCERPTS:
+            emails = scan(EMAILS, listed_files())
+            return f"id IN (SELECT id FROM {emails} WHERE {self.condition(EMAILS)})"
+        listed = ", ".join(map(literal, sorted(self.addresses)))
+        tests = [
+            f"list_has_any([lower(a) FOR a IN {name}], [{listed}])"
+            if table.columns[name] == TEXTS
+            else f"lower({name}) IN ({listed})"
+            for name in PARTIES[table.name]
+        ]
+        return f"coalesce({' OR '.join(tests)}, false)"
+
+
+def what_is_held() -> Held:
+    holds = list(Hold.objects.all())
+    named = {each for hold in holds if hold.address for each in (hold.address, *hold.aliases)}
+    return Held(any(not hold.address for hold in holds), frozenset(with_aliases(named)))
+
+
+def people_at(addresses: Iterable[str]) -> QuerySet[Person]:
+    listed = list(addresses)
+    return Person.objects.filter(Q(email__in=listed) | Q(aliases__overlap=listed))
+
+
+def with_aliases(addresses: set[str]) -> set[str]:
+    people = people_at(addresses) if addresses else Person.objects.none()
+    return addresses | {each for person in people for each in (person.email, *person.aliases)}

@@ -1,0 +1,87 @@
+"""What must be kept, and what must not come back. Every write to the store obeys these."""
+
+from datetime import datetime, timedelta
+
+from django.contrib.postgres.fields import ArrayField
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+from tenants.models import TenantModel
+
+KINDS = ("excerpts", "events", "alerts", "audit")
+MOST_DAYS = 36_500
+
+
+def _days(label: str, fewest: int, help_text: str) -> models.PositiveIntegerField:
+    limits = [MinValueValidator(fewest), MaxValueValidator(MOST_DAYS)]
+    return models.PositiveIntegerField(
+        label, null=True, blank=True, validators=limits, help_text=help_text
+    )
+
+
+class Retention(TenantModel):
+    """For how many days each kind is kept. None is for ever."""
+
+    excerpts = _days("excerpts", 1, "The opening of each message. It never outlives its message.")
+    events = _days("mail and activity", 7, "By the time at which each event happened.")
+    alerts = _days("alerts", 7, "From an alert's last event or triage. Those in a case stay.")
+    audit = _days("audit trail", 30, "At least 30 days, so that nobody can cover their tracks.")
+
+    # How far expiry has got, for detection.
+    events_gone_before = models.DateTimeField(null=True, editable=False)
+    alerts_gone_before = models.DateTimeField(null=True, editable=False)
+    # Rises when events have been removed or masked, which outdates what was made from them.
+    generation = models.PositiveIntegerField(default=0, editable=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("organisation", name="one_retention")]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{kind}: {days or 'for ever'}" for kind, days in self.days.items())
+
+    @classmethod
+    def current(cls) -> "Retention":
+        return cls.objects.first() or cls()
+
+    @property
+    def days(self) -> dict[str, int | None]:
+        return {kind: getattr(self, kind) for kind in KINDS}
+
+    def limit(self, kind: str) -> datetime | None:
+        """What is older has expired. It is a midnight, so it stands still all day."""
+        periods = [self.days[kind], self.events if kind == "excerpts" else None]
+        days = min(filter(None, periods), default=None)
+        today = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
+        return today - timedelta(days=days) if days else None
+
+
+class Hold(TenantModel):
+    """A legal hold on one person, or with no address on the whole organisation."""
+
+    address = models.CharField(max_length=254, blank=True)
+    aliases = ArrayField(models.TextField(), default=list)  # as they were when it was placed
+    reason = models.CharField(max_length=500)
+    last_batch = models.PositiveBigIntegerField(help_text="Later ones were written under it.")
+    placed_by = models.CharField(max_length=254)
+    placed_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.address or "the whole organisation"
+
+
+class Tombstone(TenantModel):
+    """Recognises an erased person by keyed hashes, and does not say who they were."""
+
+    number = models.PositiveBigIntegerField(help_text="As in erased-12@, which stands for them.")
+    digests = ArrayField(models.CharField(max_length=32))
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint("organisation", "number", name="tombstone_unique")]
+
+    def __str__(self) -> str:
+        return f"erased-{self.number}"

@@ -1,0 +1,143 @@
+"""Keeps what was erased, and what has expired, from coming back in."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+from email import message_from_bytes
+from email.errors import MessageError
+from email.header import decode_header, make_header
+from functools import cached_property
+from html import unescape
+from typing import Any
+
+from django.db.models import Exists, OuterRef
+
+from core.errors import UserError
+from ingestion.keeping.holds import Held, what_is_held
+from ingestion.keeping.masking import Mask, current_mask
+from ingestion.keeping.models import Retention, Tombstone
+from ingestion.providers.records import Row, Staff
+from ingestion.store.tables import Table
+from tenants.models import Organisation
+from tenants.scope import current_tenant, current_tenant_or_none
+
+
+class Screen:
+    """For one write, under the store's lock. With nothing to enforce, it costs one query."""
+
+    def __init__(self, *, drops_expired: bool) -> None:
+        found = Organisation.objects.filter(pk=current_tenant().pk).values_list(
+            Exists(Tombstone.across_tenants.filter(organisation=OuterRef("pk"))),
+            Exists(Retention.across_tenants.filter(organisation=OuterRef("pk"))),
+        )
+        if (flags := found.first()) is None:
+            raise UserError("This organisation has been erased.")
+        has_tombstones, has_retention = flags
+        self.mask = current_mask() if has_tombstones else Mask(())
+        self.counts: Counter[str] = Counter()  # of the `erased` and the `expired`
+        self._retention = Retention.current() if has_retention else Retention()
+        self._drops_expired = drops_expired
+
+    @cached_property
+    def _held(self) -> Held:
+        return what_is_held()
+
+    def admit(self, table: Table, rows: list[Row]) -> list[Row]:
+        """The same dicts, masked in place, less those that must not be stored."""
+        events, excerpts = self._retention.limit("events"), self._retention.limit("excerpts")
+        if not (self.mask or excerpts):
+            return rows
+        return [
+            row
+            for row in rows
+            if self._held.covers(table, row)
+            or self._admit(row, row[table.time_column], events, excerpts)
+        ]
+
+    def _admit(
+        self, row: Row, at: datetime, events: datetime | None, excerpts: datetime | None
+    ) -> bool:
+        if self.mask and self.mask.owns(row):
+            self.counts["erased"] += 1
+            return False
+        if events and at < events:
+            self.counts["expired"] += 1
+            if self._drops_expired:
+                return False
+        if self._drops_expired and excerpts and at < excerpts:
+            row.pop("excerpt", None)
+        if self.mask:
+            row.update(self.mask.value(row))
+        return True
+
+
+def kept_since(mailbox: str = "") -> datetime | None:
+    """It is no use fetching anything older. A log has no mailbox."""
+    if (limit := Retention.current().limit("events")) is None:
+        return None
+    held = what_is_held()
+    return None if held.everything or mailbox in held.addresses else limit
+
+
+def require_kept(since: datetime, mailbox: str) -> None:
+    if (limit := kept_since(mailbox)) and since < limit:
+        raise UserError(
+            f"Events from before {limit:%Y-%m-%d} are past this organisation's retention. "
+            "Start on that day, or keep mail and activity for longer."
+        )
+
+
+def admit_staff(staff: list[Staff]) -> list[Staff]:
+    """A colleague who has inherited an erased address stays, without it."""
+    if not (mask := current_mask()):
+        return staff
+    return [
+        replace(
+            each,
+            aliases=tuple(alias for alias in each.aliases if not mask.number_of(alias)),
+            **{name: mask.text(getattr(each, name)) for name in ("name", "department", "title")},
+        )
+        for each in staff
+        if not (mask.number_of(each.email) or mask.number_of(each.id))
+    ]
+
+
+def admit_people(people: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if not (mask := current_mask()):
+        return people
+    admitted = [dict(each) for each in people if not mask.number_of(each["email"])]
+    for each in admitted:
+        if "aliases" in each:
+            each["aliases"] = [alias for alias in each["aliases"] if not mask.number_of(alias)]
+    return [mask.value(each) for each in admitted]
+
+
+def without_erased(value: Any) -> Any:
+    """For what is kept outside the store, such as a search in the audit trail."""
+    if current_tenant_or_none() is None or not (mask := current_mask()):
+        return value
+    return value if what_is_held().is_named_in(value) else mask.value(value)
+
+
+def names_erased(raw: bytes) -> bool:
+    return Tombstone.objects.exists() and without_erased(text := readable_text(raw)) != text
+
+
+def readable_text(raw: bytes) -> str:
+    """All of a whole message in which a name could be read."""
+    texts = [raw.decode(errors="replace")]
+    for part in message_from_bytes(raw).walk():
+        for header in part.values():
+            try:
+                texts.append(str(make_header(decode_header(header))))
+            except (MessageError, LookupError, ValueError):
+                continue
+        if isinstance(content := part.get_payload(decode=True), bytes):
+            try:
+                text = content.decode(part.get_content_charset() or "utf-8", errors="replace")
+            except (LookupError, ValueError):
+                text = content.decode(errors="replace")
+            if part.get_content_maintype() == "text":
+                texts.append(unescape(text))
+        texts.append(part.get_filename() or "")
+    return "\n".join(texts)

@@ -1,0 +1,84 @@
+"""How addresses and names are recognised in text. Tombstones depend on it, so it must not change."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from core.domains import has_known_suffix, to_ascii
+
+# Scripts that put no space between words, so that each character counts as one.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0300-\u036f])"
+
+WORD = re.compile(rf"{_LETTER}+|[{_UNSPACED}]")
+BETWEEN_WORDS = re.compile(r"[\s._+,='’・-]*")
+HOST_OF_LINK = re.compile(r"(?<=://)[\w.-]+")
+
+_LOCAL_PART = re.compile(rf"(?:{_LETTER}|[._+'=&/?#!$*^~{{|}}-]){{1,200}}")
+_DOMAIN = re.compile(rf"(?:{_LETTER}|[._-]){{0,252}}{_LETTER}")
+# An address may hold these, but in text they mostly stand before one.
+_OPENINGS = re.compile(r"^|(?<=[=&/?#!$*^~{|}])|(?<=\.\.)|(?<=\W[-_.'+])|(?<=^[-_.'+])")
+
+
+class Reading(NamedTuple):
+    start: int
+    end: int
+    local: str
+    domain: str
+
+
+def addresses_in(text: str) -> Iterator[list[Reading]]:
+    """For each @, the ways to read an address around it. `joann@` is never read as `ann@`."""
+    for sign in re.finditer("@", text):
+        at = sign.start()
+        before = _LOCAL_PART.match(text[max(0, at - 200) : at][::-1])
+        if before and (after := _DOMAIN.match(text, at + 1)):
+            local, domains = before[0][::-1], _domains(after[0])
+            yield [
+                Reading(at - len(part), at + 1 + len(domain), part, domain)
+                for opening in _OPENINGS.finditer(local)
+                if (part := local[opening.start() :])
+                for domain in domains
+            ]
+
+
+def _domains(run: str) -> list[str]:
+    """`acme.com.au` is not `acme.com`, but the file `acme.com.mbox` is about it."""
+    if has_known_suffix(name := run.lower()) and "_" not in run and not name.endswith(".zip"):
+        return [run]
+    return [run, *(run[: cut.start()] for cut in list(re.finditer("[._-]", run))[7::-1])]
+
+
+def normal_address(local: str, domain: str) -> str:
+    return f"{local.lower()}@{to_ascii(domain)}"
+
+
+def words_of(text: str) -> list[str]:
+    return [folded for word in WORD.findall(text) if (folded := fold(word))]
+
+
+def fold(word: str) -> str:
+    """Without case or accents."""
+    return word.lower() if word.isascii() else "".join(map(_fold_letter, word))
+
+
+@cache
+def _fold_letter(letter: str) -> str:
+    base, *marks = unicodedata.normalize("NFD", letter)
+    if unicodedata.combining(base):
+        return ""
+    plain = base if all(map(unicodedata.combining, marks)) else letter
+    folded = plain.upper().lower()  # by way of the capital, for ς and ı
+    return folded if len(folded) == 1 else plain.lower()
+
+
+@cache
+def spellings() -> dict[str, set[str]]:
+    """The letters that fold to each."""
+    found: dict[str, set[str]] = {}
+    for letter in filter(str.isalnum, map(chr, range(0x10000))):
+        if (folded := _fold_letter.__wrapped__(letter)) != letter:
+            found.setdefault(folded, set()).add(letter)
+    return found
