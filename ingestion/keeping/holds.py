@@ -1,4 +1,4 @@
-"""Which records a legal hold covers: the person's mailbox and activity, and mail from or to them."""
+"""What a legal hold covers: the person's mailbox and activity, and mail from or to them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

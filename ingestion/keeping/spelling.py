@@ -1,4 +1,4 @@
-"""How addresses and names are recognised in text. Tombstones depend on it, so it must not change."""
+"""How addresses and names are recognised in text. Stored tombstones depend on `fold`."""
 
 import re
 import unicodedata

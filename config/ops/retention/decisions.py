@@ -30,7 +30,6 @@ def set_periods(days: dict[str, int | None], request: Request = None) -> None:
     before = Retention.current().days
     if changed := {kind: count for kind, count in days.items() if count != before[kind]}:
         Retention.objects.update_or_create(defaults=changed)
-        Removal.objects.filter(kind=Kind.EXPIRY).update(clean_files=[])
         said = {kind: f"{n} days" if n else "for ever" for kind, n in changed.items()}
         audit("retention.changed", request=request, **said)
 

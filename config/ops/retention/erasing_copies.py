@@ -1,7 +1,5 @@
 """Removes the copies of an erased person's events that alerts and cases keep."""
 
-from django.db.models import QuerySet
-
 from analytics.alerts.cases.models import Item, Note, Original
 from analytics.alerts.models import Evidence
 from analytics.alerts.raising import remove_evidence
@@ -38,10 +36,9 @@ def remove_copies_by_id(job: Removal, terms: Terms, mask: Mask) -> None:
         job.count(records=AllowedHit.objects.filter(event_id__in=theirs - held).delete()[0])
 
 
-def remove_copies(job: Removal, terms: Terms, mask: Mask) -> set[int]:
+def remove_copies(job: Removal, terms: Terms, mask: Mask, held_ids: set[str]) -> set[int]:
     """Returns the alerts that are held."""
     found = Evidence.objects.only("alert", "event_id", "snapshot", "people")
-    held_ids = held_events(terms.held)
     theirs, held_alerts = [], set()
     for each in found.iterator():
         if each.event_id in held_ids or terms.held.is_named_in([each.snapshot, each.people]):
@@ -70,9 +67,10 @@ def held_events(held: Held) -> set[str]:
     """Of those that are copied. A copy leaves out the recipients, for whom it may be held."""
     if not held.addresses:
         return set()
-    copies: QuerySet = Item.objects.values_list("messages", flat=True)
+    copies = Item.objects.values_list("messages", flat=True)
     ids = {each["id"] for messages in copies for each in messages}
     ids.update(Evidence.objects.values_list("event_id", flat=True))
+    ids.update(Original.objects.values_list("email_id", flat=True))
     return _sort_events(ids, Mask(()), held)[1]
 
 

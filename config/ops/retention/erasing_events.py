@@ -76,7 +76,7 @@ class Eraser:
 
         spared = 0
         with connection.cursor() as reader:
-            found = reader.execute(
+            found = reader.sql(
                 f"FROM {scan(table, [file])} "
                 "JOIN (SELECT id, is_held FROM suspects WHERE NOT is_owned) USING (id)"
             )

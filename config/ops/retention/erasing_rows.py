@@ -1,5 +1,6 @@
 """Masks erased people in every text of every model of a tenant, so that none can be forgotten."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,24 +20,29 @@ from tenants.models import Domain, TenantModel
 # A hold must stay as it was placed. The others name nobody.
 LEFT_ALONE = (Hold, Tombstone, Domain)
 TEXT_FIELDS = (models.CharField, models.TextField, models.JSONField, ArrayField)
+EVENT_ID = re.compile("[0-9a-f]{32}")
 KEYS = {"rule", "slug", "provider"}  # by which the code finds things
 
 
-def mask_rows(job: Removal, terms: Terms, mask: Mask, held_alerts: set[int]) -> int:
+def mask_rows(
+    job: Removal, terms: Terms, mask: Mask, held_events: set[str], held_alerts: set[int]
+) -> int:
     """Returns how many are left as they are, for a hold."""
     spared = 0
     for model, names in _texts():
-        # An alert is held whole, with its evidence, its comments and its place in a case.
-        alert = "pk" if model is Alert else "alert_id" if hasattr(model, "alert") else "pk"
-        for pk, alert_id, *values in model.objects.values_list("pk", alert, *names).iterator():
+        for pk, *values in model.objects.values_list("pk", *names).iterator():
             if mask.value(values) == values:
                 continue
-            is_of_alert = model is Alert or hasattr(model, "alert")
-            if terms.held.is_named_in(values) or (is_of_alert and alert_id in held_alerts):
+            row = model.objects.filter(pk=pk)
+            if (
+                terms.held.is_named_in(values)
+                or not held_events.isdisjoint(EVENT_ID.findall(str(values)))
+                or _alert_of(row) in held_alerts
+            ):
                 spared += 1
                 continue
             with terms.unchanged():
-                _mask_row(model.objects.filter(pk=pk), names, mask)
+                _mask_row(row, names, mask)
                 job.count(masked=1)
     for event in AuditEvent.objects.iterator():
         if fields := audit_trail.masked_fields(event, mask):
@@ -60,6 +66,12 @@ def _texts() -> Iterator[tuple[type[TenantModel], list[str]]]:
             ]
             if names:
                 yield model, names
+
+
+def _alert_of(row: models.QuerySet[Any]) -> int | None:
+    """An alert is held whole, with its evidence, its comments and its place in a case."""
+    name = "pk" if row.model is Alert else "alert" if hasattr(row.model, "alert") else None
+    return row.values_list(name, flat=True).first() if name else None
 
 
 def _mask_row(row: models.QuerySet[Any], names: list[str], mask: Mask) -> None:

@@ -10,7 +10,7 @@ from django.utils import timezone
 from analytics.detection.history.stored import forget_stored
 from analytics.query.events import open_events
 from config.ops.retention import outside_tenant
-from config.ops.retention.erasing_copies import remove_copies, remove_copies_by_id
+from config.ops.retention.erasing_copies import held_events, remove_copies, remove_copies_by_id
 from config.ops.retention.erasing_events import Condition, Eraser, mentioning
 from config.ops.retention.erasing_rows import mask_rows
 from config.ops.retention.leftovers import delete_old_files
@@ -155,4 +155,6 @@ def _erase_rows(job: Removal, terms: Terms, mask: Mask) -> int:
     for mail in outside_tenant.mail_of_tenant().only("arguments"):
         if (masked := mask.value(mail.arguments)) != mail.arguments:
             outside_tenant.mail_of_tenant().filter(pk=mail.pk).update(arguments=masked)
-    return mask_rows(job, terms, mask, remove_copies(job, terms, mask))
+    held_ids = held_events(terms.held)
+    held_alerts = remove_copies(job, terms, mask, held_ids)
+    return mask_rows(job, terms, mask, held_ids, held_alerts)

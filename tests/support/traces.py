@@ -1,0 +1,42 @@
+"""Searches everything that Mailward stores, without knowing any model or file by name."""
+
+import re
+from pathlib import Path
+
+import pyarrow.parquet
+from django.apps import apps
+from django.conf import settings
+from django_q.signing import SignedPackage
+
+from core import encryption
+
+
+def traces(pattern):
+    """The columns and files that match, whatever the case."""
+    wanted = re.compile(pattern, re.IGNORECASE)
+    return {place for place, text in (*_columns(), *_files()) if wanted.search(text)}
+
+
+def _columns():
+    for model in apps.get_models():
+        for row in () if model._meta.proxy else model._base_manager.values():
+            for name, value in row.items():
+                if name.startswith("encrypted_") and value:
+                    value = encryption.decrypt(value)
+                elif (model.__name__, name) == ("OrmQ", "payload"):
+                    value = SignedPackage.loads(value)
+                elif isinstance(value, memoryview):
+                    value = bytes(value)
+                yield f"{model.__name__}.{name}", str(value)
+
+
+def _files():
+    root = Path(settings.DATA_DIR)
+    for folder in (each for each in root.iterdir() if each.name != "postgres"):
+        for path in filter(Path.is_file, [folder, *folder.rglob("*")]):
+            content = path.read_bytes()
+            text = f"{path.relative_to(root)} {content.decode(errors='replace')}"
+            if content.startswith(b"PAR1"):
+                text += str(pyarrow.parquet.ParquetFile(path).read().to_pylist())
+            kind = path.name.partition("-")[0] if path.suffix == ".parquet" else "*"
+            yield f"{folder.name}/{kind}", text
