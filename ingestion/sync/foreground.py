@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
 from django.utils import timezone
 
 from core.errors import UserError
@@ -47,8 +48,11 @@ def run_jobs(jobs: list[SyncJob], say: Say, report: Say) -> list[str]:
     errors = []
     for job in jobs:
         before = _totals(job.connection)
-        see_through(job, report)
-        connection = Connection.objects.get(pk=job.connection_id)
+        try:
+            see_through(job, report)
+            connection = Connection.objects.get(pk=job.connection_id)
+        except ObjectDoesNotExist:
+            raise UserError("The connection was removed, or its organisation erased.") from None
         messages, events = (
             now - then for now, then in zip(_totals(connection), before, strict=True)
         )

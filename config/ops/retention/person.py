@@ -13,6 +13,7 @@ from config.ops.retention import outside_tenant
 from config.ops.retention.erasing_copies import held_events, remove_copies, remove_copies_by_id
 from config.ops.retention.erasing_events import Condition, Eraser, mentioning
 from config.ops.retention.erasing_rows import mask_rows
+from config.ops.retention.interruptions import Waiting
 from config.ops.retention.leftovers import delete_old_files
 from config.ops.retention.models import Removal
 from config.ops.retention.pausing import between_syncs
@@ -29,6 +30,7 @@ from ingestion.keeping.spelling import words_of
 from ingestion.keeping.subject import Subject
 from ingestion.people.models import Person
 from ingestion.sync.directory import PER_USER
+from ingestion.uploads.models import Upload
 from tenants.accounts.models import normal_address
 from tenants.models import Invitation, Membership, Role
 from tenants.scope import current_tenant
@@ -151,6 +153,9 @@ def _suspects(job: Removal) -> Condition:
 
 
 def _erase_rows(job: Removal, terms: Terms, mask: Mask) -> int:
+    # Its bytes may name them, and its import must still know whose mailbox it is.
+    if Upload.objects.filter(has_bytes=True).exists():
+        raise Waiting("An upload has yet to be imported and deleted.")
     outside_tenant.delete_failed_tasks(current_tenant().pk)
     for mail in outside_tenant.mail_of_tenant().only("arguments"):
         if (masked := mask.value(mail.arguments)) != mail.arguments:

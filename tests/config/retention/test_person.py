@@ -29,6 +29,7 @@ from ingestion.store.compaction import compact
 from ingestion.store.files import listed_files, path_of
 from ingestion.store.models import EventFile
 from ingestion.store.writing import writing
+from ingestion.uploads.models import Upload
 from tenants.audit.models import AuditEvent
 from tenants.audit.trail import audit, audit_account
 from tenants.invitations import invite_by_mail
@@ -226,6 +227,9 @@ def test_old_files_outlive_queries_and_holds_and_only_then_is_it_done(ann, setti
     EventFile.objects.update(replaced_at=earlier, held_until=timezone.now() + timedelta(hours=1))
     assert "Another program holds" in see_through(job).waits_for
     EventFile.objects.update(held_until=earlier)
+    Upload.objects.create(kind="mail", name=f"{ANN}.mbox", options={"mailbox": ANN})
+    assert "An upload" in see_through(job).waits_for
+    Upload.objects.update(has_bytes=False)
     assert (see_through(job).state, traces(HER)) == ("done", set())
 
 
