@@ -81,9 +81,11 @@ class Mask:
 
     def value(self, value: Any) -> Any:
         """A copy of any nest of lists and dicts."""
+        if not self._numbers:
+            return value
         if isinstance(value, str):
             return self.text(value)
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [self.value(each) for each in value]
         if not isinstance(value, dict):
             return value

@@ -13,7 +13,9 @@ KINDS = ("excerpts", "events", "alerts", "audit")
 MOST_DAYS = 36_500
 
 
-def _days(label: str, fewest: int, help_text: str) -> models.PositiveIntegerField:
+def _days(
+    label: str, fewest: int, help_text: str
+) -> "models.PositiveIntegerField[int | None, int | None]":
     limits = [MinValueValidator(fewest), MaxValueValidator(MOST_DAYS)]
     return models.PositiveIntegerField(
         label, null=True, blank=True, validators=limits, help_text=help_text

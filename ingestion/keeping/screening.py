@@ -54,6 +54,11 @@ class Screen:
             or self._admit(row, row[table.time_column], events, excerpts)
         ]
 
+    def cursor_of(self, mailbox: str, cursor: Any) -> Any:
+        """It may list folders, and one may be named after somebody."""
+        is_kept = not self.mask or self._held.is_named_in(mailbox)
+        return cursor if is_kept else self.mask.value(cursor)
+
     def _admit(
         self, row: Row, at: datetime, events: datetime | None, excerpts: datetime | None
     ) -> bool:

@@ -66,7 +66,7 @@ def fold(word: str) -> str:
 
 @cache
 def _fold_letter(letter: str) -> str:
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if unicodedata.combining(base):
         return ""
     plain = base if all(map(unicodedata.combining, marks)) else letter

@@ -34,6 +34,8 @@ def commit(connection_id: int, vendor: str, outcomes: list[Outcome]) -> int:
         stored = _store_mail(outcomes, writer)
         stored += _store_activity(connection, vendor, outcomes, writer)
         for outcome in outcomes:
+            if (source := outcome.step.source).kind == Source.Kind.MAILBOX:
+                outcome.cursor = writer.screen.cursor_of(source.name, outcome.cursor)
             _advance(connection, outcome)
         record_health(connection, outcomes)
     return stored
@@ -78,7 +80,7 @@ def _store_activity(
             rows += [(row, source, span.job_id) for row in outcome.items]
         elif source.kind == Source.Kind.SETTINGS and outcome.is_finished:
             outcome.cursor, changes = compare_settings(
-                vendor, source, outcome.snapshot, outcome.started_at
+                vendor, source, outcome.snapshot, outcome.started_at, writer.screen.mask
             )
             rows += [(row, source, None) for row in changes]
     fresh = writer.add_activity(moves + [row for row, _, _ in rows])

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from ingestion.connections.models import Connection, Lane, Source, Span, SyncJob, WantedMessage
+from ingestion.keeping.masking import Mask
 from ingestion.keeping.screening import kept_since
 from ingestion.parsing.identity import event_id
 from ingestion.providers.activity import Action, activity_row
@@ -35,7 +36,7 @@ def note_sightings(
             place = places.get(key := our_id(source, change.id))
             if place is None:
                 unknown.append(change)
-            elif (after := _place_after(change, place)) != place:
+            elif (after := _place_after(change, place, writer.screen.mask)) != place:
                 now += timedelta(microseconds=1)  # so that two moves keep their order
                 events.append(_move(vendor, source, place, after, now))
                 places[key] = after
@@ -44,10 +45,12 @@ def note_sightings(
     return events
 
 
-def _place_after(change: Sighting | Removal, place: Place) -> Place:
+def _place_after(change: Sighting | Removal, place: Place, mask: Mask) -> Place:
     if isinstance(change, Removal):
         return Place(place.email_id, None, is_gone=True)
-    return Place(place.email_id, change.folder) if change.folder else place
+    if not change.folder or mask.value(change.folder) == mask.value(place.folder):
+        return place
+    return Place(place.email_id, change.folder)
 
 
 def _move(vendor: str, source: Source, before: Place, after: Place, at: datetime) -> Row:

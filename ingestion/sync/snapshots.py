@@ -5,15 +5,22 @@ from datetime import datetime
 from typing import Any
 
 from ingestion.connections.models import Source
+from ingestion.keeping.masking import Mask
 from ingestion.providers.activity import Action, activity_row, bounded
 from ingestion.providers.records import Row, Setting
 
 
 def compare_settings(
-    vendor: str, source: Source, settings: dict[str, Setting], at: datetime
+    vendor: str,
+    source: Source,
+    settings: dict[str, Setting],
+    at: datetime,
+    mask: Mask | None = None,
 ) -> tuple[dict[str, Any], list[Row]]:
     """The snapshot to keep, and an event for each difference from the source's last one."""
     before, after = source.cursor or {}, {key: bounded(asdict(s)) for key, s in settings.items()}
+    if mask:  # both, or erasing a delegate would look like a change
+        before, after = mask.value([before, after])
     events = []
     for key in sorted(before.keys() | after.keys()):
         old, new = before.get(key), after.get(key)

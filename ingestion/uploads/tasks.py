@@ -17,6 +17,7 @@ from core.errors import UserError
 from core.locks import advisory_lock
 from ingestion.files.streams import CHUNK_BYTES, Unreadable, spooled
 from ingestion.files.walk import OpenFile
+from ingestion.keeping.screening import without_erased
 from ingestion.people.directory_csv import read_directory
 from ingestion.people.directory_import import import_directory
 from ingestion.store.files import storage
@@ -175,7 +176,9 @@ def _finish(upload: Upload, state: State, outcome: str) -> None:
     upload.state, upload.outcome, upload.finished_at = state, outcome, timezone.now()
     unfinished = Job.objects.filter(signature=upload.signature, finished_at=None)
     unfinished.update(state=Job.State.FAILED, error=outcome, finished_at=upload.finished_at)
-    upload.save(update_fields=["state", "outcome", "finished_at"])
+    texts = without_erased([upload.name, upload.options, upload.outcome])
+    upload.name, upload.options, upload.outcome = texts
+    upload.save(update_fields=["state", "outcome", "finished_at", "name", "options"])
     with suppress(OSError):  # the schedule tries again
         _delete_bytes(upload)
 

@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from config.ops.retention.models import Removal
-from config.ops.retention.person import clean_address, require_another_owner
+from config.ops.retention.person import clean_address, require_dispensable
 from config.ops.retention.tasks import open_expiry
 from core.errors import UserError
 from core.hostile_text import reveal
@@ -76,7 +76,7 @@ def release_hold(hold_id: int, request: Request = None) -> Removal | None:
 def request_erasure(subject: Subject, request: Request = None) -> Removal:
     if _who(request) in subject.addresses:
         raise UserError("Another owner must erase you, as it masks you in the audit trail.")
-    require_another_owner(subject)
+    require_dispensable(subject)
     for job in Removal.objects.filter(kind=Kind.PERSON, finished_at=None):
         asked = job.subject
         if {*subject.addresses, *subject.names} <= {*asked.addresses, *asked.names}:

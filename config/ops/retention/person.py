@@ -1,5 +1,6 @@
 """Erases a person, and later whatever a hold kept of them."""
 
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -22,8 +23,8 @@ from config.ops.retention.terms import Terms
 from core.errors import UserError
 from core.hostile_text import reveal
 from core.locks import advisory_lock
-from ingestion.connections.models import Source
-from ingestion.keeping.holds import Held, people_at, with_aliases
+from ingestion.connections.models import Connection, Source
+from ingestion.keeping.holds import Held, people_at
 from ingestion.keeping.masking import MOST_WORDS, Mask, current_mask, digests_of
 from ingestion.keeping.models import Tombstone
 from ingestion.keeping.spelling import words_of
@@ -51,11 +52,12 @@ def identify(addresses: list[str], names: list[str]) -> Identified:
         if not 0 < len(words_of(name)) <= MOST_WORDS or not name.isprintable():
             raise UserError(f"“{reveal(name)}” is not a name of 1 to {MOST_WORDS} words.")
     given = set(map(clean_address, addresses))
-    people = list(people_at(given))
+    # A colleague may have inherited the address as an alias, so a main address decides.
+    people = list(Person.objects.filter(email__in=given)) or list(people_at(given))
     if len(people) > 1:
         listed = " and ".join(person.email for person in people)
         raise UserError(f"The directory has {listed} as different people. Erase one at a time.")
-    own = sorted(with_aliases(given) - given)
+    own = _other_addresses(people, given)
     sources = Source.objects.filter(kind__in=PER_USER, name__in=[*given, *own])
     accounts = {*sources.values_list("key", flat=True), *(each.vendor_id for each in people)}
     colleagues = Person.objects.exclude(pk__in=[each.pk for each in people])
@@ -64,6 +66,10 @@ def identify(addresses: list[str], names: list[str]) -> Identified:
     shared = [name for name in known if sorted(words_of(name)) in taken]
     names = names + [name for name in known if name not in shared]
     return Identified(Subject([*sorted(given), *own], names, sorted(accounts - {""})), shared)
+
+
+def _other_addresses(people: Iterable[Person], known: Collection[str]) -> list[str]:
+    return sorted({a for each in people for a in (each.email, *each.aliases)}.difference(known))
 
 
 def clean_address(typed: str) -> str:
@@ -79,10 +85,13 @@ def clean_address(typed: str) -> str:
     return address
 
 
-def require_another_owner(subject: Subject) -> None:
+def require_dispensable(subject: Subject) -> None:
     owners = set(Membership.objects.filter(role=Role.OWNER).values_list("user__email", flat=True))
     if owners and owners <= set(subject.addresses):
         raise UserError("That is the only owner. Make someone else an owner first.")
+    for connection in Connection.objects.only("provider", "config"):
+        if any(str(each).lower() in subject.addresses for each in connection.config.values()):
+            raise UserError(f"{connection} is read as that user. Give it another admin first.")
 
 
 def extent(subject: Subject, *, background: bool = False) -> dict[str, int]:
@@ -129,15 +138,16 @@ def _bury(job: Removal, terms: Terms) -> None:
         return
     asked = job.subject
     with between_syncs(), terms.unchanged():
-        require_another_owner(asked)
+        require_dispensable(asked)
         # The directory may have learnt an alias while the job waited.
-        addresses = sorted(with_aliases(set(asked.addresses)) - set(asked.addresses))
+        people = Person.objects.filter(email__in=asked.addresses)
+        addresses = _other_addresses(people, asked.addresses)
         job.subject = subject = Subject(asked.addresses + addresses, asked.names, asked.accounts)
         job.save(update_fields=["encrypted_subject"])
         Tombstone.objects.create(number=job.pk, digests=digests_of(subject))
         theirs = Q(name__in=subject.addresses) | Q(key__in=subject.accounts)
         Source.objects.filter(theirs, kind__in=PER_USER).delete()
-        Person.objects.filter(email__in=subject.addresses).delete()
+        people.delete()
         mail = outside_tenant.addressed_to(outside_tenant.mail_of_tenant(), subject.addresses)
         outside_tenant.delete_mail(mail)
         Invitation.objects.filter(email__in=subject.addresses).delete()

@@ -23,6 +23,7 @@ from config.ops.retention.rewriting import outdate_summaries
 from config.ops.retention.terminal import see_through
 from core.errors import UserError
 from demo.standins.world import User as Staff
+from ingestion.people.directory import save_people
 from ingestion.people.models import Person
 from ingestion.providers.activity import Action, activity_row
 from ingestion.store.compaction import compact
@@ -138,22 +139,26 @@ def test_no_byte_is_left_anywhere(ann, tenant, command, tmp_path, monkeypatch):
     assert traces(HER) == set()
 
 
-def test_a_sync_does_not_bring_them_back_until_the_tombstone_is_lifted(tenant, google, command):
-    user = google.world.hire(Staff(ANN, "Ann Quillon", aliases=(ALIAS,)))
-    google.deliver("Her own secret", to=ANN)
-    google.sync()
+def test_a_sync_does_not_bring_them_back_until_the_tombstone_is_lifted(tenant, vendor, command):
+    user = vendor.world.hire(Staff(ANN, "Ann Quillon", aliases=(ALIAS,)))
+    vendor.deliver("Her own secret", to=ANN)
+    filed = vendor.deliver("Filed", folder="Ann Quillon")
+    vendor.world.users[MAILBOX].delegates.append(ANN)
+    vendor.sync()
+    activity = rows("SELECT id FROM activity")
     assert see_through(ask()).state == "done"
 
-    google.deliver("Her own secret again", to=ANN)
-    google.world.deliver(MAILBOX, message(ALIAS, subject="From Ann Quillon"), "inbox", ago())
-    assert google.sync().state == "done"
-    assert google.subjects() == ["From [erased]"]
+    vendor.deliver("Her own secret again", to=ANN)
+    vendor.world.deliver(MAILBOX, message(ALIAS, subject="From Ann Quillon"), "inbox", ago())
+    vendor.world.move(MAILBOX, filed, "Ann Quillon")
+    assert vendor.sync().state == "done"
+    assert vendor.subjects() == ["Filed", "From [erased]"]
+    assert rows("SELECT id FROM activity") == activity
     assert traces(HER) == set()
     assert not Person.objects.filter(vendor_id=user.id).exists()
 
     command("erase_person", "northwind", ALIAS, "--lift")
-    google.sync()
-    assert Person.objects.get(email=ANN).name == "Ann Quillon"
+    assert save_people([{"email": ANN}]) == 1
 
 
 def test_held_rows_survive_unmasked_until_the_release(ann, command):
@@ -248,6 +253,8 @@ def test_who_is_meant(ann):
     PersonFactory(email=JOANN, name="Quillon, Ann")
     found = identify([ALIAS], [])
     assert (found.subject.addresses, found.subject.names) == ([ALIAS, ANN], [])
+    Person.objects.filter(email=JOANN).update(aliases=[ANN])
+    assert identify([ANN], []).subject.addresses == [ANN, ALIAS]
     for addresses, why in (([ANN, JOANN], "different people"), (["ann"], "not an email address")):
         with pytest.raises(UserError, match=why):
             identify(addresses, [])
