@@ -139,20 +139,20 @@ def test_no_byte_is_left_anywhere(ann, tenant, command, tmp_path, monkeypatch):
     assert traces(HER) == set()
 
 
-def test_a_sync_does_not_bring_them_back_until_the_tombstone_is_lifted(tenant, vendor, command):
-    user = vendor.world.hire(Staff(ANN, "Ann Quillon", aliases=(ALIAS,)))
-    vendor.deliver("Her own secret", to=ANN)
-    filed = vendor.deliver("Filed", folder="Ann Quillon")
-    vendor.world.users[MAILBOX].delegates.append(ANN)
-    vendor.sync()
+def test_a_sync_does_not_bring_them_back_until_the_tombstone_is_lifted(tenant, microsoft, command):
+    user = microsoft.world.hire(Staff(ANN, "Ann Quillon", aliases=(ALIAS,)))
+    microsoft.deliver("Her own secret", to=ANN)
+    filed = microsoft.deliver("Filed", folder="Ann Quillon")
+    microsoft.world.users[MAILBOX].delegates.append(ANN)
+    microsoft.sync()
     activity = rows("SELECT id FROM activity")
     assert see_through(ask()).state == "done"
 
-    vendor.deliver("Her own secret again", to=ANN)
-    vendor.world.deliver(MAILBOX, message(ALIAS, subject="From Ann Quillon"), "inbox", ago())
-    vendor.world.move(MAILBOX, filed, "Ann Quillon")
-    assert vendor.sync().state == "done"
-    assert vendor.subjects() == ["Filed", "From [erased]"]
+    microsoft.deliver("Her own secret again", to=ANN)
+    microsoft.world.deliver(MAILBOX, message(ALIAS, subject="From Ann Quillon"), "inbox", ago())
+    microsoft.world.move(MAILBOX, filed, "Ann Quillon")
+    assert microsoft.sync().state == "done"
+    assert microsoft.subjects() == ["Filed", "From [erased]"]
     assert rows("SELECT id FROM activity") == activity
     assert traces(HER) == set()
     assert not Person.objects.filter(vendor_id=user.id).exists()
