@@ -15,8 +15,10 @@ application = get_wsgi_application()
 log_crashes()
 
 from core.encryption import check_keys  # noqa: E402 (its model needs the apps loaded)
+from core.peers import join_peers  # noqa: E402
 
 check_keys()
+join_peers()
 # gunicorn forks after this, so no worker's first visitor waits for the pages to be imported.
 import_module(settings.ROOT_URLCONF)
 connections.close_all()

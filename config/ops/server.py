@@ -20,6 +20,7 @@ from config.ops.supervision.supervisor import Supervisor
 from core.encryption import check_keys
 from core.errors import UserError
 from core.locks import advisory_lock
+from core.peers import join_peers
 from mailqueue import environment
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -41,6 +42,7 @@ def database(*, keep_running: bool = False) -> Iterator[None]:
         with advisory_lock("migrate"):
             call_command("migrate", verbosity=0, interactive=False)
             check_keys()
+            join_peers()
             # The first signup's wait counts with it. Only a host that sends may take it away.
             if settings.EMAIL_URL:
                 environment.follow_settings()
