@@ -10,6 +10,8 @@ MINUTES_BETWEEN_RUNS = {
     "ingestion.sync.tasks.sync_every_connection": 1,
     "ingestion.uploads.tasks.look_after_uploads": 1,
     "ingestion.store.tasks.tidy_every_store": 10,
+    "config.ops.retention.tasks.expire_where_due": 24 * 60,
+    "config.ops.retention.tasks.carry_on_removals": 1,
     "config.ops.housekeeping.tidy_mail_and_signups": 5,
 }
 

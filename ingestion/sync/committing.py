@@ -22,7 +22,7 @@ FAR_AHEAD = timedelta(days=365)  # a migrated message may claim any date
 
 def commit(connection_id: int, vendor: str, outcomes: list[Outcome]) -> int:
     """Returns how many events were stored."""
-    with writing() as writer:
+    with writing(drops_expired=True) as writer:
         # Cancelling a job and removing the connection take this lock too.
         locked = Connection.objects.select_for_update(no_key=True).defer("quotas")
         if (connection := locked.filter(pk=connection_id).first()) is None:
@@ -34,6 +34,8 @@ def commit(connection_id: int, vendor: str, outcomes: list[Outcome]) -> int:
         stored = _store_mail(outcomes, writer)
         stored += _store_activity(connection, vendor, outcomes, writer)
         for outcome in outcomes:
+            if (source := outcome.step.source).kind == Source.Kind.MAILBOX:
+                outcome.cursor = writer.screen.cursor_of(source.name, outcome.cursor)
             _advance(connection, outcome)
         record_health(connection, outcomes)
     return stored
@@ -78,7 +80,7 @@ def _store_activity(
             rows += [(row, source, span.job_id) for row in outcome.items]
         elif source.kind == Source.Kind.SETTINGS and outcome.is_finished:
             outcome.cursor, changes = compare_settings(
-                vendor, source, outcome.snapshot, outcome.started_at
+                vendor, source, outcome.snapshot, outcome.started_at, writer.screen.mask
             )
             rows += [(row, source, None) for row in changes]
     fresh = writer.add_activity(moves + [row for row, _, _ in rows])
