@@ -7,7 +7,7 @@ RUN apt-get update \
 
 FROM base AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
-ARG EXTRAS=s3
+ARG EXTRAS=s3,pst
 COPY . /source
 RUN python3 -m venv /opt/mailward \
     && /opt/mailward/bin/pip install --no-cache-dir "/source[$EXTRAS]"

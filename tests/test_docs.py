@@ -30,7 +30,7 @@ from tests.support.mail import message
 from tests.support.vendors import rows
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 OUR_COMMANDS = {name: app for name, app in get_commands().items() if not app.startswith("django")}
 NOT_SETTINGS = {
     *("PATH", "HOME", "CONDA_PREFIX", "PYTHONPATH", "DJANGO_SETTINGS_MODULE", "Q_CLUSTER_NAME")

@@ -19,8 +19,8 @@ def fetch_again(lost: EventFile) -> bool:
     asked = False
     for connection in Connection.objects.exclude(state=Connection.State.DRAFT):
         # Never further back than the owner has asked for: older rows were imported.
-        jobs = connection.jobs.exclude(state=SyncJob.State.CANCELLED).exclude(since=None)
-        oldest = min(connection.since, *jobs.values_list("since", flat=True), timezone.now())
+        jobs = connection.jobs.exclude(state=SyncJob.State.CANCELLED)
+        oldest = min(filter(None, [connection.since, *jobs.values_list("since", flat=True)]))
         since, until = max(oldest, lost.earliest - MARGIN), lost.latest + MARGIN
         if since < min(until, timezone.now()):
             job, asked = request_backfill(connection, since, until), True

@@ -1,9 +1,9 @@
 """PostgreSQL's own programs write and load the database's part of a backup."""
 
 import os
-import subprocess
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -37,14 +37,13 @@ def dump_database(snapshot: str, file: IO[bytes]) -> None:
 
 def load_database(dump: Path) -> None:
     """All of it or nothing."""
-    unpack = [_program("pg_restore"), "--no-owner", "--no-privileges", "--file=-", dump]
+    unpack = [_program("pg_restore"), "--no-owner", "--no-privileges", "--file=-", str(dump)]
     options = ["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
     with (
         TemporaryFile() as errors,
-        subprocess.Popen(unpack, stdout=subprocess.PIPE, stderr=errors) as unpacker,
+        Popen(unpack, stdout=PIPE, stderr=errors) as unpacker,
     ):
-        loader = _connected("psql", options, stderr=errors, **pipes)
+        loader = _connected("psql", options, stdin=PIPE, stdout=DEVNULL, stderr=errors)
         assert unpacker.stdout and loader.stdin  # noqa: PT018
         with suppress(BrokenPipeError), loader.stdin as script:  # its errors will say why
             script.write(b"BEGIN; SET client_min_messages = warning;" + EMPTY_THE_SCHEMA)
@@ -54,13 +53,13 @@ def load_database(dump: Path) -> None:
         _finish(loader, errors)
 
 
-def _connected(program: str, options: list[str], **streams: Any) -> subprocess.Popen[bytes]:
+def _connected(program: str, options: list[str], **streams: Any) -> Popen[bytes]:
     """To our database. The password goes by the environment, where `ps` does not show it."""
     known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
     given = {k: v for k, v in connection.get_connection_params().items() if k in known}
     secret = {"PGPASSWORD": given.pop("password")} if "password" in given else {}
     command = [_program(program), "--no-password", f"--dbname={make_conninfo(**given)}", *options]
-    return subprocess.Popen(command, env=os.environ | secret, **streams)
+    return Popen(command, env=os.environ | secret, **streams)
 
 
 def _program(name: str) -> str:
@@ -68,7 +67,7 @@ def _program(name: str) -> str:
     return str(find_client_programs(connection.connection.info.server_version // 10_000) / name)
 
 
-def _finish(process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
+def _finish(process: Popen[bytes], errors: IO[bytes]) -> None:
     if process.wait():
         errors.seek(0)
         # Later lines quote the row at fault.

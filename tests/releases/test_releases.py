@@ -1,0 +1,26 @@
+import json
+
+import pytest
+
+from tests.releases.make import FOLDER, KEYS, run_script
+
+RELEASES = sorted(path.parent.name for path in FOLDER.glob("*/holdings.json"))
+
+
+def holds(now, then):
+    """Later releases may add columns and fields."""
+    if isinstance(then, dict):
+        return all(name in now and holds(now[name], each) for name, each in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_all_that_a_release_stored_is_there(installation, release):
+    installation.environment |= KEYS
+    assert "agree" in installation.run("restore", FOLDER / release / "backup", "--replace")
+    now = json.loads(run_script(installation, "holdings.py"))
+    for table, rows in json.loads((FOLDER / release / "holdings.json").read_text()).items():
+        assert rows, table
+        assert [row for row in rows if not any(holds(each, row) for each in now[table])] == []
