@@ -145,4 +145,4 @@ def test_the_object_store_away_for_a_minute(unmigrated, tmp_path):
             assert len(system.smtp.delivered) > mails + 30, "signups need no object store"
             s3.start()
             system.assert_nothing_lost()
-            assert s3.keys()
+            assert s3.objects()
