@@ -1,6 +1,6 @@
 """Erases a person, and later whatever a hold kept of them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -68,8 +68,12 @@ def identify(addresses: list[str], names: list[str]) -> Identified:
     return Identified(Subject([*sorted(given), *own], names, sorted(accounts - {""})), shared)
 
 
-def _other_addresses(people: Iterable[Person], known: Collection[str]) -> list[str]:
-    return sorted({a for each in people for a in (each.email, *each.aliases)}.difference(known))
+def _other_addresses(people: Collection[Person], known: Collection[str]) -> list[str]:
+    """An alias that is a colleague's main address leads to that colleague's mailbox."""
+    main = {each.email for each in people}
+    aliases = {alias for each in people for alias in each.aliases}
+    taken = Person.objects.filter(email__in=aliases).values_list("email", flat=True)
+    return sorted((main | aliases.difference(taken)).difference(known))
 
 
 def clean_address(typed: str) -> str:
@@ -141,7 +145,7 @@ def _bury(job: Removal, terms: Terms) -> None:
         require_dispensable(asked)
         # The directory may have learnt an alias while the job waited.
         people = Person.objects.filter(email__in=asked.addresses)
-        addresses = _other_addresses(people, asked.addresses)
+        addresses = _other_addresses(list(people), asked.addresses)
         job.subject = subject = Subject(asked.addresses + addresses, asked.names, asked.accounts)
         job.save(update_fields=["encrypted_subject"])
         Tombstone.objects.create(number=job.pk, digests=digests_of(subject))

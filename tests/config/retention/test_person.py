@@ -261,3 +261,11 @@ def test_who_is_meant(ann):
     MembershipFactory(user__email=ANN)
     with pytest.raises(UserError, match="only owner"):
         ask()
+
+
+def test_a_leaver_whose_address_they_inherited_stays(ann):
+    PersonFactory(email=JOANN)
+    Person.objects.filter(email=ANN).update(aliases=[ALIAS, JOANN])
+    store(message(to=JOANN, subject="Jo's"), mailbox=JOANN)
+    see_through(ask())
+    assert (mail(), Person.objects.get().email) == ([(JOANN, "Jo's")], JOANN)
