@@ -61,11 +61,21 @@ def identify(addresses: list[str], names: list[str]) -> Identified:
     sources = Source.objects.filter(kind__in=PER_USER, name__in=[*given, *own])
     accounts = {*sources.values_list("key", flat=True), *(each.vendor_id for each in people)}
     colleagues = Person.objects.exclude(pk__in=[each.pk for each in people])
-    taken = [sorted(words_of(name)) for name in colleagues.values_list("name", flat=True)]
+    taken = list(colleagues.values_list("name", flat=True))
     known = [each.name for each in people if words_of(each.name) and each.name not in names]
-    shared = [name for name in known if sorted(words_of(name)) in taken]
+    shared = [name for name in known if _would_mask(name, taken)]
     names = names + [name for name in known if name not in shared]
     return Identified(Subject([*sorted(given), *own], names, sorted(accounts - {""})), shared)
+
+
+def _would_mask(name: str, others: list[str]) -> bool:
+    mask = _mask_of(Subject([], [name]))
+    return any(mask.number_of(other) or mask.text(other) != other for other in others)
+
+
+def _mask_of(subject: Subject) -> Mask:
+    """As their tombstone will give it."""
+    return Mask([Tombstone(number=1, digests=digests_of(subject))])
 
 
 def _other_addresses(people: Collection[Person], known: Collection[str]) -> list[str]:

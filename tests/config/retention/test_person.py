@@ -269,3 +269,14 @@ def test_a_leaver_whose_address_they_inherited_stays(ann):
     store(message(to=JOANN, subject="Jo's"), mailbox=JOANN)
     see_through(ask())
     assert (mail(), Person.objects.get().email) == ([(JOANN, "Jo's")], JOANN)
+
+
+@pytest.mark.parametrize(
+    ("hers", "colleague"), [("Ann M Quillon", "Ann Quillon"), ("Ann Quillon", "Jo Ann Quillon")]
+)
+def test_a_name_that_is_found_in_a_colleague_s_is_shared(tenant, hers, colleague):
+    PersonFactory(email=ANN, name=hers)
+    PersonFactory(email=JOANN, name=colleague)
+    assert identify([ANN], []).shared_names == [hers]
+    see_through(ask())
+    assert Person.objects.get().name == colleague
