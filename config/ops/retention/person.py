@@ -109,20 +109,24 @@ def require_dispensable(subject: Subject) -> None:
 
 
 def extent(subject: Subject, *, background: bool = False) -> dict[str, int]:
-    """A quick count, by address alone, for the person who confirms."""
+    """For the person who confirms. Mail elsewhere is counted by address alone."""
+    mask = _mask_of(subject)
     with open_events(background=background) as events:
-        [found] = events.rows(
+        mailboxes = events.rows(
             """
-            SELECT count(*) FILTER (list_contains($all, mailbox)) AS mailbox,
-                count(*) FILTER (NOT list_contains($all, mailbox) AND (
-                    list_contains($all, from_address) OR list_has_any($all, recipient_addresses)
-                )) AS elsewhere,
-                (SELECT count(*) FROM activity WHERE list_contains($all, actor)) AS activity
-            FROM emails
+            SELECT mailbox, count(*) AS n, count(*) FILTER (
+                list_contains($all, from_address) OR list_has_any($all, recipient_addresses)
+            ) AS naming
+            FROM emails GROUP BY mailbox
             """,
             all=subject.addresses,
         )
-    return found
+        actors = events.rows("SELECT actor, actor_id, count(*) AS n FROM activity GROUP BY ALL")
+    return {
+        "mailbox": sum(each["n"] for each in mailboxes if mask.owns(each)),
+        "elsewhere": sum(each["naming"] for each in mailboxes if not mask.owns(each)),
+        "activity": sum(each["n"] for each in actors if mask.owns(each)),
+    }
 
 
 def erase(job: Removal, terms: Terms) -> None:

@@ -280,3 +280,13 @@ def test_a_name_that_is_found_in_a_colleague_s_is_shared(tenant, hers, colleague
     assert identify([ANN], []).shared_names == [hers]
     see_through(ask())
     assert Person.objects.get().name == colleague
+
+
+def test_the_preview_counts_all_that_is_removed(ann, command):
+    store(message(to=ANN), mailbox="Ann Quillon")
+    store(message(ANN))
+    act(ANN.replace("@", "+admin@"))
+    seen = json.loads(command("erase_person", "northwind", ANN, "--dry-run", "--json"))
+    removed = see_through(ask()).counts
+    assert (seen["mailbox"], seen["activity"]) == (removed["emails"], removed["activity"]) == (1, 1)
+    assert seen["elsewhere"] == 1
