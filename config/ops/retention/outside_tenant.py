@@ -49,7 +49,11 @@ def remove_members(members: QuerySet[Membership]) -> None:
     if not leaving:
         return
     addresses = list(leaving.values())
-    delete_mail(addressed_to(Mail.objects.all(), addresses))
+    # Another tenant may have invited them, and that mail is not ours to delete.
+    invited = Invitation.across_tenants.exclude(organisation=current_tenant())
+    ids = list(invited.filter(email__in=addresses).values_list("pk", flat=True))
+    theirs = Mail.objects.filter(kind="invitation", arguments__invitation__in=ids)
+    delete_mail(addressed_to(Mail.objects.exclude(pk__in=theirs), addresses))
     User.objects.filter(pk__in=leaving).delete()
     mask = Mask([Tombstone(number=NO_NUMBER, digests=digests_of(Subject(addresses)))])
     naming = [(f"{name}__icontains", a) for name in ("actor", "target") for a in addresses]

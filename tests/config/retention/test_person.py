@@ -31,6 +31,7 @@ from ingestion.store.files import listed_files, path_of
 from ingestion.store.models import EventFile
 from ingestion.store.writing import writing
 from ingestion.uploads.models import Upload
+from mailqueue.models import Mail
 from tenants.audit.models import AuditEvent
 from tenants.audit.trail import audit, audit_account
 from tenants.invitations import invite_by_mail
@@ -290,3 +291,12 @@ def test_the_preview_counts_all_that_is_removed(ann, command):
     removed = see_through(ask()).counts
     assert (seen["mailbox"], seen["activity"]) == (removed["emails"], removed["activity"]) == (1, 1)
     assert seen["elsewhere"] == 1
+
+
+def test_another_tenant_s_invitation_is_still_sent(ann):
+    MembershipFactory()
+    MembershipFactory(user__email=ANN)
+    with scope(OrganisationFactory()):
+        invite_by_mail(ANN, "viewer", MembershipFactory().user)
+    see_through(ask())
+    assert Mail.objects.get().recipient == ANN
