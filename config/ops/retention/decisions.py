@@ -10,7 +10,7 @@ from config.ops.retention.person import clean_address, require_dispensable
 from config.ops.retention.tasks import open_expiry
 from core.errors import UserError
 from core.hostile_text import reveal
-from ingestion.keeping.holds import with_aliases
+from ingestion.keeping.holds import people_at, with_aliases
 from ingestion.keeping.masking import current_mask
 from ingestion.keeping.models import Hold, Retention, Tombstone
 from ingestion.keeping.subject import Subject
@@ -54,6 +54,16 @@ def place_hold(party: str, reason: str, request: Request = None) -> Hold:
     hold.save()
     audit("hold.placed", request=request, target=str(hold), hold=hold.pk, reason=hold.reason)
     return hold
+
+
+def doubt_about(hold: Hold) -> str:
+    """A mistyped hold protects nothing, but it may be on an outsider or on mail yet to come."""
+    if not hold.address or people_at([hold.address]).exists():
+        return ""
+    return (
+        f"The directory does not have {reveal(hold.address)}, so only that exact address or "
+        "mailbox name is held. Check the spelling."
+    )
 
 
 @transaction.atomic

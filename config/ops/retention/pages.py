@@ -82,11 +82,14 @@ def holds(request: HttpRequest) -> Answer:
         return _done(request, "The hold is released.")
     form = HoldForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
+        given = form.cleaned_data
         try:
-            decisions.place_hold(form.cleaned_data["address"], form.cleaned_data["reason"], request)
+            hold = decisions.place_hold(given["address"], given["reason"], request)
         except UserError as error:
             form.add_error(None, str(error))
         else:
+            if doubt := decisions.doubt_about(hold):
+                messages.warning(request, doubt)
             return _done(request, "The hold is in force.")
     return {"form": form, "holds": Hold.objects.all()}
 

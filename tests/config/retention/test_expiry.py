@@ -20,6 +20,7 @@ from tenants.organisations import add_own_domains
 from tenants.scope import current_tenant
 from tenants.tasks import run_in_tenant
 from tests.support.detection import only_rules
+from tests.support.factories import PersonFactory
 from tests.support.files import write_tree
 from tests.support.mail import MAILBOX, message, parse, store
 from tests.support.vendors import SAM, ago, rows
@@ -142,3 +143,11 @@ def test_a_sender_whose_history_has_expired_is_not_judged_again_as_new(tenant, c
     command("retention", "northwind", "--events", 365, "--apply")
     add_own_domains(["second.example"])
     assert (detect().new_alerts, Alert.objects.count()) == (0, 1)
+
+
+@pytest.mark.parametrize(("typed", "is_doubted"), [(SAM, False), ("Sam Example", True)])
+def test_a_hold_on_a_stranger_comes_with_a_warning(tenant, typed, is_doubted):
+    PersonFactory(email=SAM, name="Sam Example")
+    hold, said = ("--person", typed, "--reason", "Matter 1"), StringIO()
+    call_command("legal_hold", "northwind", *hold, stdout=said, stderr=said)
+    assert ("Check the spelling" in said.getvalue()) == is_doubted

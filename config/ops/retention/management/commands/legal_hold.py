@@ -32,9 +32,11 @@ class Command(TenantCommand):
                 advance_soon(job.pk)
         elif options["everything"] or (person or "").strip():
             try:
-                decisions.place_hold(person or "", options["reason"])
+                hold = decisions.place_hold(person or "", options["reason"])
             except ValidationError as error:
                 raise UserError(" ".join(error.messages)) from None
+            if doubt := decisions.doubt_about(hold):
+                self.stderr.write(doubt, style_func=str)
         elif options["reason"] or person is not None:
             raise UserError("Say what to hold, with --person ADDRESS or --everything.")
         if options["json"]:
