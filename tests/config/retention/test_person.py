@@ -300,3 +300,17 @@ def test_another_tenant_s_invitation_is_still_sent(ann):
         invite_by_mail(ANN, "viewer", MembershipFactory().user)
     see_through(ask())
     assert Mail.objects.get().recipient == ANN
+
+
+@pytest.mark.django_db(transaction=True)
+def test_mending_from_an_older_backup_does_not_bring_them_back(ann, command, tmp_path):
+    store(message(FRAUD, ANN, "Her own secret", "Her own secret"), mailbox=ANN)
+    store(message(ANN, subject="Ann Quillon", body="Ann Quillon"))
+    act(ANN)
+    act(MAILBOX, forward_to=[ANN])
+    command("backup", tmp_path / "backup")
+    see_through(ask())
+    for file in listed_files():
+        path_of(file).unlink()
+    command("verify", "--mend", "--force", "--from", tmp_path / "backup")
+    assert (mail(), traces(HER)) == ([(MAILBOX, "[erased]")], set())
