@@ -1,6 +1,6 @@
 """Erases a person, and later whatever a hold kept of them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -61,15 +61,29 @@ def identify(addresses: list[str], names: list[str]) -> Identified:
     sources = Source.objects.filter(kind__in=PER_USER, name__in=[*given, *own])
     accounts = {*sources.values_list("key", flat=True), *(each.vendor_id for each in people)}
     colleagues = Person.objects.exclude(pk__in=[each.pk for each in people])
-    taken = [sorted(words_of(name)) for name in colleagues.values_list("name", flat=True)]
+    taken = list(colleagues.values_list("name", flat=True))
     known = [each.name for each in people if words_of(each.name) and each.name not in names]
-    shared = [name for name in known if sorted(words_of(name)) in taken]
+    shared = [name for name in known if _would_mask(name, taken)]
     names = names + [name for name in known if name not in shared]
     return Identified(Subject([*sorted(given), *own], names, sorted(accounts - {""})), shared)
 
 
-def _other_addresses(people: Iterable[Person], known: Collection[str]) -> list[str]:
-    return sorted({a for each in people for a in (each.email, *each.aliases)}.difference(known))
+def _would_mask(name: str, others: list[str]) -> bool:
+    mask = _mask_of(Subject([], [name]))
+    return any(mask.number_of(other) or mask.text(other) != other for other in others)
+
+
+def _mask_of(subject: Subject) -> Mask:
+    """As their tombstone will give it."""
+    return Mask([Tombstone(number=1, digests=digests_of(subject))])
+
+
+def _other_addresses(people: Collection[Person], known: Collection[str]) -> list[str]:
+    """An alias that is a colleague's main address leads to that colleague's mailbox."""
+    main = {each.email for each in people}
+    aliases = {alias for each in people for alias in each.aliases}
+    taken = Person.objects.filter(email__in=aliases).values_list("email", flat=True)
+    return sorted((main | aliases.difference(taken)).difference(known))
 
 
 def clean_address(typed: str) -> str:
@@ -95,20 +109,24 @@ def require_dispensable(subject: Subject) -> None:
 
 
 def extent(subject: Subject, *, background: bool = False) -> dict[str, int]:
-    """A quick count, by address alone, for the person who confirms."""
+    """For the person who confirms. Mail elsewhere is counted by address alone."""
+    mask = _mask_of(subject)
     with open_events(background=background) as events:
-        [found] = events.rows(
+        mailboxes = events.rows(
             """
-            SELECT count(*) FILTER (list_contains($all, mailbox)) AS mailbox,
-                count(*) FILTER (NOT list_contains($all, mailbox) AND (
-                    list_contains($all, from_address) OR list_has_any($all, recipient_addresses)
-                )) AS elsewhere,
-                (SELECT count(*) FROM activity WHERE list_contains($all, actor)) AS activity
-            FROM emails
+            SELECT mailbox, count(*) AS n, count(*) FILTER (
+                list_contains($all, from_address) OR list_has_any($all, recipient_addresses)
+            ) AS naming
+            FROM emails GROUP BY mailbox
             """,
             all=subject.addresses,
         )
-    return found
+        actors = events.rows("SELECT actor, actor_id, count(*) AS n FROM activity GROUP BY ALL")
+    return {
+        "mailbox": sum(each["n"] for each in mailboxes if mask.owns(each)),
+        "elsewhere": sum(each["naming"] for each in mailboxes if not mask.owns(each)),
+        "activity": sum(each["n"] for each in actors if mask.owns(each)),
+    }
 
 
 def erase(job: Removal, terms: Terms) -> None:
@@ -141,7 +159,7 @@ def _bury(job: Removal, terms: Terms) -> None:
         require_dispensable(asked)
         # The directory may have learnt an alias while the job waited.
         people = Person.objects.filter(email__in=asked.addresses)
-        addresses = _other_addresses(people, asked.addresses)
+        addresses = _other_addresses(list(people), asked.addresses)
         job.subject = subject = Subject(asked.addresses + addresses, asked.names, asked.accounts)
         job.save(update_fields=["encrypted_subject"])
         Tombstone.objects.create(number=job.pk, digests=digests_of(subject))

@@ -31,6 +31,7 @@ from ingestion.store.files import listed_files, path_of
 from ingestion.store.models import EventFile
 from ingestion.store.writing import writing
 from ingestion.uploads.models import Upload
+from mailqueue.models import Mail
 from tenants.audit.models import AuditEvent
 from tenants.audit.trail import audit, audit_account
 from tenants.invitations import invite_by_mail
@@ -261,3 +262,55 @@ def test_who_is_meant(ann):
     MembershipFactory(user__email=ANN)
     with pytest.raises(UserError, match="only owner"):
         ask()
+
+
+def test_a_leaver_whose_address_they_inherited_stays(ann):
+    PersonFactory(email=JOANN)
+    Person.objects.filter(email=ANN).update(aliases=[ALIAS, JOANN])
+    store(message(to=JOANN, subject="Jo's"), mailbox=JOANN)
+    see_through(ask())
+    assert (mail(), Person.objects.get().email) == ([(JOANN, "Jo's")], JOANN)
+
+
+@pytest.mark.parametrize(
+    ("hers", "colleague"), [("Ann M Quillon", "Ann Quillon"), ("Ann Quillon", "Jo Ann Quillon")]
+)
+def test_a_name_that_is_found_in_a_colleague_s_is_shared(tenant, hers, colleague):
+    PersonFactory(email=ANN, name=hers)
+    PersonFactory(email=JOANN, name=colleague)
+    assert identify([ANN], []).shared_names == [hers]
+    see_through(ask())
+    assert Person.objects.get().name == colleague
+
+
+def test_the_preview_counts_all_that_is_removed(ann, command):
+    store(message(to=ANN), mailbox="Ann Quillon")
+    store(message(ANN))
+    act(ANN.replace("@", "+admin@"))
+    seen = json.loads(command("erase_person", "northwind", ANN, "--dry-run", "--json"))
+    removed = see_through(ask()).counts
+    assert (seen["mailbox"], seen["activity"]) == (removed["emails"], removed["activity"]) == (1, 1)
+    assert seen["elsewhere"] == 1
+
+
+def test_another_tenant_s_invitation_is_still_sent(ann):
+    MembershipFactory()
+    MembershipFactory(user__email=ANN)
+    with scope(OrganisationFactory()):
+        invite_by_mail(ANN, "viewer", MembershipFactory().user)
+    see_through(ask())
+    assert Mail.objects.get().recipient == ANN
+
+
+@pytest.mark.django_db(transaction=True)
+def test_mending_from_an_older_backup_does_not_bring_them_back(ann, command, tmp_path):
+    store(message(FRAUD, ANN, "Her own secret", "Her own secret"), mailbox=ANN)
+    store(message(ANN, subject="Ann Quillon", body="Ann Quillon"))
+    act(ANN)
+    act(MAILBOX, forward_to=[ANN])
+    command("backup", tmp_path / "backup")
+    see_through(ask())
+    for file in listed_files():
+        path_of(file).unlink()
+    command("verify", "--mend", "--force", "--from", tmp_path / "backup")
+    assert (mail(), traces(HER)) == ([(MAILBOX, "[erased]")], set())
