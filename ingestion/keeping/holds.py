@@ -1,5 +1,6 @@
 """What a legal hold covers: the person's mailbox and activity, and mail from or to them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ PARTIES = {
     EMAILS.name: ("mailbox", "from_address", "recipient_addresses"),
     ACTIVITY.name: ("actor", "target", "target_addresses"),
 }
+TAG = r"\+[^@\s]{0,64}@"  # held+anything@ is held too
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,11 @@ class Held:
     def covers(self, table: Table, row: dict[str, Any]) -> bool:
         values = (row.get(name) or [] for name in PARTIES.get(table.name, ["mailbox"]))
         parties = (each for v in values for each in ([v] if isinstance(v, str) else v))
-        return self.everything or any(str(each).lower() in self.addresses for each in parties)
+        return self.everything or any(_untagged(each) in self.addresses for each in parties)
 
     def is_named_in(self, value: object) -> bool:
         """For records of any shape. It errs towards keeping."""
-        text = str(value).lower() if self.addresses else ""
+        text = f"{str(value).lower()} {_untagged(value)}" if self.addresses else ""
         return self.everything or any(address in text for address in self.addresses)
 
     def condition(self, table: Table) -> str:
@@ -42,9 +44,9 @@ class Held:
             return f"id IN (SELECT id FROM {emails} WHERE {self.condition(EMAILS)})"
         listed = ", ".join(map(literal, sorted(self.addresses)))
         tests = [
-            f"list_has_any([lower(a) FOR a IN {name}], [{listed}])"
+            f"list_has_any([regexp_replace(lower(a), '{TAG}', '@') FOR a IN {name}], [{listed}])"
             if table.columns[name] == TEXTS
-            else f"lower({name}) IN ({listed})"
+            else f"regexp_replace(lower({name}), '{TAG}', '@') IN ({listed})"
             for name in PARTIES[table.name]
         ]
         return f"coalesce({' OR '.join(tests)}, false)"
@@ -53,7 +55,9 @@ class Held:
 def what_is_held() -> Held:
     holds = list(Hold.objects.all())
     named = {each for hold in holds if hold.address for each in (hold.address, *hold.aliases)}
-    return Held(any(not hold.address for hold in holds), frozenset(with_aliases(named)))
+    addresses = with_aliases(named)
+    addresses |= set(map(_untagged, addresses))
+    return Held(any(not hold.address for hold in holds), frozenset(addresses))
 
 
 def people_at(addresses: Iterable[str]) -> QuerySet[Person]:
@@ -64,3 +68,7 @@ def people_at(addresses: Iterable[str]) -> QuerySet[Person]:
 def with_aliases(addresses: set[str]) -> set[str]:
     people = people_at(addresses) if addresses else Person.objects.none()
     return addresses | {each for person in people for each in (person.email, *person.aliases)}
+
+
+def _untagged(value: object) -> str:
+    return re.sub(TAG, "@", str(value).lower())

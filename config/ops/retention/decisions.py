@@ -126,12 +126,14 @@ def cancel(job_id: int, request: Request = None) -> None:
 
 
 @transaction.atomic
-def lift_tombstones(address: str, request: Request = None) -> None:
+def lift_tombstones(*typed: str, request: Request = None) -> None:
     """Lets their data in again from now on, as when a new colleague gets the address."""
     lock_store()
-    if current_mask().number_of(address := normal_address(address)) is None:
-        raise UserError(f"{reveal(address)} has not been erased.")
-    while number := current_mask().number_of(address):
+    addresses = list(map(normal_address, typed))
+    for address in addresses:
+        if current_mask().number_of(address) is None:
+            raise UserError(f"{reveal(address)} has not been erased.")
+    while number := next(filter(None, map(current_mask().number_of, addresses)), None):
         if not Removal.objects.filter(pk=number, state=State.DONE).exists():
             raise UserError("That erasure has not finished yet.")
         Tombstone.objects.filter(number=number).delete()

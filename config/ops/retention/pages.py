@@ -101,7 +101,7 @@ def erasure(request: HttpRequest) -> Answer:
         decisions.cancel(job_id, request)
         return _done(request, "The erasure is cancelled.")
     if "lift" in request.POST:
-        decisions.lift_tombstones(request.POST["lift"], request)
+        decisions.lift_tombstones(request.POST["lift"], request=request)
         return _done(request, "That address and its name are let in again from now on.")
     if "organisation" in request.POST:
         job = decisions.request_organisation_erasure(request.POST["organisation"], request)

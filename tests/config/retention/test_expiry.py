@@ -43,7 +43,9 @@ def audit_event(days, target, monkeypatch):
 
 
 def test_each_kind_has_its_period_and_a_hold_beats_it(tenant, command, monkeypatch):
-    store(aged(400), aged(300, SAM), aged(250, sender=SAM), aged(100), aged(1))
+    store(
+        aged(400), aged(300, SAM), aged(250, sender=SAM.replace("@", "+tag@")), aged(100), aged(1)
+    )
     for days, target in ((100, "goes"), (100, SAM), (10, "stays")):
         audit_event(days, target, monkeypatch)
     command("legal_hold", "northwind", "--person", SAM, "--reason", "Matter 1")

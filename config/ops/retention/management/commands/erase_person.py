@@ -32,8 +32,7 @@ class Command(TenantCommand):
     def handle_tenant(self, addresses: list[str], name: list[str], **options: Any) -> None:
         result: dict[str, Any]
         if options["lift"]:
-            for address in addresses:
-                decisions.lift_tombstones(address)
+            decisions.lift_tombstones(*addresses)
             result, said = {"state": "lifted"}, "Their data is let in again from now on."
         else:
             subject, shared = identify(addresses, name)
