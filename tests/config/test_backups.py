@@ -7,6 +7,7 @@ from django.db import connection
 from analytics.alerts.api.feed import read_page
 from config.ops.backups import making
 from config.ops.backups.manifest import NAME, read_manifest
+from core.encryption import encrypt
 from core.errors import UserError
 from ingestion.store.compaction import compact
 from ingestion.store.files import listed_files, path_of
@@ -93,6 +94,18 @@ def test_a_backup_that_fails_leaves_the_last_one_whole(folder, command, monkeypa
     with pytest.raises(UserError, match="No space left"):
         command("backup", folder)
     assert "as it was written" in command("restore", folder, "--check")
+
+
+@pytest.mark.parametrize("setting", ["ENCRYPTION_KEYS", "EVENT_STORE"])
+def test_a_lost_key_or_store_does_not_spoil_the_last_backup(folder, command, settings, setting):
+    encrypt(b"a credential")
+    command("backup", folder)
+    before = read_manifest(folder)
+    wrong = {"ENCRYPTION_KEYS": ["generated just now"], "EVENT_STORE": folder.with_name("empty")}
+    setattr(settings, setting, wrong[setting])
+    with pytest.raises(UserError, match=setting):
+        command("backup", folder)
+    assert read_manifest(folder) == before
 
 
 @pytest.mark.parametrize("merged_since", [False, True])

@@ -15,8 +15,10 @@ from config import data_dir
 from config.ops.backups.dumps import dump_database
 from config.ops.backups.manifest import EVENTS, NAME, PART, SECRETS, Manifest, read_manifest
 from core.durable_files import replacing
+from core.encryption import check_keys
 from core.errors import UserError
 from ingestion.store.contents import Contents, Damaged
+from ingestion.store.files import storage
 from ingestion.store.garbage import keeping_every_file
 
 # Not through the models, so that a new release can back up what it has yet to migrate.
@@ -39,6 +41,13 @@ def back_up(folder: Path, *, with_secrets: bool = True) -> Made:
     with keeping_every_file():
         [(installation,)] = _rows(FIRST_MIGRATED_AT)
         _require_ours(folder, installation)
+        if with_secrets:
+            check_keys()  # or a key generated just now would replace the last copy of a lost one
+        if (folder / NAME).exists() and _rows(LISTED_FILES) and not any(storage().folders()):
+            raise UserError(
+                "The store holds no file at all. Is EVENT_STORE right, and its disk mounted? "
+                f"The backup in {folder} is as it was."
+            )
         dump = f"database-{uuid.uuid4().hex}.dump"
         with transaction.atomic(durable=True), replacing(folder / dump) as file:
             connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
