@@ -119,7 +119,7 @@ def test_a_backup_mends_a_damaged_file(folder, command, merged_since):
         with pytest.raises(UserError, match="were left out"):
             command("backup", folder)
     said = command("verify", "--mend", "--from", folder)
-    assert ("The backup had 2 of them" if merged_since else "from the backup: 1") in said
+    assert ("The backup had 2 of them" if merged_since else "or the backup: 1") in said
     assert subjects() == ["First", "Second"]
     assert rows("SELECT count(*) FROM excerpts") == [(2,)]
 

@@ -13,7 +13,7 @@ from analytics.detection.models import RuleState
 from config.ops.backups.manifest import EVENTS, read_manifest
 from ingestion.store import mending
 from ingestion.store.contents import Contents, Damaged, put_back
-from ingestion.store.files import key_of, storage
+from ingestion.store.files import key_of, path_of, storage
 from ingestion.store.models import Batch, EventFile
 from ingestion.store.soundness import Survey
 from ingestion.store.tables import TABLES
@@ -39,10 +39,10 @@ def problems_in(found: Survey) -> list[str]:
 
 def mend(found: Survey, backup: Path | None) -> list[str]:
     """Returns what was done, and what is left to do."""
-    lost = [file for file, _ in found.damage if not (backup and _copy_back(file, backup))]
+    lost = [file for file, _ in found.damage if not _copy_back(file, backup)]
     said = []
     if copied := len(found.damage) - len(lost):
-        said.append(f"Files copied back from the backup: {copied:,}.")
+        said.append(f"Files copied back from a cache or the backup: {copied:,}.")
     if lost:
         # Together, so that a kill cannot leave a gap that nothing is going to fill.
         with transaction.atomic():
@@ -60,14 +60,16 @@ def mend(found: Survey, backup: Path | None) -> list[str]:
     return said
 
 
-def _copy_back(file: EventFile, backup: Path) -> bool:
-    copy = backup / EVENTS / key_of(file)
-    try:
-        Contents(file.size, file.sha256).require_at(copy)
-    except Damaged:
-        return False
-    put_back(key_of(file), copy)
-    return True
+def _copy_back(file: EventFile, backup: Path | None) -> bool:
+    copies = [backup / EVENTS / key_of(file)] if backup else []
+    if file.sha256:  # this host may have cached what a bucket has lost
+        copies.append(path_of(file))
+    for copy in copies:
+        with suppress(Damaged):
+            Contents(file.size, file.sha256).require_at(copy)
+            put_back(key_of(file), copy)
+            return True
+    return False
 
 
 def _refill(file: EventFile, backup: Path | None) -> str:

@@ -241,3 +241,11 @@ def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     with pytest.raises(UserError, match=r"mailward\[s3\]"):
         storage()
+
+
+def test_a_lost_object_is_mended_from_the_cache(s3, cold, command):
+    store(message())
+    del s3.objects[object_of(listed_files().get(table="emails"))]
+    assert "copied back" in command("verify", "--mend")
+    cold()
+    assert rows(COUNT) == [(1,)]
