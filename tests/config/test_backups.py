@@ -103,8 +103,9 @@ def test_a_lost_key_or_store_does_not_spoil_the_last_backup(folder, command, set
     before = read_manifest(folder)
     wrong = {"ENCRYPTION_KEYS": ["generated just now"], "EVENT_STORE": folder.with_name("empty")}
     setattr(settings, setting, wrong[setting])
-    with pytest.raises(UserError, match=setting):
-        command("backup", folder)
+    for options in ([], ["--no-secrets"]):
+        with pytest.raises(UserError, match=setting):
+            command("backup", folder, *options)
     assert read_manifest(folder) == before
 
 

@@ -41,8 +41,8 @@ def back_up(folder: Path, *, with_secrets: bool = True) -> Made:
     with keeping_every_file():
         [(installation,)] = _rows(FIRST_MIGRATED_AT)
         _require_ours(folder, installation)
-        if with_secrets:
-            check_keys()  # or a key generated just now would replace the last copy of a lost one
+        if with_secrets or (folder / SECRETS / "encryption_keys").exists():
+            check_keys()  # or the last copy of a lost key would be replaced or pruned
         if (folder / NAME).exists() and _rows(LISTED_FILES) and not any(storage().folders()):
             raise UserError(
                 "The store holds no file at all. Is EVENT_STORE right, and its disk mounted? "
