@@ -17,7 +17,10 @@ class OpsConfig(AppConfig):
 
         WATCHES.append(falling_confirmations)
         peers.SHARED["e"] = peers.Shared(
-            "EVENT_STORE", lambda: storage().identity(), "All need the same bucket or folder."
+            "EVENT_STORE",
+            lambda: storage().identity(),
+            "All need the same bucket or folder, and one that was emptied or is not mounted "
+            "counts as another.",
         )
         checks.register(check_settings)
         checks.register(check_mail_settings)
