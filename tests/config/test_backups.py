@@ -9,10 +9,13 @@ from config.ops.backups import making
 from config.ops.backups.manifest import NAME, read_manifest
 from core.encryption import encrypt
 from core.errors import UserError
+from ingestion.keeping.models import Retention
 from ingestion.store.compaction import compact
 from ingestion.store.files import listed_files, path_of
 from ingestion.store.garbage import collect_garbage
 from ingestion.store.models import Batch
+from ingestion.store.tables import EMAILS
+from ingestion.store.writing import writing
 from tenants.models import Organisation
 from tenants.scope import scope
 from tests.support.alerts import live_alert
@@ -123,6 +126,16 @@ def test_a_backup_mends_a_damaged_file(folder, command, merged_since):
     assert ("The backup had 2 of them" if merged_since else "or the backup: 1") in said
     assert subjects() == ["First", "Second"]
     assert rows("SELECT count(*) FROM excerpts") == [(2,)]
+
+
+def test_expired_rows_of_a_backup_do_not_pass_for_the_lost_ones(folder, command):
+    command("backup", folder)
+    Retention.objects.create(events=7)
+    with writing() as writer:
+        writer.remove(EMAILS, [each for (each,) in rows("SELECT id FROM emails")])
+    store(message(subject="Since"))
+    path_of(listed_files().get(table="emails")).unlink()
+    assert "import those again" in command("verify", "--mend", "--from", folder)
 
 
 def test_nothing_else_is_overwritten(folder, command, tmp_path):

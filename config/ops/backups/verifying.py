@@ -11,6 +11,7 @@ from django.template.defaultfilters import pluralize
 from analytics.detection.history.stored import forget_stored
 from analytics.detection.models import RuleState
 from config.ops.backups.manifest import EVENTS, read_manifest
+from ingestion.keeping.models import Retention
 from ingestion.store import mending
 from ingestion.store.contents import Contents, Damaged, put_back
 from ingestion.store.files import key_of, path_of, storage
@@ -77,7 +78,8 @@ def _refill(file: EventFile, backup: Path | None) -> str:
     said = f"Gave up {file.name}, with {_holding(file)}."
     if backup:
         said += f" The backup had {saved:,} of them."
-    if saved >= file.rows:
+    # With a period set, expired rows of the backup may have made up the number.
+    if saved >= file.rows and not Retention.current().limit("excerpts"):
         return said
     if fetch_again(file):
         said += " The next sync fetches what the vendor still has."
