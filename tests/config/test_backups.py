@@ -138,6 +138,13 @@ def test_expired_rows_of_a_backup_do_not_pass_for_the_lost_ones(folder, command)
     assert "import those again" in command("verify", "--mend", "--from", folder)
 
 
+def test_a_restore_names_the_files_of_an_organisation_that_it_dropped(folder, command):
+    command("backup", folder)
+    with scope(later := OrganisationFactory(slug="later")):
+        store(message())
+    assert f"{later.pk} holds events of no organisation" in command("restore", folder, "--replace")
+
+
 def test_nothing_else_is_overwritten(folder, command, tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(UserError, match="holds other files"):

@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 
 from config.ops.backups.manifest import read_manifest
 from config.ops.backups.verifying import mend, problems_in
+from config.ops.retention.models import ErasedOrganisation
 from core.commands import DatabaseCommand, failures_explained
 from core.errors import UserError
 from ingestion.store.files import storage
@@ -54,6 +55,8 @@ class Command(DatabaseCommand):
                     reports.append(self._report(organisation, options["mend"], backup))
                 if not options["json"]:
                     self._show(reports[-1])
+            if not (tenant or options["json"]):
+                self._show_strays()
         if options["json"]:
             self.stdout.write(json.dumps(reports, indent=2))
         if any(report["problems"] for report in reports):
@@ -80,3 +83,14 @@ class Command(DatabaseCommand):
             line += " {unlisted:,} more files are not listed, and will be deleted."
         for text in (line.format(**report), *report["mended"], *report["problems"]):
             self.stdout.write(text)
+
+    def _show_strays(self) -> None:
+        """They are left alone, as they may be another installation's."""
+        folders = set(storage().folders())
+        for model in (Organisation, ErasedOrganisation):
+            folders -= set(map(str, model.objects.values_list("pk", flat=True)))
+        for folder in sorted(folders):
+            self.stdout.write(
+                f"{storage().address(folder)} holds events of no organisation here, such as one "
+                "made after a backup that was restored. Nothing will delete it but you."
+            )
