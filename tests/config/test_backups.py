@@ -7,11 +7,15 @@ from django.db import connection
 from analytics.alerts.api.feed import read_page
 from config.ops.backups import making
 from config.ops.backups.manifest import NAME, read_manifest
+from core.encryption import encrypt
 from core.errors import UserError
+from ingestion.keeping.models import Retention
 from ingestion.store.compaction import compact
 from ingestion.store.files import listed_files, path_of
 from ingestion.store.garbage import collect_garbage
 from ingestion.store.models import Batch
+from ingestion.store.tables import EMAILS
+from ingestion.store.writing import writing
 from tenants.models import Organisation
 from tenants.scope import scope
 from tests.support.alerts import live_alert
@@ -95,6 +99,19 @@ def test_a_backup_that_fails_leaves_the_last_one_whole(folder, command, monkeypa
     assert "as it was written" in command("restore", folder, "--check")
 
 
+@pytest.mark.parametrize("setting", ["ENCRYPTION_KEYS", "EVENT_STORE"])
+def test_a_lost_key_or_store_does_not_spoil_the_last_backup(folder, command, settings, setting):
+    encrypt(b"a credential")
+    command("backup", folder)
+    before = read_manifest(folder)
+    wrong = {"ENCRYPTION_KEYS": ["generated just now"], "EVENT_STORE": folder.with_name("empty")}
+    setattr(settings, setting, wrong[setting])
+    for options in ([], ["--no-secrets"]):
+        with pytest.raises(UserError, match=setting):
+            command("backup", folder, *options)
+    assert read_manifest(folder) == before
+
+
 @pytest.mark.parametrize("merged_since", [False, True])
 def test_a_backup_mends_a_damaged_file(folder, command, merged_since):
     store(message(subject="Second"))
@@ -106,9 +123,26 @@ def test_a_backup_mends_a_damaged_file(folder, command, merged_since):
         with pytest.raises(UserError, match="were left out"):
             command("backup", folder)
     said = command("verify", "--mend", "--from", folder)
-    assert ("The backup had 2 of them" if merged_since else "from the backup: 1") in said
+    assert ("The backup had 2 of them" if merged_since else "or the backup: 1") in said
     assert subjects() == ["First", "Second"]
     assert rows("SELECT count(*) FROM excerpts") == [(2,)]
+
+
+def test_expired_rows_of_a_backup_do_not_pass_for_the_lost_ones(folder, command):
+    command("backup", folder)
+    Retention.objects.create(events=7)
+    with writing() as writer:
+        writer.remove(EMAILS, [each for (each,) in rows("SELECT id FROM emails")])
+    store(message(subject="Since"))
+    path_of(listed_files().get(table="emails")).unlink()
+    assert "import those again" in command("verify", "--mend", "--from", folder)
+
+
+def test_a_restore_names_the_files_of_an_organisation_that_it_dropped(folder, command):
+    command("backup", folder)
+    with scope(later := OrganisationFactory(slug="later")):
+        store(message())
+    assert f"{later.pk} holds events of no organisation" in command("restore", folder, "--replace")
 
 
 def test_nothing_else_is_overwritten(folder, command, tmp_path):
