@@ -53,3 +53,7 @@ with scope(Organisation.objects.get()), tempfile.TemporaryDirectory() as folder:
     connection.credentials = Credentials({}, {"key": "only for the tests"})
     connection.save()
     send_mail("Hello", "This waits in the queue.", None, [MAILBOX])
+
+call_command("erase_person", "northwind", "gone@supplier.example", "--yes")
+call_command("legal_hold", "northwind", "--person", MAILBOX, "--reason", "A dispute")
+call_command("retention", "northwind", "--events", "3650")

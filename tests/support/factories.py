@@ -1,4 +1,7 @@
+from functools import cache, partial
+
 import factory
+from django.contrib.auth.hashers import make_password
 from factory.django import DjangoModelFactory
 
 from ingestion.people.models import Person
@@ -13,7 +16,7 @@ class UserFactory(DjangoModelFactory):
         model = User
 
     email = factory.Sequence(lambda n: f"user{n}@people.example")
-    password = factory.django.Password(PASSWORD)
+    password = factory.LazyFunction(cache(partial(make_password, PASSWORD)))
 
 
 class OrganisationFactory(DjangoModelFactory):
