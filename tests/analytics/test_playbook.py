@@ -192,7 +192,7 @@ def test_the_report_outlives_the_mail(client, press, fake_time, smtp, settings, 
     page = client.get(incident.path)
     report = page.context["report"]
     assert (report["peak_depth"], report["peak_postfix"], report["bounce_percent"]) == (20, 1, 10)
-    assert report["longest_wait"] == report["delay"]["p95"] == pytest.approx(301)
+    assert [report["longest_wait"], report["delay"]["p95"]] == pytest.approx([301, 301])
     assert [(each["channel"], each["sent"]) for each in report["channels"]] == [("Second", 19)]
     assert [(each["who"], each["what"]) for each in report["actions"]] == [
         ("olga@acme.example", "Mail channel brought in"),

@@ -26,6 +26,12 @@ HARM = {
 }
 
 
+@pytest.fixture(autouse=True)
+def own_store(settings, tmp_path):
+    """`verify` would name the folders that other tests have left."""
+    settings.EVENT_STORE = tmp_path / "events"
+
+
 def problems():
     output = StringIO()
     with pytest.raises(UserError, match="verify --mend"):
@@ -104,7 +110,7 @@ def test_a_message_that_came_both_ways_is_fetched_when_its_import_is_lost(
     google, command, tmp_path
 ):
     raw = message(to=PAT, subject="Both ways")
-    import_mail([write_tree(tmp_path, {"1.eml": raw})], mailbox=PAT)
+    import_mail([write_tree(tmp_path / "export", {"1.eml": raw})], mailbox=PAT)
     google.world.deliver(PAT, raw, at=START)
     google.sync()
     assert listed_files().filter(table="twins").exists()
@@ -125,7 +131,7 @@ def test_mending_fetches_nothing_older_than_the_owner_chose(google, command):
 
 def test_an_unmounted_store_is_not_given_up(command, settings, tmp_path):
     store(message())
-    settings.EVENT_STORE = tmp_path
+    settings.EVENT_STORE = tmp_path / "mount point"
     with pytest.raises(UserError, match="mounted"):
         command("verify", "--mend")
     assert listed_files().count() == 2
