@@ -1,5 +1,6 @@
 """Turns found messages into rows, on every core, in their order and in bounded memory."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -9,14 +10,16 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
+from ingestion.files.collector import OBJECTS_BETWEEN_COLLECTIONS
 from ingestion.files.folders import Filing, filing_by_labels
 from ingestion.files.walk import Found, Skipped
 from ingestion.parsing.authentication import GOOGLE
 from ingestion.parsing.dates import from_timestamp, parse_date
 from ingestion.parsing.headers import read_headers
-from ingestion.parsing.message import parse_message
+from ingestion.parsing.lockstep import Steps, in_lockstep
+from ingestion.parsing.message import parse_in_steps
 from ingestion.parsing.origin import Origin
 
 MOST_WORKERS = 8  # one reader cannot feed more, and each takes about 60 MB
@@ -32,8 +35,7 @@ class Options:
     hashing_key: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Placed:
+class Placed(NamedTuple):
     found: Found
     mailbox: str
     filing: Filing
@@ -52,7 +54,7 @@ def parse_all(entries: Iterable[Placed | Skipped], options: Options) -> Generato
     workers = min(_cores(), MOST_WORKERS)
     # Not forked: a fork would inherit the database connection, and with it the import's locks.
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, initializer=_die_with_parent)
+    pool = ProcessPoolExecutor(workers, context, initializer=_prepare_worker)
     is_alone = (
         multiprocessing.current_process().daemon
     )  # as a django-q2 worker: it may have no pool
@@ -87,10 +89,12 @@ def _tasks(entries: Iterable[Placed | Skipped]) -> Iterator[tuple[list[Placed | 
 
 
 def _parse_task(task: list[Placed | Skipped], options: Options) -> list[Outcome]:
-    return [entry if isinstance(entry, Skipped) else _parse(entry, options) for entry in task]
+    return in_lockstep(_parse(entry, options) for entry in task)
 
 
-def _parse(entry: Placed, options: Options) -> Outcome:
+def _parse(entry: Placed | Skipped, options: Options) -> Steps[Outcome]:
+    if isinstance(entry, Skipped):
+        return entry
     found, filing, thread_id = entry.found, entry.filing, None
     content, full_size, from_line = found.message
     envelope_time = parse_date(from_line.decode("latin-1").split(" ", 2)[-1]) if from_line else None
@@ -120,13 +124,19 @@ def _parse(entry: Placed, options: Options) -> Outcome:
             trust=options.trust or (GOOGLE if found.is_takeout else None),
             own_domains=options.own_domains,
         )
-        return parse_message(content, origin, options.hashing_key)
+        yield
+        return (yield from parse_in_steps(content, origin, options.hashing_key))
     except Exception as error:  # one message must never stop the rest
         return Skipped(found.where, f"could not be parsed ({type(error).__name__})", True)
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _prepare_worker() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    _die_with_parent()
 
 
 def _die_with_parent() -> None:

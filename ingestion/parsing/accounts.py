@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ingestion.parsing.findings import OTHER_NUMBER, Finding, compact
+from ingestion.parsing.findings import OTHER_NUMBER, Finding, compact, has_digit_run, shape
 
 _IBAN_COUNTRIES = {
     15: "NO", 16: "BE", 18: "DK FI FK FO GL NL SD", 19: "MK SI", 20: "AT BA EE KZ LT LU MN XK",
@@ -18,7 +18,6 @@ _IBAN_LENGTHS = {
 # It starts at the first digit, which is far quicker to look for than a letter.
 _IBAN = re.compile(r"[0-9](?<=\b[A-Za-z]{2}[0-9])(?=([0-9](?:[ \t\n-]{0,3}[A-Za-z0-9]){11,30}))")
 
-_SIX_DIGITS = re.compile(r"[0-9](?:[ .-]{0,2}[0-9]){5}")
 _CONTEXT_CHARACTERS = 250
 _TABLE_CHARACTERS = 200
 _BANKING = re.compile(
@@ -56,10 +55,11 @@ _RUSSIAN = re.compile(r"[40](?<![0-9][40])(?:(?<=4)[02]|(?<=0)3)(?:[ .-]?[0-9]){
 
 
 def find_accounts(text: str) -> Iterator[Finding]:
-    yield from _ibans(text)
-    if not _SIX_DIGITS.search(text):
+    if b" aa00" in shape(f" {text}"):
+        yield from _ibans(text)
+    if not has_digit_run(text, 6):
         return
-    for found in _RUSSIAN.finditer(text):
+    for found in _RUSSIAN.finditer(text) if has_digit_run(text, 20) else ():
         if _is_about_banking(text, *found.span()) or compact(found[0])[5:8] == "810":
             yield Finding(*found.span(), "account_number", compact(found[0]))
     yield from _labelled(text)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from core.domains import to_ascii
@@ -55,6 +56,21 @@ class _Entry:
 
 
 def parse_addresses(value: str, defects: set[Defect]) -> list[Address]:
+    if len(value) > limits.FIELD_CHARACTERS:
+        return _parse(value, defects)
+    found, faults = _parse_recent(value)
+    defects |= faults
+    return list(found)
+
+
+@lru_cache(maxsize=500)
+def _parse_recent(value: str) -> tuple[list[Address], set[Defect]]:
+    """The same few people write to each other, so neighbouring messages share these headers."""
+    defects: set[Defect] = set()
+    return _parse(value, defects), defects
+
+
+def _parse(value: str, defects: set[Defect]) -> list[Address]:
     if _PLAIN_LIST.fullmatch(value):
         return [Address(each.strip()[:LONGEST_ADDRESS]) for each in value.lower().split(",")]
     found: list[Address] = []

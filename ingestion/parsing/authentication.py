@@ -176,7 +176,9 @@ def _connecting_ip(headers: Headers, trust: str | None) -> str | None:
 
 
 def _valid_ip(text: str) -> str | None:
+    if not text:
+        return None
     with suppress(ValueError):
-        if text and not (ip := ip_address(text)).is_loopback and text != "255.255.255.255":
+        if not (ip := ip_address(text)).is_loopback and text != "255.255.255.255":
             return str(ip)
     return None

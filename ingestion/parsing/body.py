@@ -11,6 +11,7 @@ from ingestion.parsing.documents import is_document, read_documents
 from ingestion.parsing.html import Anchor, read_html
 from ingestion.parsing.inferences import LINK, LOCKED_FILE
 from ingestion.parsing.links import anchors_in_text, describe_links
+from ingestion.parsing.lockstep import Steps, at_once
 from ingestion.parsing.mime import Part
 from ingestion.parsing.new_text import new_text
 from ingestion.parsing.pdf import read_pdfs
@@ -21,13 +22,15 @@ _MAY_BE_LOCKED = ("application/vnd.rar", "application/x-7z-compressed")
 
 def body_columns(
     parts: list[Part], subject: str, hashing_key: bytes, defects: set[Defect]
-) -> dict[str, Any]:
+) -> Steps[dict[str, Any]]:
     visible, anchors = _read_text([p for p in parts if not p.in_attached_message], defects)
     _, attached_anchors = _read_text([p for p in parts if p.in_attached_message], defects)
+    yield
     text = new_text(visible[: 2 * limits.SCANNED_CHARACTERS])
     if len(text) > limits.SCANNED_CHARACTERS:
         defects.add(Defect.TEXT_TOO_LONG)
         text = text[: limits.SCANNED_CHARACTERS]
+    yield
 
     placed = chain(
         (
@@ -37,16 +40,20 @@ def body_columns(
         ((anchor, "attached_message") for anchor in attached_anchors),
     )
     links = describe_links(placed, defects)
+    yield
     files = [part for part in parts if not part.is_body]
     attachments = [describe_attachment(part) for part in files]
     pdfs, documents = _read_files(files, attachments, defects)
+    steps = content_columns(subject, text, pdfs, documents, _facts(links, attachments), hashing_key)
+    # A small file can unpack to much text, which must not wait in memory for other messages.
+    content = at_once(steps) if pdfs or documents else (yield from steps)
     return {
         "attachments": attachments,
         "attachment_names": [each["name"] or "" for each in attachments if not each["inline"]],
         "links": links,
         "link_domains": sorted({link["domain"] for link in links if link["domain"]}),
         "has_calendar": any(part.content_type == "text/calendar" for part in parts),
-        **content_columns(subject, text, pdfs, documents, _facts(links, attachments), hashing_key),
+        **content,
     }
 
 
@@ -59,6 +66,8 @@ def _facts(links: list[dict[str, Any]], attachments: list[dict[str, Any]]) -> se
 
 def _read_text(parts: list[Part], defects: set[Defect]) -> tuple[str, list[Anchor]]:
     """The HTML's text where there is any: it is what people see, and the two may differ."""
+    if not parts:
+        return "", []
     plain: list[str] = []
     from_html: list[str] = []
     anchors: list[Anchor] = []
@@ -89,6 +98,8 @@ def _read_files(
     files: list[Part], described: list[dict[str, Any]], defects: set[Defect]
 ) -> tuple[list[str], list[str]]:
     """The text of the PDFs, and of the other documents."""
+    if not files:
+        return [], []
     own = [
         (part, each["sniffed_type"])
         for part, each in zip(files, described, strict=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ingestion.parsing.findings import OTHER_NUMBER, Finding, compact
+from ingestion.parsing.findings import OTHER_NUMBER, Finding, compact, has_digit_run
 
 _RUN = re.compile(r"[0-9](?:[ -]?[0-9]){12,}+")
 _LAYOUT = re.compile(r"\b(?:\d{13,19}|\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5})(?!\d)")
@@ -33,6 +33,8 @@ _TEST_CARDS = frozenset(
 
 
 def find_cards(text: str) -> Iterator[Finding]:
+    if not has_digit_run(text, 13):
+        return
     passing: list[tuple[Finding, bool]] = []
     failing = 0
     for run in _RUN.finditer(text):

@@ -74,4 +74,4 @@ def storable(text: str) -> str:
     """Valid UTF-8 without NUL, as Parquet and PostgreSQL need it."""
     if not text.isascii():
         text = text.encode(errors="replace").decode()
-    return text.replace("\0", "")
+    return text.replace("\0", "") if "\0" in text else text

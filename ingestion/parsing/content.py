@@ -6,6 +6,7 @@ from typing import Any
 from ingestion.parsing import sensitive
 from ingestion.parsing.findings import OTHER_NUMBER, Finding
 from ingestion.parsing.inferences import PHONE
+from ingestion.parsing.lockstep import Steps
 from ingestion.parsing.wording import Phrase, find_phrases
 
 EXCERPT_CHARACTERS = 1_000
@@ -21,7 +22,7 @@ def content_columns(
     documents: list[str],
     facts: set[str],
     hashing_key: bytes,
-) -> dict[str, Any]:
+) -> Steps[dict[str, Any]]:
     findings = sensitive.find_sensitive(text)
     attached = [
         finding
@@ -29,8 +30,11 @@ def content_columns(
         if finding.kind in sensitive.BANK_ACCOUNT_KINDS
     ]
     attached += chain.from_iterable(map(sensitive.find_sensitive, documents))
+    yield
     has_phone_number = any(map(sensitive.has_phone_number, (text, subject, *pdfs)))
+    yield
     phrases = _phrases(f"{subject}\n\n{text}", pdfs, facts | {PHONE} if has_phone_number else facts)
+    yield
     signals = {phrase.signal for phrase in phrases}
     if any(finding.kind == "password" for finding in findings):
         signals.add("password_given")

@@ -16,6 +16,7 @@ MOST_REFERENCES = 20
 BEFORE_EXCHANGE = "authentication-results-original"  # Exchange renames the ones that it finds
 _BRACKETED = re.compile(r"<([^<>]+)>")
 _WELL_FORMED_ID = re.compile(r"[^\s@]{1,250}@[^\s]{1,250}")
+_MAILTO = re.compile(r"mailto:([^\s<>?,]+)")
 _FROM_DEFECTS = {Defect.INVALID_FROM, Defect.AMBIGUOUS_FROM, Defect.REPEATED_FROM}
 
 
@@ -60,9 +61,9 @@ def sender_columns(headers: Headers, origin: Origin) -> dict[str, Any]:
 def recipient_columns(headers: Headers) -> dict[str, Any]:
     recipients: dict[tuple[str, str], str | None] = {}
     for kind in ("to", "cc", "bcc"):
-        for recipient in _addresses(headers, kind):
-            if recipient.address:
-                recipients.setdefault((kind, recipient.address), recipient.name)
+        for address, name, _ in _addresses(headers, kind):
+            if address:
+                recipients.setdefault((kind, address), name)
             else:
                 headers.defects.add(Defect.INVALID_RECIPIENT)
     addresses = list(dict.fromkeys(address for _, address in recipients))
@@ -95,7 +96,7 @@ def thread_columns(headers: Headers) -> dict[str, Any]:
 
 def list_columns(headers: Headers) -> dict[str, Any]:
     list_id = headers.text("list-id") or ""
-    post = re.search(r"mailto:([^\s<>?,]+)", headers.first("list-post"))
+    post = _MAILTO.search(headers.first("list-post"))
     return {
         "list_id": (_ids(list_id) or [list_id])[-1].lower() or None,
         "list_address": headers.cut(post[1].lower()) if post else None,
@@ -155,11 +156,15 @@ def _behind_own_group(headers: Headers, author: Address, origin: Origin) -> Addr
 
 
 def _addresses(headers: Headers, name: str) -> list[Address]:
-    return [each for value in headers.all(name) for each in parse_addresses(value, headers.defects)]
+    found: list[Address] = []
+    for value in headers.all(name):
+        found += parse_addresses(value, headers.defects)
+    return found
 
 
 def _first_address(headers: Headers, name: str) -> str | None:
-    return next((each.address for each in _addresses(headers, name)), None)
+    found = _addresses(headers, name)
+    return found[0].address if found else None
 
 
 def _ids(value: str) -> list[str]:

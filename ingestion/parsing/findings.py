@@ -5,6 +5,11 @@ from typing import NamedTuple
 # Masked to be safe, but not reported: a customer number, or a card's digits within a longer id.
 OTHER_NUMBER = "other_number"
 
+_SHAPES = bytes(
+    ord("0" if byte.isdigit() else "a" if byte.isalpha() else " ")
+    for byte in (bytes([code]) for code in range(256))
+)
+
 
 class Finding(NamedTuple):
     start: int
@@ -19,6 +24,15 @@ class Finding(NamedTuple):
         if self.value:
             return f"•••• {self.value[-4:]}"
         return f"[{self.kind.replace('_', ' ')} removed]"
+
+
+def shape(text: str, without: bytes = b"") -> bytes:
+    """Each digit as "0", ASCII letter as "a" and the rest as spaces: far quicker to search."""
+    return text.encode(errors="replace").translate(_SHAPES, without)
+
+
+def has_digit_run(text: str, length: int) -> bool:
+    return b"0" * length in shape(text, without=b" .-")
 
 
 def compact(number: str) -> str:

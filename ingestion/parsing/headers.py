@@ -58,7 +58,8 @@ class Headers:
 
     def all(self, name: str) -> list[str]:
         """Unfolded, topmost first, with encoded words left as they are."""
-        return [value.replace("\n", "").strip() for value in self._values.get(name, ())]
+        values = self._values.get(name)
+        return [value.replace("\n", "").strip() for value in values] if values else []
 
     def first(self, name: str) -> str:
         values = self._values.get(name)

@@ -47,8 +47,10 @@ def infer(known: dict[str, str], find_cue: Callable[[str], str | None]) -> dict[
 
     def wording(need: str) -> str | None:
         for name in need.split("|"):
-            if (found := known.get(name, inferred.get(name))) is not None:
-                return found
+            if name in known:
+                return known[name]
+            if name in inferred:
+                return inferred[name]
             if found := find_cue(name):
                 return found
         return None
@@ -56,7 +58,7 @@ def infer(known: dict[str, str], find_cue: Callable[[str], str | None]) -> dict[
     for signal, needs, unless in INFERENCES:
         if signal in known or signal in inferred:
             continue
-        if all(wording(need) is not None for need in needs) and not any(map(find_cue, unless)):
+        if None not in map(wording, needs) and not any(map(find_cue, unless)):
             cues = (wording(need) for need in needs if known.keys().isdisjoint(need.split("|")))
             inferred[signal] = " … ".join(filter(None, cues))
     return inferred

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from heapq import merge
 from typing import Any
 
 from ada_url import URL
@@ -17,6 +18,7 @@ from ingestion.parsing.wrappers import is_opaque, unwrap
 
 _SCHEMES = {"http:", "https:", "ftp:", "file:", "javascript:", "data:"}
 _IN_TEXT = re.compile(r"(?:[hH][tT][tT][pP][sS]?://|www\.(?<![\w@/.]www\.))[^\s<>\"]+")
+_SIGNS_OF_A_LINK = re.compile("://"), re.compile(r"www\.")
 _DOMAIN_AS_TEXT = re.compile(r"[^\s/@:.]+(?:\.[^\s/@:.]+)+(?::\d+)?(?:/\S*)?")
 # These are top-level domains too, but `report.zip` is far more often a file.
 _FILE_ENDINGS = (".zip", ".mov", ".py", ".sh", ".md", ".so", ".one", ".rs", ".cc", ".ps")
@@ -25,9 +27,20 @@ _LONGEST_URL = 4 * limits.FIELD_CHARACTERS
 
 
 def anchors_in_text(text: str) -> Iterator[Anchor]:
-    for found in _IN_TEXT.findall(text):
+    for found in _urls_in(text):
         url = _without_punctuation(found) if len(found) <= _LONGEST_URL else found
         yield Anchor(f"http://{url}" if url.startswith("www.") else url, None)
+
+
+def _urls_in(text: str) -> Iterator[str]:
+    """Skips to each sign of a link, which is many times quicker than the pattern alone."""
+    position = 0
+    for sign in merge(*(map(re.Match.start, each.finditer(text)) for each in _SIGNS_OF_A_LINK)):
+        if sign >= position:
+            if not (found := _IN_TEXT.search(text, max(position, sign - len("https")))):
+                return
+            position = found.end()
+            yield found[0]
 
 
 def describe_links(
@@ -82,7 +95,7 @@ def _describe_target(raw_url: str) -> dict[str, Any] | None:
         "wrapper": wrapper,
         "wrapped_url": raw_url[: limits.FIELD_CHARACTERS] if wrapper and not has_password else None,
         "opaque": is_opaque(target),
-        "has_userinfo": bool(target.username or target.password),
+        "has_userinfo": bool(has_password or target.username),
     }
 
 
@@ -105,6 +118,8 @@ def _domain_shown(text: str | None) -> str | None:
 
 def _without_punctuation(url: str) -> str:
     """Drop what ends the sentence, but keep a bracket that the URL itself opened."""
+    if url[-1].isalnum():
+        return url
     unopened = {closer: url.count(closer) - url.count(opener) for closer, opener in _BRACKETS}
     for end in range(len(url), 0, -1):
         if unopened.get(last := url[end - 1], 0) > 0:

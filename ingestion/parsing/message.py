@@ -7,6 +7,7 @@ from ingestion.parsing import envelope, identity, limits
 from ingestion.parsing.body import body_columns
 from ingestion.parsing.defects import Defect
 from ingestion.parsing.headers import Headers, normalise, without_stray_lines
+from ingestion.parsing.lockstep import Steps, at_once
 from ingestion.parsing.mime import read_parts
 from ingestion.parsing.origin import Origin
 
@@ -17,6 +18,10 @@ logger = logging.getLogger(__name__)
 
 def parse_message(raw: bytes, origin: Origin, hashing_key: bytes) -> dict[str, Any]:
     """A row of `emails`, plus its `excerpt`. Any bytes give a row; faults are named in it."""
+    return at_once(parse_in_steps(raw, origin, hashing_key))
+
+
+def parse_in_steps(raw: bytes, origin: Origin, hashing_key: bytes) -> Steps[dict[str, Any]]:
     defects: set[Defect] = set()
     size = origin.full_size or len(raw)
     if size > limits.MESSAGE_BYTES:
@@ -26,23 +31,28 @@ def parse_message(raw: bytes, origin: Origin, hashing_key: bytes) -> dict[str, A
     headers = Headers(raw, defects)
     if Defect.TOO_LARGE in defects:
         raw = raw[: headers.end]
+    yield
 
-    row = {
-        **envelope.sender_columns(headers, origin),
-        **envelope.recipient_columns(headers),
-        **envelope.thread_columns(headers),
-        **envelope.list_columns(headers),
-        **envelope.time_columns(headers, origin),
-    }
+    row = envelope.sender_columns(headers, origin)
+    yield
+    row |= envelope.recipient_columns(headers)
+    yield
+    row |= envelope.thread_columns(headers)
+    row |= envelope.list_columns(headers)
+    yield
+    row |= envelope.time_columns(headers, origin)
+    yield
     if origin.is_body_withheld:
         defects.add(Defect.BODY_WITHHELD)
     elif Defect.TOO_LARGE not in defects:
         is_malformed = Defect.MALFORMED_HEADER in defects
         mended = without_stray_lines(raw, headers.end) if is_malformed else raw
-        row |= _body(mended, row["subject"] or "", hashing_key, defects)
+        row |= yield from _body(mended, row["subject"] or "", hashing_key, defects)
+    yield
 
     key = origin.vendor_key or (origin.mailbox, identity.content_hash(raw, headers.end))
     event_id = identity.event_id(origin.source, *key)
+    yield
     return row | {
         "id": event_id,
         "id_hash": identity.id_hash(event_id),
@@ -60,10 +70,14 @@ def parse_message(raw: bytes, origin: Origin, hashing_key: bytes) -> dict[str, A
     }
 
 
-def _body(raw: bytes, subject: str, hashing_key: bytes, defects: set[Defect]) -> dict[str, Any]:
+def _body(
+    raw: bytes, subject: str, hashing_key: bytes, defects: set[Defect]
+) -> Steps[dict[str, Any]]:
     """No columns, and so NULLs, if the body defeats us: the headers are still worth having."""
     try:
-        return body_columns(read_parts(raw, defects), subject, hashing_key, defects)
+        parts = read_parts(raw, defects)
+        yield
+        return (yield from body_columns(parts, subject, hashing_key, defects))
     except Exception as error:
         logger.warning("A body could not be parsed: %s", type(error).__name__)
         defects.add(Defect.UNREADABLE_BODY)

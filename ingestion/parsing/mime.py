@@ -61,7 +61,7 @@ class _NeedsStandardLibrary(Exception):
 def read_parts(raw: bytes, defects: set[Defect]) -> list[Part]:
     """Depth first. An attached message is a part, and is followed by its own parts."""
     # Both libraries build the whole tree first, so a flood of parts is cut beforehand.
-    if raw.count(b"\n--") > 10 * limits.MIME_PARTS:
+    if len(raw) > 10 * limits.MIME_PARTS and raw.count(b"\n--") > 10 * limits.MIME_PARTS:
         defects.add(Defect.TOO_MANY_PARTS)
         raw = b"\n--".join(raw.split(b"\n--", 10 * limits.MIME_PARTS)[:-1])
     try:

@@ -26,16 +26,21 @@ _ATTRIBUTION = re.compile(
     r"(?:wrote|schrieb[^\n]{0,100}|a écrit ?|escribió|ha scritto|schreef[^\n]{0,100}|escreveu"
     r"|пишет|писал(?:а|\(а\))?|@[\w.-]{1,100}>):[ \t]*(?=\n|\Z)"
 )
+_QUOTED_LINE = re.compile(r"\n>(?!From ).*")
+_BLANK_LINES = re.compile(r"\n\n\n+")
 
 
 def new_text(text: str) -> str:
-    text = "\n" + text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = "\n" + text
     if history := _HISTORY_STARTS.search(text):
         text = text[: history.start()]
     if attribution := _ATTRIBUTION.search(text):
         # With ">" marks the answer may follow the quotation; without them nothing tells them apart.
         rest = text[attribution.end() :]
         text = text[: attribution.start()] + (rest if rest.lstrip().startswith(">") else "")
-    lines = (line.strip() for line in text.split("\n"))
-    kept = "\n".join(line for line in lines if not line.startswith(">") or line[:6] == ">From ")
-    return re.sub(r"\n{3,}", "\n\n", kept).strip("\n_")
+    text = "\n".join(map(str.strip, text.split("\n")))
+    if ">" in text:
+        text = _QUOTED_LINE.sub("", text)
+    return _BLANK_LINES.sub("\n\n", text).strip("\n_")

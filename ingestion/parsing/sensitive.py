@@ -67,6 +67,8 @@ def find_sensitive(text: str) -> list[Finding]:
     plain = _plain(text)
     # An account that happens to pass a card's check is still an account.
     found = [*_secrets(plain), *find_accounts(plain), *find_cards(plain)]
+    if not found:
+        return []
     kept: list[Finding] = []
     for finding in sorted(
         found, key=lambda each: (each.start, -each.end, each.kind == OTHER_NUMBER)

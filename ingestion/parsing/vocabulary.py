@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,10 @@ _MOST_JOINED = 150
 _STEP = re.compile(r"~(\d+)|\(([^()]+)\)|(\{\w+\}|#|[^~({*#]+\*?)")
 
 
+# A set of choices, with a bit for each.
+Choices = int
+
+
 class Step(NamedTuple):
     choice: int  # stands for a set of terms, any of which will do
     gap: int  # the most words between it and the steps before
@@ -27,7 +31,7 @@ class Step(NamedTuple):
 class Pattern(NamedTuple):
     signal: str
     steps: tuple[Step, ...]
-    needs: frozenset[int]
+    needs: Choices
     unless: int | None
     any_order: bool
 
@@ -42,6 +46,7 @@ class Index(NamedTuple):
     """Only a sentence with some pattern's rarest step is examined."""
 
     by_rarest_step: dict[int, list[Pattern]]
+    rarest_steps: Choices
     rare_terms: BytesAhoCorasick
 
 
@@ -66,23 +71,38 @@ class Vocabulary:
                 for key in _keys(listed, folding):
                     terms.setdefault(key, Term(listed, len(key.split()), [])).choices.append(number)
         self.terms = list(terms.values())
+        self.choices_of_term = [_as_bits(term.choices) for term in self.terms]
         self.every_term = BytesAhoCorasick(list(terms))
         self.signals = self._index(signals, terms)
         self.silencers = self._index(silencers, terms)
         self.cues = {name: self._index(patterns, terms) for name, patterns in cues.items()}
 
+        cues_of = {
+            key: names
+            for key, bits in zip(terms, self.choices_of_term, strict=True)
+            if (names := [name for name, index in self.cues.items() if bits & index.rarest_steps])
+        }
+        self._cues_of_term = list(cues_of.values())
+        self._rare_cue_terms = BytesAhoCorasick(list(cues_of))
+
+    def possible_cues(self, spelt: bytes) -> set[str]:
+        """One search, after which most cues need none of their own."""
+        found = self._rare_cue_terms.find_matches_as_indexes(spelt, overlapping=True)
+        return {name for term, _, _ in found for name in self._cues_of_term[term]}
+
     def _index(self, patterns: list[Pattern], terms: dict[bytes, Term]) -> Index:
         by_step: dict[int, list[Pattern]] = defaultdict(list)
         for pattern in patterns:
-            by_step[min(pattern.needs, key=self._commonness.__getitem__)].append(pattern)
+            choices = {step.choice for step in pattern.steps}
+            by_step[min(choices, key=self._commonness.__getitem__)].append(pattern)
         rare = [key for key, term in terms.items() if not by_step.keys().isdisjoint(term.choices)]
-        return Index(by_step, BytesAhoCorasick(rare))
+        return Index(by_step, _as_bits(by_step), BytesAhoCorasick(rare))
 
     def _pattern(self, signal: str, source: str, language: dict[str, Any]) -> Pattern:
         wanted, _, unwanted = source.partition(" unless ")
         steps = tuple(Step(self._number(terms), gap) for terms, gap in _steps(wanted, language))
         unless = self._number(_steps(unwanted, language)[0][0]) if unwanted else None
-        needs = frozenset(step.choice for step in steps)
+        needs = _as_bits(step.choice for step in steps)
         return Pattern(signal, steps, needs, unless, language["any_order"])
 
     def _number(self, terms: list[str]) -> int:
@@ -101,6 +121,10 @@ def vocabulary(folding: Folding) -> Vocabulary:
 def punctuator() -> Punctuator:
     keys = ("openers", "continuers", "abbreviations")
     return Punctuator(*([word for each in _languages() for word in each[key]] for key in keys))
+
+
+def _as_bits(choices: Iterable[int]) -> Choices:
+    return sum(1 << choice for choice in set(choices))
 
 
 def _keys(listed: str, folding: Folding) -> list[bytes]:

@@ -11,6 +11,7 @@ from ingestion.parsing.inferences import BRIEF_CHARACTERS, infer
 from ingestion.parsing.sentences import Folding, as_written, unmasked, words
 from ingestion.parsing.vocabulary import (
     BOILERPLATE,
+    Choices,
     Index,
     Pattern,
     Vocabulary,
@@ -39,7 +40,9 @@ Hits = dict[int, list[Match]]
 def find_phrases(text: str, facts: Collection[str] = ()) -> list[Phrase]:
     text = punctuator().punctuate(text)
     found = _find(text, unmasked, facts)
-    if found and not text.isascii():
+    if not found:
+        return []
+    if not text.isascii():
         found |= {Phrase("disguised", each.phrase) for each in _disguised(text, found, facts)}
     if not any(each.signal == "payment" for each in found):
         found |= {
@@ -68,10 +71,11 @@ def _find(text: str, folding: Folding, facts: Collection[str]) -> set[Phrase]:
     found = _search(spelt, known.signals, known)
     if len(text) > BRIEF_CHARACTERS:
         return found
+    possible = known.possible_cues(spelt)
     cues: dict[str, str | None] = {}
 
     def find_cue(name: str) -> str | None:
-        if name not in cues and name in known.cues:
+        if name in possible and name not in cues:
             phrases = _search(spelt, known.cues[name], known)
             cues[name] = min(phrases).phrase if phrases else None
         return cues.get(name)
@@ -86,45 +90,57 @@ def _search(spelt: bytes, index: Index, known: Vocabulary) -> set[Phrase]:
     for _, start, _ in index.rare_terms.find_matches_as_indexes(spelt, overlapping=True):
         if start >= end and (end := spelt.find(b" . ", start + 1)) > 0:
             sentences.add(spelt[spelt.rfind(b" . ", 0, start + 3) : end + 3])
-    return {phrase for sentence in sentences for phrase in _in_sentence(sentence, index, known)}
+    phrases: set[Phrase] = set()
+    choices_of_term = known.choices_of_term
+    for sentence in sentences:
+        terms = known.every_term.find_matches_as_indexes(sentence, overlapping=True)
+        present = 0
+        for term, _, _ in terms:
+            present |= choices_of_term[term]
+        # Nine sentences in ten lack a step of every pattern, so no word's place is needed.
+        if patterns := _possible(index, present):
+            phrases.update(_phrases(patterns, _hits(sentence, terms, known), present, known))
+    return phrases
 
 
-def _in_sentence(sentence: bytes, index: Index, known: Vocabulary) -> Iterator[Phrase]:
-    hits = _hits(sentence, known)
+def _phrases(
+    patterns: list[Pattern], hits: Hits, present: Choices, known: Vocabulary
+) -> Iterator[Phrase]:
     silenced = None
-    for pattern in _possible(index.by_rarest_step, hits):
+    for pattern in patterns:
         for first, last, listed in _matches(pattern, hits):
             if silenced is None:
-                silenced = _silenced(hits, known)
+                silenced = _silenced(_possible(known.silencers, present), hits)
             if last not in silenced or first not in silenced:
                 yield Phrase(pattern.signal, _readable(listed))
                 if len(pattern.steps) > 1:
                     break
 
 
-def _hits(sentence: bytes, known: Vocabulary) -> Hits:
+def _hits(sentence: bytes, terms: list[tuple[int, int, int]], known: Vocabulary) -> Hits:
     """Where each choice of terms occurs, in order of the last word."""
     hits: Hits = defaultdict(list)
     last = counted = 0
-    for index, _, end in known.every_term.find_matches_as_indexes(sentence, overlapping=True):
+    for term, _, end in terms:
         last += sentence.count(b" ", counted, end - 1)
         counted = end - 1
-        listed, length, choices = known.terms[index]
+        listed, length, choices = known.terms[term]
         hit = (last - length + 1, last, listed)
         for choice in choices:
             hits[choice].append(hit)
     return hits
 
 
-def _possible(patterns: dict[int, list[Pattern]], hits: Hits) -> list[Pattern]:
-    present = set(hits)
-    return [
-        pattern
-        for choice in present
-        if choice in patterns
-        for pattern in patterns[choice]
-        if pattern.needs <= present
-    ]
+def _possible(index: Index, present: Choices) -> list[Pattern]:
+    patterns = []
+    rarest = present & index.rarest_steps
+    while rarest:
+        choice = rarest.bit_length() - 1
+        rarest ^= 1 << choice
+        for pattern in index.by_rarest_step[choice]:
+            if pattern.needs & present == pattern.needs:
+                patterns.append(pattern)
+    return patterns
 
 
 def _matches(pattern: Pattern, hits: Hits) -> list[Match]:
@@ -161,11 +177,11 @@ def _last(match: Match) -> int:
     return match[1]
 
 
-def _silenced(hits: Hits, known: Vocabulary) -> set[int]:
+def _silenced(silencers: list[Pattern], hits: Hits) -> set[int]:
     """The places of the words that belong to a disclaimer or a standing warning."""
     markers: list[Match] = []
     turns: set[int] = set()
-    for pattern in _possible(known.silencers.by_rarest_step, hits):
+    for pattern in silencers:
         if pattern.signal == BOILERPLATE:
             markers += _matches(pattern, hits)
         else:

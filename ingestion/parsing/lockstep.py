@@ -1,0 +1,29 @@
+"""Takes many messages through each step of the parser before any goes on to the next.
+
+The whole parser does not fit in a processor's caches, and one step does. So work is written as a
+generator, in which a bare `yield` ends a step.
+"""
+
+from collections.abc import Generator, Iterable
+from typing import TypeVar
+
+Result = TypeVar("Result")
+Steps = Generator[None, None, Result]
+
+
+def in_lockstep(works: Iterable[Steps[Result]]) -> list[Result]:
+    """Their results, in their order."""
+    results: dict[int, Result] = {}
+    unfinished = dict(enumerate(works))
+    while unfinished:
+        for number, steps in list(unfinished.items()):
+            try:
+                next(steps)
+            except StopIteration as end:
+                results[number] = end.value
+                del unfinished[number]
+    return [results[number] for number in sorted(results)]
+
+
+def at_once(steps: Steps[Result]) -> Result:
+    return in_lockstep([steps])[0]
