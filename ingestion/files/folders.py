@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from ingestion.parsing.headers import decode_words
 
-_GMAIL_HEADER = re.compile(rb"^(?:X-Gmail-Labels|X-GM-THRID):", re.IGNORECASE | re.MULTILINE)
-_RECEIVED = re.compile(rb"^Received:|^\r?$", re.IGNORECASE | re.MULTILINE)
+_GMAIL_HEADER = re.compile(rb"\n(?:X-Gmail-Labels|X-GM-THRID):", re.IGNORECASE)
+_RECEIVED = re.compile(rb"\n(?:Received:|\r?$)", re.IGNORECASE | re.MULTILINE)
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 _MBOX_ENDINGS = re.compile(r"(?:\.(?:mbox|mbx|sbd|imapmbox|txt))+$", re.IGNORECASE)
 _LABEL_PRIORITY = ("chats", "drafts", "spam", "trash", "inbox", "sent")
 _TRANSPARENT = {"[gmail]", "[google mail]"}
@@ -73,8 +74,8 @@ def _count_sure_signs(standard: list[str]) -> int:
 
 def has_gmail_headers(content: bytes, *, above_received: bool) -> bool:
     """A sender can write these headers too, but not above the first Received."""
-    head = content[:65536].removeprefix(b"\xef\xbb\xbf")
-    end = _RECEIVED.search(head) if above_received else re.search(rb"\n\r?\n", head)
+    head = b"\n" + content[:65536].removeprefix(b"\xef\xbb\xbf")
+    end = _RECEIVED.search(head) if above_received else _BLANK_LINE.search(head, 1)
     return _GMAIL_HEADER.search(head, 0, end.start() if end else len(head)) is not None
 
 

@@ -73,7 +73,9 @@ def survey(
     walk = Walk(paths, lambda f: f not in samples or samples[f].messages < SAMPLE_PER_FOLDER)
     for found in walk:
         if isinstance(found, Found):
-            samples.setdefault(found.folder, _Sample(found.given, found.mailbox_root)).add(found)
+            if found.folder not in samples:
+                samples[found.folder] = _Sample(found.given, found.mailbox_root)
+            samples[found.folder].add(found)
         on_progress(walk.bytes_read)
 
     by_source: dict[Folder, dict[Folder, _Sample]] = defaultdict(dict)

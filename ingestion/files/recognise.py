@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
+from ingestion.files.archives import is_tar
 from ingestion.files.streams import Stream
 
 HEAD_BYTES = 64 * 1024
@@ -12,10 +13,12 @@ HEAD_BYTES = 64 * 1024
 _BLANK_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
 _HEADER = re.compile(rb"(?:[!-9;-~]{1,100}[ \t]*:|>From )")
 _MAIL_HEADER = re.compile(
-    rb"(?:\A|[\r\n])(from|to|cc|subject|date|received|message-id|mime-version|content-type"
+    rb"[\r\n](from|to|cc|subject|date|received|message-id|mime-version|content-type"
     rb"|return-path|delivered-to|x-gm-thrid)[ \t]*:",
     re.IGNORECASE,
 )
+_PLAIN_HEADER = re.compile(rb"[A-Za-z][\w-]{0,99}:")
+_SURE_HEADERS = {b"content-type", b"received"}
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r(?!\n)")
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\n")
 _PST, _COMPOUND_FILE = b"!BDN", b"\xd0\xcf\x11\xe0"
@@ -58,6 +61,11 @@ def recognise(stream: Stream, name: str) -> tuple[Format | None, Stream]:
     return Format.MESSAGE if _is_message(head[start:], name) else None, stream
 
 
+def is_plain_message(head: bytes, name: str) -> bool:
+    """A short cut for the usual file, which needs nothing undone before it is parsed."""
+    return bool(_PLAIN_HEADER.match(head)) and not is_tar(head) and _is_message(head, name)
+
+
 def why_not_mail(head: bytes) -> str:
     if not head.strip():
         return "it is empty"
@@ -70,11 +78,13 @@ def why_not_mail(head: bytes) -> str:
 def _is_message(head: bytes, name: str) -> bool:
     if not _HEADER.match(head):
         return False
-    block = _BLANK_LINE.split(head, maxsplit=1)[0]
-    known = {header.lower() for header in _MAIL_HEADER.findall(block)}
-    # One such line could be anyone's notes, unless the name or the layout says mail.
-    is_likely = name.lower().endswith(".eml") or b"content-type" in known or b"received" in known
-    return len(known) >= (1 if is_likely else 2)
+    known = set()
+    for header in _MAIL_HEADER.finditer(b"\n" + head):
+        known.add(header[1].lower())
+        # One such line could be anyone's notes, unless the name or the layout says mail.
+        if len(known) > 1 or known & _SURE_HEADERS or name.lower().endswith(".eml"):
+            return not _BLANK_LINE.search(head, 0, header.end() - 1)
+    return False
 
 
 def _from_utf16(stream: Stream) -> Iterator[bytes]:

@@ -7,16 +7,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from ingestion.files import archives
 from ingestion.files.folders import has_gmail_headers
 from ingestion.files.mbox import RawMessage, read_whole, split_mbox
 from ingestion.files.outlook import layout
 from ingestion.files.outlook.reader import Mail, NotMail, Reader, has_extra
-from ingestion.files.recognise import HEAD_BYTES, Format, recognise, why_not_mail
+from ingestion.files.recognise import HEAD_BYTES, Format, is_plain_message, recognise, why_not_mail
 from ingestion.files.streams import Stream, Unreadable, chunks_of, spooled
+from ingestion.parsing import limits
 from ingestion.parsing.charsets import storable
 
 Folder = tuple[str, ...]
@@ -31,8 +33,7 @@ _REPAIR = "; Outlook's scanpst may repair it"
 _TAKEOUT_FROM_LINE = re.compile(rb"From \d+@xxx\b")
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(NamedTuple):
     where: str
     folder: Folder  # from the file system's root, through any archives
     given: Folder  # the path that the user gave, which leads here
@@ -110,6 +111,7 @@ class Walk:
         self._unread_share = 0.0  # of a .pst file, whose place on disk says nothing
         self._finished_bytes = 0
         self._last_file: IO[bytes] | None = None
+        self._folder_at = lru_cache(maxsize=1)(lambda directory: _folder(_names(directory)))
 
     @property
     def bytes_read(self) -> int:
@@ -132,7 +134,34 @@ class Walk:
                 continue
             given_names = _names(given)
             for path in files_under(given):
-                yield from [path] if isinstance(path, Skipped) else self._file(path, given_names)
+                if isinstance(path, Skipped):
+                    yield path
+                elif (found := self._plain_message(path, given_names)) is not None:
+                    yield from found
+                else:
+                    yield from self._file(path, given_names)
+
+    def _plain_message(self, path: str, given: Folder) -> list[Found] | None:
+        """What `_file` would find, without its layers of streams. None if they are needed."""
+        directory, name = os.path.split(path)
+        try:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+                status = os.fstat(file.fileno())
+                content = file.read(min(status.st_size, HEAD_BYTES))
+                if status.st_size > limits.MESSAGE_BYTES or not is_plain_message(content, name):
+                    return None
+                is_wanted = self._wants(folder := self._folder_at(directory))
+                if is_wanted and len(content) < status.st_size:
+                    content += file.readall()
+        except OSError:
+            return None
+        self._finished_bytes += status.st_size
+        if not is_wanted:
+            return []
+        is_takeout = has_gmail_headers(content, above_received=True)
+        return [
+            Found(storable(path), folder, given, RawMessage(content), status.st_mtime, is_takeout)
+        ]
 
     def _file(self, path: str | OpenFile, given: Folder) -> Iterator[Found | Skipped]:
         if isinstance(path, OpenFile):
@@ -280,7 +309,7 @@ def _from_outlook(
     if isinstance(item, NotMail):
         return Skipped(where, f"it is {item.what}, not mail")
     found = Found(where, folder, place.given, item.message, place.modified, mailbox_root=root)
-    return replace(found, received_at=item.received_at, received_by=item.received_by)
+    return found._replace(received_at=item.received_at, received_by=item.received_by)
 
 
 def _for_want_of_an_extra(place: _Place, kind: Format) -> Skipped:
@@ -305,8 +334,10 @@ def files_under(given: Path) -> Iterator[str | Skipped]:
                 yield Skipped(storable(path), "it is not a regular file")
             elif (status.st_dev, status.st_ino) not in seen:
                 seen.add((status.st_dev, status.st_ino))
-                for name in sorted(os.listdir(path)):  # noqa: PTH208
-                    yield from descend(f"{path}/{name}")
+                with os.scandir(path) as entries:  # which tells files without a `stat` of each
+                    listed = sorted((e.name, e.is_file(follow_symlinks=False)) for e in entries)
+                for name, is_file in listed:
+                    yield from [f"{path}/{name}"] if is_file else descend(f"{path}/{name}")
         except OSError as error:
             yield Skipped(storable(path), f"could not be opened: {error.strerror}", True)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from core.errors import UserError
+from ingestion.files.collector import collecting_seldom
 from ingestion.files.mailboxes import Mailbox, survey
 from ingestion.files.rows import LeftOut, Options, Outcome, Placed, parse_all
 from ingestion.files.walk import Folder, OpenFile, Skipped, Walk, files_under
@@ -100,7 +101,7 @@ def import_mail(
 
         walk = Walk(given, start=job.cursor)
         batch = _Batch(job, replace)
-        with closing(parse_all(_placed(walk, mailboxes), options)) as outcomes:
+        with collecting_seldom(), closing(parse_all(_placed(walk, mailboxes), options)) as outcomes:
             for outcome in outcomes:
                 batch.add(outcome)
                 job.progress = min(1, walk.bytes_read / total_bytes)
@@ -204,7 +205,7 @@ def _measure(paths: list[Path] | OpenFile, *options: object) -> tuple[str, int]:
             digest.update(ascii(file).encode())
             if isinstance(file, str):
                 with suppress(OSError):
-                    status = Path(file).stat()
+                    status = os.stat(file)  # noqa: PTH116 (a Path costs more than the call)
                     digest.update(f"{status.st_size} {status.st_mtime_ns}".encode())
                     total_bytes += status.st_size
     return digest.hexdigest(), max(1, total_bytes)

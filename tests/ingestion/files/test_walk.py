@@ -57,6 +57,21 @@ def test_every_container_gives_the_same_messages_whatever_its_name(tmp_path, kin
     assert (ids(found), skipped) == (ids([ONE, TWO]), [])
 
 
+@pytest.mark.parametrize("lines", [1, 20_000])
+@pytest.mark.parametrize("limit", [1_000, limits.MESSAGE_BYTES])
+def test_a_file_on_disk_is_read_as_one_in_an_archive(tmp_path, monkeypatch, lines, limit):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", limit)
+    raw = message(body="A line.\n" * lines)
+    found, skipped = walk(tmp_path, raw)
+    assert (len(found), skipped) == (1, [])
+    assert found == walk(tmp_path, zipped({"1": raw}))[0]
+
+
+def test_a_tar_whose_first_name_looks_like_headers_is_still_a_tar(tmp_path):
+    found, _ = walk(tmp_path, tarred({"Received: 1": ONE, "Received: 2": TWO}))
+    assert ids(found) == ids([ONE, TWO])
+
+
 def test_a_sentence_that_starts_with_from_does_not_split():
     body = "Film:\n\nFrom Russia with love\nYear: 1963\n\nFrom Monday at 10:00 we open.\nThanks"
     assert len(list(split_mbox([b"From - \n" + message(body=body)]))) == 1
