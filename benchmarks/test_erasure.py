@@ -10,7 +10,8 @@ from config.ops.retention import decisions
 from config.ops.retention.person import identify
 from config.ops.retention.terminal import see_through
 from ingestion.store import duck
-from ingestion.store.files import listed_files, scan, write_file
+from ingestion.store.files import listed_files, scan
+from ingestion.store.parquet import write_file
 from ingestion.store.tables import EMAILS
 from ingestion.store.writing import writing
 from tests.support.vendors import rows

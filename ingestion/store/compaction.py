@@ -8,8 +8,9 @@ from django.utils import timezone
 
 from core.locks import advisory_lock
 from ingestion.store import duck
-from ingestion.store.files import key_of, listed_files, scan, storage, write_file
+from ingestion.store.files import key_of, listed_files, scan, storage
 from ingestion.store.models import EventFile
+from ingestion.store.parquet import write_file
 from ingestion.store.tables import TABLES, Table
 from ingestion.store.writing import lock_store
 from tenants.scope import current_tenant
@@ -17,13 +18,14 @@ from tenants.scope import current_tenant
 RUN_ROWS = 1_000_000
 RUN_BYTES = 128 * 2**20
 MOST_INPUTS = 500
+FILES_AT_REST = 4
 # DuckDB handles 2,048 rows at a time, so many rows wider than this do not fit in one file.
 WIDEST_ROW_BYTES = 16 * 2**10
 
 logger = logging.getLogger(__name__)
 
 
-def compact(min_files: int = 4) -> None:
+def compact(min_files: int = FILES_AT_REST) -> None:
     """Merge until nothing is worth it. If another process is at it, leave it to that one."""
     import duckdb
 
@@ -42,13 +44,16 @@ def compact(min_files: int = 4) -> None:
 def choose_inputs(files: list[EventFile], min_files: int) -> list[EventFile]:
     """Small files that are neighbours in time, so that the runs overlap little."""
     small = list(filter(_is_small, files))
-    # Rewriting a large file to absorb a few rows would cost more than it saves.
-    small.sort(key=lambda file: file.rows)
-    rest = sum(file.rows for file in small)
-    while small and small[-1].rows > 2 * (rest := rest - small[-1].rows):
-        small.pop()
-    if len(small) < max(2, min_files):
-        return []
+    if not _fill_a_run(small):
+        # Rewriting a large file to absorb a few rows would cost more than it saves. While a load
+        # goes on, more rows are sure to come, so it waits for others of its own size.
+        peers = 1 if min_files <= FILES_AT_REST else min_files
+        small.sort(key=lambda file: file.rows)
+        rest = sum(file.rows for file in small)
+        while small and small[-1].rows * peers > 2 * (rest := rest - small[-1].rows):
+            small.pop()
+        if len(small) < max(2, min_files):
+            return []
 
     chosen, rows, size = [], 0, 0
     for file in sorted(small, key=lambda file: file.latest)[:MOST_INPUTS]:
@@ -57,6 +62,11 @@ def choose_inputs(files: list[EventFile], min_files: int) -> list[EventFile]:
             break
         chosen.append(file)
     return chosen
+
+
+def _fill_a_run(files: list[EventFile]) -> bool:
+    rows, size = sum(file.rows for file in files), sum(file.size for file in files)
+    return rows > RUN_ROWS or size > RUN_BYTES
 
 
 def _is_small(file: EventFile) -> bool:

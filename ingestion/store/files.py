@@ -1,13 +1,8 @@
 """The only code that knows where an event file lives."""
 
-import hashlib
 import math
-import uuid
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import UTC
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -21,12 +16,6 @@ from ingestion.store.models import EventFile
 from ingestion.store.storage import Storage, Wanted
 from ingestion.store.tables import FORMAT_VERSION, Table
 from tenants.scope import current_tenant
-
-if TYPE_CHECKING:
-    from ingestion.store.duck import Connection
-
-ROW_GROUP_ROWS = 32_768
-ROW_GROUP_BYTES = 48 * 2**20  # each thread holds a few in memory while it writes
 
 
 class StoreAway(UserError):
@@ -88,44 +77,3 @@ def scan_later(table: Table, files: Iterable[EventFile]) -> str:
     return (
         f"read_parquet([{', '.join(paths)}], schema = MAP {{{schema}}}, hive_partitioning = false)"
     )
-
-
-def write_file(connection: "Connection", table: Table, query: str, width: int) -> EventFile | None:
-    """Put `query`'s rows on disk for good, in time order. They count once the result is saved."""
-    import duckdb
-
-    file = EventFile(
-        table=table.name,
-        name=f"{table.name}-{uuid.uuid4().hex}.parquet",
-        format_version=FORMAT_VERSION,
-        width=width,
-    )
-    store, key = storage(), key_of(file)
-    group_rows = min(ROW_GROUP_ROWS, 1 + ROW_GROUP_BYTES // width)
-    try:
-        draft = store.draft_path(key)
-        connection.execute(
-            f"""
-            COPY (FROM ({query}) ORDER BY {table.time_column}) TO {literal(draft)} (
-                FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group_rows},
-                KV_METADATA {{mailward_format: '{FORMAT_VERSION}'}}
-            )
-            """
-        )
-        [(file.rows, earliest, latest)] = connection.execute(
-            f"SELECT count(*), min({table.time_column}), max({table.time_column}) "
-            f"FROM read_parquet({literal(draft)}, hive_partitioning = false)"
-        ).fetchall()
-        if not file.rows:
-            store.delete(key)
-            return None
-        file.earliest, file.latest = earliest.replace(tzinfo=UTC), latest.replace(tzinfo=UTC)
-        with draft.open("rb") as written:
-            file.sha256 = hashlib.file_digest(written, "sha256").hexdigest()
-        file.size = draft.stat().st_size
-        store.publish(key)
-    except (OSError, duckdb.IOException) as error:
-        with suppress(OSError):
-            store.delete(key)
-        raise StoreAway(f"Cannot write to the event store: {error}") from error
-    return file

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from ingestion.store import cache
 from ingestion.store.compaction import compact
+from ingestion.store.derived import tidy_derived
 from ingestion.store.duck import spill_root
 from ingestion.store.files import StoreAway
 from ingestion.store.garbage import collect_garbage
@@ -47,6 +48,7 @@ def tidy_store() -> None:
 def tidy_cache() -> None:
     listed = EventFile.across_tenants.filter(replaced_at=None).values_list("organisation", "name")
     cache.tidy(lambda: {f"{tenant}/{name}" for tenant, name in listed})
+    tidy_derived()
 
 
 def remove_abandoned_spills() -> None:

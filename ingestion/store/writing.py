@@ -1,9 +1,9 @@
 """Stores each event exactly once, whatever is repeated and whenever a process dies."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
@@ -12,8 +12,10 @@ from django.utils import timezone
 from core.locks import lock_until_commit
 from ingestion.keeping.screening import Screen
 from ingestion.store import duck, lookups
-from ingestion.store.files import listed_files, scan, write_file
+from ingestion.store.cache import reading
+from ingestion.store.files import scan
 from ingestion.store.models import Batch
+from ingestion.store.parquet import write_batch, write_file
 from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, TWINS, Table
 from tenants.scope import current_tenant
 
@@ -36,14 +38,14 @@ def writing(*, drops_expired: bool = False) -> Iterator["Writer"]:
 
     A sync `drops_expired`, or it would bring the same old events back after every expiry.
     """
-    with duck.connect() as connection, transaction.atomic():
+    with reading(), ExitStack() as stack, transaction.atomic():
         lock_store()
-        yield Writer(connection, drops_expired)
+        yield Writer(cache(lambda: stack.enter_context(duck.connect())), drops_expired)
 
 
 class Writer:
-    def __init__(self, connection: "duck.Connection", drops_expired: bool = False) -> None:
-        self._connection = connection
+    def __init__(self, connect: lookups.Connect, drops_expired: bool = False) -> None:
+        self._connect = connect
         self._drops_expired = drops_expired
 
     @cached_property
@@ -68,7 +70,7 @@ class Writer:
         rows = self.screen.admit(ACTIVITY, list(rows))
         rows = sorted(rows, key=lambda row: row.get("log") != FULLEST_LOG)
         fullest = {row["id"]: row for row in rows if row.get("log") == FULLEST_LOG}
-        logs = lookups.by_id(self._connection, ACTIVITY, fullest, "log")
+        logs = lookups.by_id(self._connect, ACTIVITY, fullest, "log")
         if fuller := [fullest[key] for key, log in logs.items() if log != FULLEST_LOG]:
             self._add(ACTIVITY, fuller, replace=True)
         return self._add(ACTIVITY, rows)
@@ -84,14 +86,14 @@ class Writer:
         if replace:
             self.remove(table, list(by_id))
         else:
-            for known_id in lookups.by_id(self._connection, table, list(by_id)):
+            for known_id in lookups.by_id(self._connect, table, list(by_id)):
                 del by_id[known_id]
         fresh = list(by_id.values())
         self._append(table, fresh)
         return fresh
 
     def whereabouts(self, ids: Collection[str]) -> dict[str, lookups.Place]:
-        return lookups.whereabouts(self._connection, ids)
+        return lookups.whereabouts(self._connect, ids)
 
     def _without_twins(self, rows: list[Row]) -> list[Row]:
         """So that a message which was both imported and synced counts once."""
@@ -99,10 +101,10 @@ class Writer:
         if not Batch.objects.filter(table=EMAILS.name, is_from_files__in=other_ways).exists():
             return rows
         new = {row["id"]: row for row in rows}
-        twins = lookups.by_id(self._connection, TWINS, list(new))
-        for known_id in (*twins, *lookups.by_id(self._connection, EMAILS, list(new))):
+        twins = lookups.by_id(self._connect, TWINS, list(new))
+        for known_id in (*twins, *lookups.by_id(self._connect, EMAILS, list(new))):
             del new[known_id]
-        found = lookups.find_twins(self._connection, list(new.values()))
+        found = lookups.find_twins(self._connect, list(new.values()))
         self._append(TWINS, [new[key] | {"email_id": other} for key, other in found.items()])
         return [row for row in rows if row["id"] not in twins and row["id"] not in found]
 
@@ -117,23 +119,27 @@ class Writer:
             latest=max(times).astimezone(UTC),
             is_from_files=rows[0].get("source") == lookups.FROM_FILES,
         )
-        incoming = self._to_arrow(table, rows)
-        self._connection.register("incoming", incoming)
-        query = f"SELECT * REPLACE ({batch.pk}::BIGINT AS batch) FROM incoming"
-        if file := write_file(self._connection, table, query, incoming.nbytes // len(rows)):
-            file.save()
+        write_batch(table, _to_arrow(table, rows, batch.pk)).save()
 
     def remove(self, table: Table, ids: Collection[str]) -> None:
-        for file in listed_files().filter(table=table.name):
-            if lookups.by_id(self._connection, table, ids, files=[file]):
+        for file in lookups.files_with(table, ids):
+            if lookups.by_id(self._connect, table, ids, files=[file]):
                 query = f"FROM {scan(table, [file])} ANTI JOIN wanted USING (id)"
-                if rewritten := write_file(self._connection, table, query, file.width):
+                if rewritten := write_file(self._connect(), table, query, file.width):
                     rewritten.save()
                 file.replaced_at = timezone.now()
                 file.save()
 
-    def _to_arrow(self, table: Table, rows: list[Row]) -> "pyarrow.Table":
-        import pyarrow
 
-        schema = self._connection.sql(f"FROM {scan(table, [])}").to_arrow_table().schema
-        return pyarrow.Table.from_pylist(rows, schema)
+def _to_arrow(table: Table, rows: list[Row], batch: int) -> "pyarrow.Table":
+    import pyarrow
+
+    arrow = pyarrow.Table.from_pylist(rows, _arrow_schema(scan(table, [])))
+    place = arrow.column_names.index("batch")
+    return arrow.set_column(place, "batch", pyarrow.repeat(batch, len(rows)))
+
+
+@cache
+def _arrow_schema(empty_table: str) -> "pyarrow.Schema":
+    with duck.connect() as connection:
+        return connection.sql(f"FROM {empty_table}").to_arrow_table().schema

@@ -8,7 +8,8 @@ from analytics.detection.engine import detect
 from analytics.detection.models import RuleState
 from core.errors import UserError
 from ingestion.store import duck
-from ingestion.store.files import listed_files, path_of, scan, write_file
+from ingestion.store.files import listed_files, path_of, scan
+from ingestion.store.parquet import write_file
 from ingestion.store.tables import EMAILS
 from ingestion.sync.mail_import import import_mail
 from tenants.scope import scope

@@ -10,8 +10,9 @@ from config.ops.retention.models import Removal
 from config.ops.retention.terms import Terms
 from ingestion.keeping.models import Retention
 from ingestion.store import duck
-from ingestion.store.files import key_of, listed_files, scan, storage, write_file
+from ingestion.store.files import key_of, listed_files, scan, storage
 from ingestion.store.models import EventFile
+from ingestion.store.parquet import write_file
 from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, TWINS, Table
 
 

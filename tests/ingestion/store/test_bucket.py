@@ -102,7 +102,7 @@ def test_those_used_longest_ago_make_room(settings, cached, cold):
 
 
 def test_a_tenant_larger_than_the_cache_is_read_whole(settings, cached, caplog):
-    settings.EVENT_CACHE_MB = 0.001
+    settings.EVENT_CACHE_MB = 0.0001
     store(message())
     store(message())
     assert cached() == []

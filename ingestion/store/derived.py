@@ -1,0 +1,68 @@
+"""Where this host keeps what it has worked out from single event files, which never change.
+
+It is a cache: deleting it loses nothing.
+"""
+
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
+
+from core.durable_files import fsync
+from ingestion.store.models import EventFile
+from tenants.scope import current_tenant
+
+# A smaller file is quick to read itself, and will soon be merged.
+LEAST_ROWS = 20_000
+ABANDONED_AFTER_SECONDS = 3_600
+# Longer than a page may take, as one may have opened the file before it was replaced.
+KEPT_FOR = timedelta(minutes=30)
+
+
+def derived_path(file: EventFile, ending: str) -> Path:
+    return _root() / str(current_tenant().pk) / f"{Path(file.name).stem}.{ending}"
+
+
+@contextmanager
+def making(path: Path) -> Iterator[Path]:
+    """Write to the path that this yields. `path` is then whole or absent, even after a crash."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.draft")
+    try:
+        yield draft
+        fsync(draft)
+        draft.rename(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def tidy_derived() -> None:
+    """Each goes with its event file at the latest, so that erased text does not outlast that."""
+    if not (found := list(_root().glob("*/*"))):
+        return
+    is_needed = Q(replaced_at=None) | Q(replaced_at__gt=timezone.now() - KEPT_FOR)
+    needed = set(EventFile.across_tenants.filter(is_needed).values_list("name", flat=True))
+    for path in found:
+        with suppress(FileNotFoundError):
+            is_old = path.stat().st_mtime < time.time() - ABANDONED_AFTER_SECONDS
+            is_abandoned = path.suffix == ".draft" and is_old
+            if is_abandoned or f"{path.name.partition('.')[0]}.parquet" not in needed:
+                path.unlink()
+    for folder in {path.parent for path in found}:
+        with suppress(OSError):  # unless it is in use
+            folder.rmdir()
+
+
+def forget_derived() -> None:
+    shutil.rmtree(_root() / str(current_tenant().pk), ignore_errors=True)
+
+
+def _root() -> Path:
+    return Path(settings.DATA_DIR) / "cache" / "derived"
