@@ -12,6 +12,7 @@ from django.db.models.functions import Coalesce
 
 from analytics.alerts.models import UPLOADS, Alert, Evidence
 from analytics.console.conversation import located
+from analytics.console.whole_rows import with_columns
 from analytics.detection.rule import Family
 from analytics.detection.tuning import all_rules
 from analytics.query.events import Events, Row, open_events
@@ -133,24 +134,22 @@ def _worry(each: Recipient) -> tuple[object, ...]:
 def _copies(events: Events, ids: list[str]) -> list[Row]:
     seeds = events.rows(
         """
-        SELECT fingerprint, received_at FROM emails
-        WHERE id_hash IN (SELECT unnest($hashes)) AND id IN (SELECT unnest($ids))
+        SELECT fingerprint, received_at FROM mail_digest WHERE id_hash IN (SELECT unnest($hashes))
         """,
         hashes=list(map(id_hash, ids)),
-        ids=ids,
     )
     if not seeds:
         return []
     copies = events.rows(
         f"""
-        SELECT id, fingerprint, mailbox, folder, in_sent, received_at, message_id, from_address,
+        SELECT id, fingerprint, mailbox, folder, in_sent, received_at, message_key, from_address,
             recipient_addresses,
             [a FOR a IN recipient_addresses IF NOT is_own(split_part(a, '@', -1))] AS strangers,
             [
                 a FOR a IN list_concat([from_address], reply_to)
                 IF a IS NOT NULL AND NOT is_own(split_part(a, '@', -1))
             ] AS outsiders
-        FROM emails
+        FROM mail_digest
         WHERE received_at BETWEEN $since AND $until AND fingerprint IN (SELECT unnest($prints))
         ORDER BY received_at, id LIMIT {MOST_COPIES}
         """,
@@ -158,22 +157,35 @@ def _copies(events: Events, ids: list[str]) -> list[Row]:
         since=min(seed["received_at"] for seed in seeds) - COPIES_WITHIN,
         until=max(seed["received_at"] for seed in seeds) + COPIES_WITHIN,
     )
-    return located(events, copies)
+    return located(events, with_columns(events, copies, "message_id"))
 
 
 def _answers(events: Events, copies: list[Row]) -> list[Row]:
     """Later mail in their threads or to their outside senders, unless it forges our address."""
     return events.rows(
         f"""
+        WITH later AS NOT MATERIALIZED (
+            FROM mail_digest WHERE received_at BETWEEN $since AND $until
+        )
         SELECT id, mailbox, in_sent, from_address, received_at, recipient_addresses,
-            list_intersect(list_append(reference_ids, in_reply_to), $ids::TEXT[]) AS cited
-        FROM emails
-        WHERE received_at BETWEEN $since AND $until AND coalesce(auto_submitted, 'no') = 'no'
-          AND (len(cited) > 0 OR list_has_any(recipient_addresses, $outsiders::TEXT[]))
+            list_intersect(list_append(reference_keys, reply_key), $keys::BIGINT[]) AS cited
+        FROM later
+        WHERE NOT is_automatic AND id_hash IN (
+            SELECT id_hash FROM (
+                SELECT id_hash, unnest(list_append(reference_keys, reply_key)) AS cited FROM later
+                WHERE reply_key IS NOT NULL OR len(reference_keys) > 0
+            )
+            WHERE cited IN (SELECT unnest($keys::BIGINT[]))
+            UNION ALL
+            SELECT id_hash FROM later WHERE to_addresses IN (
+                SELECT to_addresses FROM (SELECT DISTINCT to_addresses FROM later)
+                WHERE list_has_any(items_of(to_addresses), $outsiders::TEXT[])
+            )
+          )
           AND (in_sent OR direction != 'inbound' OR NOT is_own(from_domain))
         ORDER BY len(cited) = 0, received_at, id LIMIT {MOST_COPIES}
         """,
-        ids=list({copy["message_id"] for copy in copies} - {None}),
+        keys=list({copy["message_key"] for copy in copies} - {None}),
         outsiders=list({address for copy in copies for address in copy["outsiders"]}),
         since=copies[0]["received_at"],
         until=copies[-1]["received_at"] + FOLLOWED_FOR,
@@ -184,7 +196,7 @@ def _as_answers(mail: Row, writer: Recipient) -> Iterator[Answer]:
     """Only to what they got themselves: a case may hold mail from many senders."""
     to, at = set(mail["recipient_addresses"] or ()), mail["received_at"]
     for message in writer.got_before(at):
-        if message["message_id"] in (mail["cited"] or ()):
+        if message["message_key"] in (mail["cited"] or ()):
             goes_back = to & {message["from_address"], *message["outsiders"]}
             yield Answer(Deed.REPLIED if goes_back else Deed.PASSED_IT_ON, at, mail["id"])
         elif to.intersection(message["outsiders"]):

@@ -13,6 +13,7 @@ from analytics.alerts.models import UPLOADS, Alert
 from analytics.alerts.raising import record_hits
 from analytics.alerts.triage import triage
 from analytics.console.pages import console_page
+from analytics.console.whole_rows import with_columns
 from analytics.detection.rules.reported.reported_mail import RULE
 from analytics.detection.tasks import detect_soon
 from analytics.query.events import Row, open_events
@@ -74,13 +75,14 @@ def report_upload(request: HttpRequest, outer: Row, attached: Row | None = None)
         suspect = without_erased(attached if attached and is_forward else outer)
         copies = events.rows(
             f"""
-            SELECT id, fingerprint, received_at, {", ".join(SNAPSHOT)} FROM emails
+            SELECT id, fingerprint, received_at FROM mail_digest
             WHERE fingerprint = $fingerprint
-               OR (message_id = $message_id AND from_address = $from_address)
+               OR (message_key = key_of($message_id) AND from_address = $from_address)
             ORDER BY received_at, id LIMIT {MOST_COPIES}
             """,
             **suspect,
         )
+        copies = with_columns(events, copies, ", ".join(SNAPSHOT))
     if not copies:
         with writing() as writer:
             writer.add_emails([suspect])

@@ -10,12 +10,11 @@ from analytics.console.breakdown import break_down, histogram
 from analytics.console.event_rows import (
     ACTIVITY_COLUMNS,
     ACTIVITY_SERIES,
-    ACTIVITY_SERIES_SQL,
     action_label,
     described,
 )
 from analytics.console.pages import console_page, page_url, saving_url
-from analytics.console.paging import Matches, newest, page_of
+from analytics.console.paging import newest, page_of
 from analytics.query.events import open_events
 from tenants.audit.trail import audit
 
@@ -31,10 +30,10 @@ def activity(request: HttpRequest) -> dict[str, Any]:
     before, about = form.cleaned_data["before"], form.cleaned_data["about"]
 
     with open_events() as events:
-        if not events.rows("SELECT 1 FROM activity LIMIT 1"):
+        if not any(file.table == "activity" for file in events.files):
             return {"form": form, "is_empty": True}
-        matches = Matches("activity", *form.condition())
-        found = break_down(events, matches, ACTIVITY_SERIES_SQL, FACETS)
+        matches = form.matches()
+        found = break_down(events, matches, "kind", FACETS)
         rows = newest(events, matches, ACTIVITY_COLUMNS, found.days, before)
 
     url = partial(page_url, "activity", **form.filters)

@@ -1,7 +1,5 @@
 """The activity search's filters, and the SQL condition for each."""
 
-from typing import Any
-
 from analytics.console import mentions
 from analytics.console.filter_form import (
     ANY,
@@ -17,6 +15,7 @@ from analytics.console.filter_form import (
     text_field,
 )
 from analytics.console.indicators import Kind
+from analytics.console.paging import Matches
 from analytics.console.periods import PERIODS
 from ingestion.providers.activity import Action
 
@@ -26,8 +25,8 @@ ACTIONS = {
 } | {"mfa_added": "MFA added", "mfa_removed": "MFA removed"}
 OUTCOMES = {"success": "Success", "failure": "Failure", "interrupted": "Interrupted"}
 
-DETAILS = "concat_ws(' ', raw_action, target, target_addresses, user_agent, device, parameters)"
-NEWEST_DAY = "(SELECT max(occurred_at)::DATE FROM activity WHERE occurred_at <= now()::TIMESTAMP)"
+DETAILS = ("raw_action", "target", "other_addresses", "user_agent", "device", "parameters")
+NEWEST_DAY = "(SELECT max(day) FROM activity_digest WHERE occurred_at <= now()::TIMESTAMP)"
 
 
 class ActivityForm(FilterForm):
@@ -48,10 +47,10 @@ class ActivityForm(FilterForm):
         typed: str = self.cleaned_data["ip"]
         return typed and indicator_from(Kind.IP, typed).value
 
-    def condition(self) -> tuple[str, dict[str, Any]]:
-        """Over the view `activity`. A period counts back from the newest event."""
+    def matches(self) -> Matches:
+        """A period counts back from the newest event."""
         values, about = dict(self.cleaned_data), self.cleaned_data["about"]
-        has_words, terms = holds_words(DETAILS, values["words"])
+        has_words, terms = holds_words([f"lower({each})" for each in DETAILS], values["words"])
         values |= terms | (mentions.values_of(about) if about else {})
         values |= {
             "actor": address_in(values["actor"]),
@@ -66,8 +65,8 @@ class ActivityForm(FilterForm):
             "words": has_words,
             "app": "contains(lower(app_name), $app) OR lower(app_id) = $app",
             "about": mentions.in_activity(about) if about else "",
-            "period": f"occurred_at >= {NEWEST_DAY} - to_days($period - 1)",
-            "since": "occurred_at >= $since",
-            "until": "occurred_at < $until + INTERVAL 1 DAY",
+            "period": f"day > {NEWEST_DAY} - $period::INTEGER",
+            "since": "day >= $since",
+            "until": "day <= $until",
         }
-        return all_given(conditions, values), values
+        return Matches("activity", all_given(conditions, values), values)

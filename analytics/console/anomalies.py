@@ -26,7 +26,7 @@ class Measure(NamedTuple):
     search: str = ""  # the filter that finds the messages
 
 
-OURS = "emails WHERE is_own(from_domain) AND direction != 'inbound'"
+OURS = "mail_digest WHERE is_own(from_domain) AND direction != 'inbound'"
 OUTSIDE = "[a FOR a IN recipient_addresses IF NOT is_own(split_part(a, '@', -1))]"
 MEASURES = {
     "sent": Measure(
@@ -44,8 +44,8 @@ MEASURES = {
         "files sent outside",
         5,
         "from_address",
-        "sum(len(attachment_names))",
-        "emails WHERE direction = 'outbound'",
+        "sum(files)",
+        "mail_digest WHERE direction = 'outbound'",
         "sender",
     ),
     "received": Measure(
@@ -53,7 +53,7 @@ MEASURES = {
         8,
         "from_address",
         "count(*)",
-        "emails WHERE direction = 'inbound'",
+        "mail_digest WHERE direction = 'inbound'",
         "sender",
     ),
     "failures": Measure(
@@ -61,26 +61,25 @@ MEASURES = {
         6,
         "actor",
         "count(*) FILTER (outcome = 'failure')",
-        "activity WHERE action = 'sign_in'",
+        "activity_digest WHERE action = 'sign_in'",
     ),
     "downloads": Measure(
         "files downloaded",
         15,
         "actor",
         "count(*) FILTER (action = 'file_downloaded')",
-        "activity WHERE starts_with(action, 'file_') OR action = 'sign_in'",
+        "activity_digest WHERE starts_with(action, 'file_') OR action = 'sign_in'",
     ),
 }
 
 
 def _days(name: str, measure: Measure) -> str:
-    time = "received_at" if measure.search else "occurred_at"
     table, _, condition = measure.rows.partition(" WHERE ")
     return f"""
         SELECT '{name}' AS measure, {measure.least} AS least, {measure.subject} AS subject,
-            {time}::DATE AS day, {measure.amount} AS amount
+            day, {measure.amount} AS amount
         FROM {table}
-        WHERE ({condition}) AND {time} >= $baseline_from AND {time} < $last + 1
+        WHERE ({condition}) AND day BETWEEN $baseline_from AND $last
           AND {measure.subject} IS NOT NULL
         GROUP BY {measure.subject}, day
     """
@@ -112,7 +111,7 @@ def anomalies(request: HttpRequest) -> dict[str, Any]:
     with open_events() as events:
         span = span_of_mail(events)
         [acted] = events.column(
-            "SELECT max(occurred_at)::DATE FROM activity WHERE occurred_at <= $now",
+            "SELECT max(day) FROM activity_digest WHERE occurred_at <= $now",
             now=timezone.now(),
         )
         if (last := max(filter(None, [span.last if span else None, acted]), default=None)) is None:

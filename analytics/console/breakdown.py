@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import Any
 
 from analytics.console import charts
@@ -22,18 +22,10 @@ class Breakdown:
 
     @property
     def total(self) -> int:
-        return self.tally("events")
-
-    @property
-    def first(self) -> datetime | None:
-        return min((row["first"] for row in self.days), default=None)
-
-    @property
-    def last(self) -> datetime | None:
-        return max((row["last"] for row in self.days), default=None)
+        return sum(row["events"] for row in self.days)
 
     def tally(self, name: str) -> int:
-        return sum(row.get(name, 0) for row in self.days)
+        return sum(row["events"] for row in self.days if row.get(f"is_{name}"))
 
     def facet(
         self, name: str, title: str, url: Callable[[str], str], label: Callable[[str], str] = str
@@ -57,22 +49,22 @@ def break_down(
 ) -> Breakdown:
     """`series` and each facet are SQL for a text, and each tally is a condition to count."""
     keys = {f"facet_{name}": sql for name, sql in facets.items()}
+    flags = {f"is_{name}": f"({sql}) IS true" for name, sql in (tallies or {}).items()}
+    by_day = ", ".join(["day", "series", *flags])
     rows = events.rows(
         f"""
         WITH counted AS MATERIALIZED (
-            SELECT day, series, count(*) AS events, min(moment) AS first, max(moment) AS last,
-                {"".join(f'count_if(is_{name}) AS "{name}", ' for name in tallies or {})}
+            SELECT {by_day}, count(*) AS events,
                 CASE WHEN day IS NOT NULL THEN ''
                     {" ".join(f"WHEN facet_{name} IS NOT NULL THEN '{name}'" for name in facets)}
                 END AS facet,
                 coalesce({", ".join([*keys, "''"])}) AS value
             FROM (
-                SELECT {matches.time} AS moment, moment::DATE AS day, {series} AS series,
-                    {"".join(f"({sql}) AS {key}, " for key, sql in keys.items())}
-                    {"".join(f"({sql}) IS true AS is_{n}, " for n, sql in (tallies or {}).items())}
-                FROM {matches.table} WHERE {matches.condition}
+                SELECT day, {series} AS series,
+                    {"".join(f"({sql}) AS {name}, " for name, sql in (keys | flags).items())}
+                FROM {matches.rows}
             )
-            GROUP BY GROUPING SETS ({", ".join(["(day, series)", *keys])})
+            GROUP BY GROUPING SETS ({", ".join([f"({by_day})", *keys])})
         )
         FROM counted WHERE facet = ''
         UNION ALL BY NAME

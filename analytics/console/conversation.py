@@ -1,5 +1,6 @@
 """What became of a message: its thread, its copies, and who answered it."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from analytics.query.events import Events, Row
@@ -10,15 +11,12 @@ MOST_IN_THREAD = 30
 MOST_REPLIERS = 20
 THREAD_REACH = timedelta(days=180)
 
-# A forward names its parent just as a reply does, so only the subject tells them apart.
-IS_FORWARD = r"regexp_matches(coalesce(subject, ''), '(?i)^\s*(fwd?|wg|tr|rv|enc)\s*:')"
-
 
 def copies_of(events: Events, email: Row) -> list[Row]:
     """This one first."""
     copies = events.rows(
         f"""
-        SELECT id, mailbox, folder, count(*) OVER () AS copies FROM emails
+        SELECT id, mailbox, folder, count(*) OVER () AS copies FROM mail_digest
         WHERE fingerprint = $fingerprint ORDER BY id != $id, mailbox, id LIMIT {MOST_COPIES}
         """,
         **email,
@@ -32,7 +30,7 @@ def located(events: Events, copies: list[Row]) -> list[Row]:
         f"""
         SELECT DISTINCT ON (email_id) email_id, occurred_at AS moved_at, target AS now_in,
             action = 'mail_deleted' AS is_deleted
-        FROM activity WHERE log = '{MOVES_LOG}' AND email_id IN (SELECT unnest($ids))
+        FROM activity_digest WHERE log = '{MOVES_LOG}' AND email_id IN (SELECT unnest($ids))
         ORDER BY email_id, batch DESC, occurred_at DESC
         """,
         ids=[copy["id"] for copy in copies],
@@ -50,47 +48,54 @@ def thread_of(events: Events, email: Row) -> list[Row]:
         SELECT *, count(*) OVER () AS messages
         FROM (
             SELECT DISTINCT ON (fingerprint) id, received_at, from_name, from_address, subject
-            FROM emails
+            FROM mail_digest
             WHERE received_at BETWEEN $since AND $until AND (
-                id_hash = $id_hash OR message_id IN $ids OR in_reply_to IN $ids
-                OR reference_ids[1] IN $ids OR (thread_id = $thread_id AND mailbox = $mailbox)
+                id_hash = $id_hash OR message_key IN $keys OR reply_key IN $keys
+                OR reference_keys[1] IN $keys
+                OR (thread_key = key_of($thread_id) >> 16 AND mailbox = $mailbox)
             )
             ORDER BY fingerprint, id != $id, mailbox != $mailbox, id
         )
         ORDER BY id != $id, abs(epoch(received_at - $received_at)), id LIMIT {MOST_IN_THREAD}
         """,
         **email,
-        ids=sorted(set(filter(None, ids))),
+        keys=keys_of(events, ids),
         since=email["received_at"] - THREAD_REACH,
         until=email["received_at"] + THREAD_REACH,
     )
     return sorted(rows, key=lambda row: (row["received_at"], row["id"]))
 
 
+def keys_of(events: Events, message_ids: list[str | None]) -> list[int]:
+    return events.column(
+        "SELECT DISTINCT key_of(unnest($ids::TEXT[]))", ids=list(filter(None, message_ids))
+    )
+
+
 def repliers(
     events: Events,
-    message_ids: list[str],
+    message_keys: Iterable[int | None],
     since: datetime,
     *,
     only_ours: bool = False,
     but: str = "",
 ) -> list[Row]:
     """Who answered or forwarded any of those messages by hand, each with their latest."""
-    if not message_ids:
+    if not (keys := set(message_keys) - {None}):
         return []
     return events.rows(
         f"""
-        SELECT from_address, {IS_FORWARD} AS is_forward, count(DISTINCT fingerprint) AS times,
+        SELECT from_address, is_forward, count(DISTINCT fingerprint) AS times,
             max(received_at) AS last, arg_max(id, (received_at, in_sent)) AS id,
             arg_max(recipient_addresses[1], received_at) AS recipient, count(*) OVER () AS repliers,
             bool_or(in_sent OR (is_own(from_domain) AND direction != 'inbound')) AS is_ours
-        FROM emails
-        WHERE received_at >= $since AND in_reply_to IN (SELECT unnest($ids))
-          AND from_address != $but AND coalesce(auto_submitted, 'no') = 'no'
+        FROM mail_digest
+        WHERE received_at >= $since AND reply_key IN (SELECT unnest($keys))
+          AND from_address != $but AND NOT is_automatic
         GROUP BY from_address, is_forward HAVING is_ours OR NOT $only_ours
         ORDER BY last DESC, from_address LIMIT {MOST_REPLIERS}
         """,
-        ids=message_ids,
+        keys=list(keys),
         since=since - timedelta(days=1),  # clocks differ
         only_ours=only_ours,
         but=but,

@@ -10,7 +10,7 @@ from analytics.query.events import Row
 MAIL_COLUMNS = """
     direction, mailbox, folder, from_name, from_address, subject, authenticated,
     recipient_addresses[1] AS recipient, len(recipient_addresses) - 1 AS other_recipients,
-    len(attachment_names) AS files
+    files
 """
 ACTIVITY_COLUMNS = """
     actor, action, raw_action, log, outcome, failure, ip, city, country, user_agent, device,
@@ -20,10 +20,6 @@ ACTIVITY_COLUMNS = """
 TRUST = {"yes": "Authenticated", "no": "Not authenticated", "unknown": "No trusted verdict"}
 TRUST_SQL = "CASE authenticated WHEN true THEN 'yes' WHEN false THEN 'no' ELSE 'unknown' END"
 ACTIVITY_SERIES = {"sign-ins": "Sign-ins", "failures": "Failed", "changes": "Other activity"}
-ACTIVITY_SERIES_SQL = """
-    CASE WHEN outcome = 'failure' THEN 'failures'
-        WHEN starts_with(action, 'sign_') THEN 'sign-ins' ELSE 'changes' END
-"""
 
 
 def described(rows: list[Row]) -> list[Row]:

@@ -115,11 +115,12 @@ def address_in(typed: str) -> str:
     return pasted[1] if (pasted := _NAME_AND_ADDRESS.fullmatch(typed)) else typed
 
 
-def holds_words(column: str, typed: str) -> tuple[str, dict[str, str]]:
-    """The condition that `column` has all the words and "quoted phrases", and its values."""
+def holds_words(texts: list[str], typed: str) -> tuple[str, dict[str, str]]:
+    """The condition that lower-case `texts` have all the words and "phrases", and its values."""
     terms = [phrase or word for phrase, word in _TERMS.findall(typed.lower())]
     values = {f"term_{number}": term for number, term in enumerate(terms)}
-    return " AND ".join(f"contains(lower({column}), ${name})" for name in values), values
+    in_any = (" OR ".join(f"contains({text}, ${name})" for text in texts) for name in values)
+    return " AND ".join(f"({each})" for each in in_any), values
 
 
 def all_given(conditions: dict[str, str], values: dict[str, Any]) -> str:

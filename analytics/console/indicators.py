@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 from ipaddress import ip_address
 from typing import NamedTuple
 
+from analytics.digests.searching import LINK_CHARACTERS
 from core.domains import has_known_suffix, to_ascii
 from core.errors import UserError
 from core.hostile_text import defang, reveal
@@ -16,7 +17,6 @@ from ingestion.parsing.sentences import INVISIBLE
 
 MOST_INDICATORS = 10_000
 # So many characters tell links apart, and still fit in the address of a page.
-LINK_CHARACTERS = 1_000
 LONGEST_WORD = 8_000
 SHA256 = re.compile(r"[0-9a-f]{64}")
 

@@ -1,8 +1,9 @@
-"""Where mail and activity can name an indicator, as SQL conditions over `values_of` it."""
+"""Where mail and activity can name an indicator, as conditions on digests and `values_of` it."""
 
 import re
 
-from analytics.console.indicators import LINK_CHARACTERS, Indicator, Kind, as_link
+from analytics.console.indicators import Indicator, Kind, as_link
+from analytics.digests.searching import FILE_KEY_CHARACTERS
 from core.domains import registrable_domain
 
 ROLES = {
@@ -13,14 +14,6 @@ ROLES = {
     "attachment": "Carrying it",
 }
 
-REPLY_HOSTS = "[split_part(a, '@', -1) FOR a IN reply_to]"
-LINK_HOSTS = "[link.host FOR link IN links]"
-ACTIVITY_ADDRESSES = "list_concat([actor, target], target_addresses)"
-ACTIVITY_HOSTS = f"[split_part(a, '@', -1) FOR a IN {ACTIVITY_ADDRESSES} IF contains(a, '@')]"
-# A link counts whatever its scheme, and also without the query, which often names the recipient.
-_BARE = f"regexp_replace(left(link.url, {LINK_CHARACTERS}), '^[a-z]+://', '')"
-BARE_LINKS = f"flatten([[{_BARE}, regexp_extract({_BARE}, '^[^?#]*')] FOR link IN links])"
-
 
 def without_scheme(url: str) -> str:
     return re.sub(r"\A[a-z]+://", "", url)
@@ -30,12 +23,17 @@ def is_under(host: str, domain: str) -> str:
     return f"({host} = {domain} OR ends_with({host}, '.' || {domain}))"
 
 
-def any_under(hosts: str, domain: str = "$about") -> str:
-    return f"len([host FOR host IN {hosts} IF {is_under('host', domain)}]) > 0"
+def has_file(sha256: str) -> str:
+    return f"contains(file_keys, chr(0) || {sha256}[:{FILE_KEY_CHARACTERS}])"
+
+
+def file_name(sha256: str) -> str:
+    after_key = f"split_part(file_keys, chr(0) || {sha256}[:{FILE_KEY_CHARACTERS}], 2)"
+    return f"split_part({after_key}, chr(0), 1)"
 
 
 def link_domain(indicator: Indicator) -> str | None:
-    """How the flat list `link_domains` would name it."""
+    """How a stored link's `domain` would name it."""
     if indicator.kind is Kind.LINK:
         link = as_link(indicator.value) if "://" in indicator.value else None
         return link["domain"] if link else None
@@ -50,38 +48,33 @@ def values_of(indicator: Indicator) -> dict[str, str | None]:
 
 
 def roles_in_mail(indicator: Indicator) -> dict[str, str]:
-    is_linked = "$about_domain IN link_domains"
     match indicator.kind:
         case Kind.ADDRESS:
             return {
                 "from": "from_address = $about",
-                "to": "$about IN recipient_addresses",
-                "reply_to": "$about IN reply_to",
+                "to": "has_item(to_addresses, $about)",
+                "reply_to": "has_item(reply_addresses, $about)",
             }
         case Kind.DOMAIN:
-            is_subdomain = link_domain(indicator) != indicator.value
-            return {
-                "from": is_under("from_domain", "$about"),
-                "to": any_under("recipient_domains"),
-                "reply_to": any_under(REPLY_HOSTS),
-                "link": any_under(LINK_HOSTS if is_subdomain else "link_domains"),
-            }
+            letters = {"from": "F", "to": "T", "reply_to": "R", "link": "L"}
+            return {role: f"has_domain(hosts, $about, '{at}')" for role, at in letters.items()}
         case Kind.LINK:
-            quick = is_linked if link_domain(indicator) else "true"
-            return {"link": f"{quick} AND $about IN {BARE_LINKS}"}
+            return {"link": "key_of($about) IN link_keys"}
         case Kind.FILE:
-            return {"attachment": "$about IN [file.sha256 FOR file IN attachments]"}
+            return {"attachment": has_file("$about")}
         case Kind.IP:
-            return {"from": "client_ip = $about", "link": is_linked}
+            return {"from": "client_ip = $about", "link": "has_domain(hosts, $about_domain, 'L')"}
 
 
 def in_mail(indicator: Indicator) -> str:
+    if indicator.kind is Kind.DOMAIN:
+        return "has_domain(hosts, $about)"
     return " OR ".join(f"({sql})" for sql in roles_in_mail(indicator).values())
 
 
 def in_activity(indicator: Indicator) -> str:
     return {
-        Kind.ADDRESS: "actor = $about OR target = $about OR $about IN target_addresses",
-        Kind.DOMAIN: any_under(ACTIVITY_HOSTS),
+        Kind.ADDRESS: "actor = $about OR target = $about OR has_item(other_addresses, $about)",
+        Kind.DOMAIN: "has_domain(hosts, $about)",
         Kind.IP: "ip = $about",
     }.get(indicator.kind, "false")

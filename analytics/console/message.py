@@ -4,18 +4,18 @@ from typing import Any
 from django.http import Http404, HttpRequest
 
 from analytics.alerts.models import Alert, Evidence
-from analytics.console.conversation import THREAD_REACH, copies_of, repliers, thread_of
+from analytics.console.conversation import THREAD_REACH, copies_of, keys_of, repliers, thread_of
 from analytics.console.pages import DIRECTIONS, console_page
+from analytics.console.whole_rows import find_message
 from analytics.detection.judging import labels_of
 from analytics.query.events import open_events
 from core.domains import to_unicode
 from core.hostile_text import reveal
 from ingestion.parsing.defects import Defect
-from ingestion.parsing.identity import id_hash
 from tenants.audit.trail import audit
 from tenants.permissions import Permission, can
 
-THIS_MESSAGE = "id_hash = $id_hash AND id = $id"
+EXCERPT = "SELECT excerpt FROM excerpts WHERE received_at = $received_at AND email_id = $id"
 TIME_SOURCES = {
     "provider": "from the provider",
     "received": "from the last Received header",
@@ -29,22 +29,16 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
     if not re.fullmatch("[0-9a-f]{32}", email_id):
         raise Http404
     may_read = can(request, Permission.READ_EXCERPTS)
-    key: dict[str, Any] = {"id": email_id, "id_hash": id_hash(email_id)}
     with open_events(excerpts=may_read) as events:
-        # The time first: with it, only one row group's wide columns have to be read.
-        times = events.column(f"SELECT received_at FROM emails WHERE {THIS_MESSAGE}", **key)
-        if not times:
+        if not (email := find_message(events, email_id)):
             raise Http404
-        key["at"] = times[0]
-        [email] = events.rows(f"FROM emails WHERE received_at = $at AND {THIS_MESSAGE}", **key)
         copies, thread = copies_of(events, email), thread_of(events, email)
         # Inbound mail may bear the address of the very person who then answers it.
         author = "" if email["direction"] == "inbound" else email["from_address"] or ""
-        message_ids = [email["message_id"]] if email["message_id"] else []
-        replies = repliers(events, message_ids, email["received_at"], but=author)
+        keys = keys_of(events, [email["message_id"]])
+        replies = repliers(events, keys, email["received_at"], but=author)
         labels = labels_of(events, email)
-        excerpt_sql = "SELECT excerpt FROM excerpts WHERE received_at = $at AND email_id = $id"
-        excerpts = events.column(excerpt_sql, **key) if may_read else []
+        excerpts = events.column(EXCERPT, **email) if may_read else []
 
     audit("message.viewed", request=request, target=email_id, excerpt=bool(excerpts))
     evidence = Evidence.objects.filter(Evidence.about([copy["id"] for copy in copies]))

@@ -84,10 +84,7 @@ def overview(request: HttpRequest) -> dict[str, Any]:
 
 def _volume(events: Events, since: date | None) -> list[dict[str, Any]]:
     return events.rows(
-        """
-        SELECT received_at::DATE AS day, direction, authenticated, count(*) AS messages
-        FROM emails WHERE received_at >= $since GROUP BY ALL
-        """,
+        "SELECT day, direction, authenticated, messages FROM mail_days WHERE day >= $since",
         since=since or date.min,
     )
 
@@ -95,9 +92,7 @@ def _volume(events: Events, since: date | None) -> list[dict[str, Any]]:
 def _top_senders(events: Events, since: date | None) -> list[dict[str, Any]]:
     return events.rows(
         """
-        SELECT from_registered_domain AS domain, count(*) AS messages
-        FROM emails
-        WHERE received_at >= $since AND NOT is_own(from_domain) AND NOT in_sent AND domain != ''
+        SELECT domain, sum(messages) AS messages FROM sender_days WHERE day >= $since
         GROUP BY ALL ORDER BY messages DESC, domain LIMIT $top
         """,
         since=since or date.min,

@@ -9,7 +9,8 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 from django.urls import reverse
 
-from analytics.console.indicators import LINK_CHARACTERS, Kind
+from analytics.console.indicators import Kind
+from analytics.digests.searching import LINK_CHARACTERS
 from analytics.query.slots import QueryError
 from core.sites import View, console_site
 from tenants.permissions import Permission, can

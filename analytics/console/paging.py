@@ -11,6 +11,7 @@ from analytics.query.events import Events, Row
 
 PAGE_SIZE = 50
 TIME_COLUMNS = {"emails": "received_at", "activity": "occurred_at"}
+DIGESTS = {"emails": "mail_digest", "activity": "activity_digest"}
 
 _CURSOR = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+)_([0-9a-f]{32})")
 
@@ -35,7 +36,7 @@ class Cursor(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """The rows of `emails` or `activity` that meet a condition."""
+    """The rows of `emails` or `activity` whose digest meets a condition."""
 
     table: str
     condition: str
@@ -44,6 +45,10 @@ class Matches(NamedTuple):
     @property
     def time(self) -> str:
         return TIME_COLUMNS[self.table]
+
+    @property
+    def rows(self) -> str:
+        return f"{DIGESTS[self.table]} WHERE ({self.condition})"
 
 
 def newest(
@@ -55,16 +60,16 @@ def newest(
     size: int = PAGE_SIZE,
 ) -> list[Row]:
     """One row more than `size`, if there is one. `days` counts the matches of each day."""
-    if (start := _start_of_page(days, before, size)) is None:
+    if not (page_days := _days_of_page(days, before, size)):
         return []
-    time, values = matches.time, matches.values | {"page_start": start}
-    condition = f"{time} >= $page_start AND ({matches.condition})"
+    time, values = matches.time, matches.values | {"page_days": page_days}
+    condition = f"day BETWEEN '{page_days[-1]}' AND '{page_days[0]}' AND day IN $page_days"
     if before:
         condition += f" AND {time} <= $page_time AND ({time} < $page_time OR id < $page_id)"
         values |= {"page_time": before.moment, "page_id": before.id}
     return events.rows(
         f"""
-        SELECT id, {time} AS moment, {columns} FROM {matches.table} WHERE {condition}
+        SELECT id, {time} AS moment, {columns} FROM {matches.rows} AND {condition}
         ORDER BY {time} DESC, id DESC LIMIT {size + 1}
         """,
         **values,
@@ -79,13 +84,14 @@ def page_of(rows: list[Row], before: Cursor | None, url: Callable[..., str]) -> 
     }
 
 
-def _start_of_page(days: list[Row], before: Cursor | None, size: int) -> date | None:
-    """How far back the page reaches, so that the wide columns of older rows are never read."""
-    start, events = None, 0
+def _days_of_page(days: list[Row], before: Cursor | None, size: int) -> list[date]:
+    """The newest first. The rows of other days are then never read."""
+    found, events = [], 0
     for row in sorted(days, key=itemgetter("day"), reverse=True):
-        start = row["day"]
-        if before is None or start < before.moment.date():
+        if before is None or row["day"] <= before.moment.date():
+            found.append(row["day"])
+        if before is None or row["day"] < before.moment.date():
             events += row["events"]
         if events > size:
             break
-    return start
+    return list(dict.fromkeys(found))

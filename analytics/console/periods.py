@@ -32,9 +32,8 @@ class Span:
 def span_of_mail(events: Events) -> Span | None:
     days = events.rows(
         """
-        SELECT received_at::DATE AS day, count(*) AS messages,
-            count(*) FILTER (time_source != 'file') AS dated
-        FROM emails GROUP BY day ORDER BY day
+        SELECT day, sum(messages) AS messages, sum(dated) AS dated
+        FROM mail_days GROUP BY day ORDER BY day
         """
     )
     # A message with no date of its own has its file's, which says nothing about the mail.

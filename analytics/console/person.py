@@ -12,7 +12,6 @@ from analytics.console.breakdown import break_down, histogram
 from analytics.console.event_rows import (
     ACTIVITY_COLUMNS,
     ACTIVITY_SERIES,
-    ACTIVITY_SERIES_SQL,
     MAIL_COLUMNS,
     described,
 )
@@ -53,9 +52,8 @@ class TimelineForm(FilterForm):
     address = text_field("Address or mailbox", longest=1_000)
     show = hidden_choice(SHOWN)
 
-    def dates(self, time: str) -> str:
-        conditions = {"since": f"{time} >= $since", "until": f"{time} < $until + INTERVAL 1 DAY"}
-        return all_given(conditions, self.cleaned_data)
+    def dates(self) -> str:
+        return all_given({"since": "day >= $since", "until": "day <= $until"}, self.cleaned_data)
 
 
 @console_page("analytics/person.html", "Person")
@@ -74,12 +72,12 @@ def person(request: HttpRequest) -> dict[str, Any]:
     total, days, facets = len(entries), [], []
     with open_events() as events:
         if show in ("", "mail"):
-            mail, mail_days = _mail(events, form.dates("received_at"), values)
+            mail, mail_days = _mail(events, form.dates(), values)
             entries += newest(events, mail, MAIL_COLUMNS, mail_days, before)
             days += mail_days
         if show in ACTIONS_SHOWN:
-            acts = _activity(ACTIONS_SHOWN[show], form.dates("occurred_at"), values)
-            found = break_down(events, acts, ACTIVITY_SERIES_SQL, SIGN_IN_FACETS)
+            acts = _activity(ACTIONS_SHOWN[show], form.dates(), values)
+            found = break_down(events, acts, "kind", SIGN_IN_FACETS)
             entries += newest(events, acts, ACTIVITY_COLUMNS, found.days, before)
             days += found.days
             search = partial(page_url, "activity", actor=addresses[0])
@@ -107,11 +105,11 @@ def person(request: HttpRequest) -> dict[str, Any]:
 def _mail(events: Events, dates: str, values: Row) -> tuple[Matches, list[Row]]:
     """Each message once, as their own mailbox has it if it does, and how many there are a day."""
     each = {f"address_{n}": address for n, address in enumerate(values["addresses"])}
-    is_to_them = " OR ".join(f"${name} IN recipient_addresses" for name in each)
+    is_to_them = " OR ".join(f"has_item(to_addresses, ${name})" for name in each)
     events.rows(
         f"""
         CREATE TABLE their_mail AS
-        SELECT DISTINCT ON (fingerprint) id_hash, received_at FROM emails
+        SELECT DISTINCT ON (fingerprint) id_hash, day FROM mail_digest
         WHERE {dates}
           AND (lower(mailbox) IN $addresses OR from_address IN $addresses OR {is_to_them})
         ORDER BY fingerprint, lower(mailbox) NOT IN $addresses, id_hash
@@ -119,8 +117,7 @@ def _mail(events: Events, dates: str, values: Row) -> tuple[Matches, list[Row]]:
         **values | each,
     )
     days = events.rows(
-        "SELECT received_at::DATE AS day, 'mail' AS series, count(*) AS events "
-        "FROM their_mail GROUP BY ALL"
+        "SELECT day, 'mail' AS series, count(*) AS events FROM their_mail GROUP BY ALL"
     )
     return Matches("emails", "id_hash IN (SELECT id_hash FROM their_mail)", {}), days
 

@@ -1,5 +1,6 @@
 """All that is known of one address, domain, link, file or IP address."""
 
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,6 @@ from analytics.console.conversation import repliers
 from analytics.console.event_rows import (
     ACTIVITY_COLUMNS,
     ACTIVITY_SERIES,
-    ACTIVITY_SERIES_SQL,
     MAIL_COLUMNS,
     TRUST,
     TRUST_SQL,
@@ -51,16 +51,16 @@ def profile(request: HttpRequest) -> dict[str, Any]:
 
     with open_events() as events:
         mail, acts = _mail(events, about), _activity(events, about)
-    found = [each["found"] for each in (mail, acts) if each]
+    seen = [each for each in (mail, acts) if each]
     alerts = _alerts(about, [*mail.get("ids", ()), *acts.get("ids", ())])
     return {
         "title": about.shown,
         "about": about,
-        "first": min((each.first for each in found), default=None),
-        "last": max((each.last for each in found), default=None),
+        "first": min((each["first"] for each in seen), default=None),
+        "last": max((each["rows"][0]["moment"] for each in seen), default=None),
         "mail": mail,
         "activity": acts,
-        "followed": any(each.total > MOST_FOLLOWED for each in found) and MOST_FOLLOWED,
+        "followed": any(each["found"].total > MOST_FOLLOWED for each in seen) and MOST_FOLLOWED,
         "alerts": alerts[:MOST_ALERTS],
         "alert_count": alerts.count(),
         "threats": alerts.filter(verdict=Alert.Verdict.THREAT).count(),
@@ -74,18 +74,19 @@ def _mail(events: Events, about: Indicator) -> dict[str, Any]:
     if len(roles) == 1:
         roles = dict.fromkeys(roles, "true")  # every match has it, and it is slow to work out
     found = break_down(events, matches, "direction", _mail_facets(about, roles), roles, TOP)
-    if found.first is None:
+    if not found.total:
         return {}
     is_received = f"NOT in_sent AND ({_brought(roles)})"
-    columns = f"id_hash, if({is_received}, message_id, NULL) AS message_id"
+    columns = f"id_hash, if({is_received}, message_key, NULL) AS message_key"
     followed = newest(events, matches, columns, found.days, size=MOST_FOLLOWED)[:MOST_FOLLOWED]
-    message_ids = sorted({row["message_id"] for row in followed if row["message_id"]})
+    keys = [row["message_key"] for row in followed]
     latest = Matches(
         "emails", "id_hash IN $ids", {"ids": [r["id_hash"] for r in followed[:LATEST]]}
     )
     url = partial(search_url, about=about)
     return {
         "found": found,
+        "first": _first(events, matches, found),
         "url": url(),
         "roles": [
             {"label": mentions.ROLES[role], "count": count, "url": url(role=role)}
@@ -97,9 +98,16 @@ def _mail(events: Events, about: Indicator) -> dict[str, Any]:
         "facets": _shown_facets(about, found),
         "rows": described(newest(events, latest, MAIL_COLUMNS, found.days, size=LATEST)),
         "ids": [row["id"] for row in followed],
-        "repliers": repliers(events, message_ids, followed[-1]["moment"], only_ours=True),
-        "accounts": _accounts(events, about, found) if found.tally("from") else [],
+        "repliers": repliers(events, keys, followed[-1]["moment"], only_ours=True),
+        "accounts": _accounts(events, about) if found.tally("from") else [],
     }
+
+
+def _first(events: Events, matches: Matches, found: Breakdown) -> datetime:
+    sql = f"SELECT min({matches.time}) FROM {matches.rows} AND day = $first_day"
+    first: datetime
+    [first] = events.column(sql, **matches.values, first_day=min(r["day"] for r in found.days))
+    return first
 
 
 def _brought(roles: dict[str, str]) -> str:
@@ -116,7 +124,7 @@ def _mail_facets(about: Indicator, roles: dict[str, str]) -> dict[str, str]:
         "reply_to": f"if({is_its_own}, nullif(reply_to[1], from_address), NULL)",
     }
     if about.kind is Kind.FILE:
-        facets["name"] = "[file.name FOR file IN attachments IF file.sha256 = $about][1]"
+        facets["name"] = mentions.file_name("$about")
     if about.kind is not Kind.ADDRESS:
         facets["sender"] = f"if({_brought(roles)}, from_address, NULL)"
     if "to" in roles:
@@ -142,7 +150,7 @@ def _shown_facets(about: Indicator, found: Breakdown) -> list[dict[str, Any]]:
     return [found.facet(name, *how) for name, how in shown.items() if found.facets.get(name)]
 
 
-def _accounts(events: Events, about: Indicator, found: Breakdown) -> list[Row]:
+def _accounts(events: Events, about: Indicator) -> list[Row]:
     """The bank accounts that mail from it has named, the newest first."""
     accounts = events.rows(
         f"""
@@ -151,13 +159,11 @@ def _accounts(events: Events, about: Indicator, found: Breakdown) -> list[Row]:
             count(DISTINCT fingerprint) FILTER (NOT authenticated) AS unauthenticated,
             count(*) OVER () AS accounts
         FROM (
-            SELECT received_at, fingerprint, authenticated, unnest(sensitive) AS said FROM emails
-            WHERE received_at >= $first AND ({mentions.roles_in_mail(about)["from"]})
+            SELECT received_at, fingerprint, authenticated, unnest(accounts) AS said
+            FROM mail_digest WHERE {mentions.roles_in_mail(about)["from"]}
         )
-        WHERE said.hash IS NOT NULL
         GROUP BY said.hash ORDER BY first DESC, said.hash LIMIT {MOST_ACCOUNTS}
         """,
-        first=found.first,
         **mentions.values_of(about),
     )
     suppliers = [about.value, registrable_domain(about.value.rpartition("@")[2])]
@@ -176,7 +182,7 @@ def _activity(events: Events, about: Indicator) -> dict[str, Any]:
         "actor": "actor",
         "action": "action",
     }
-    found = break_down(events, matches, ACTIVITY_SERIES_SQL, facets, top=TOP)
+    found = break_down(events, matches, "kind", facets, top=TOP)
     if not found.total:
         return {}
     url, person_url = partial(page_url, "activity", about=about), partial(profile_url, "person")
@@ -188,6 +194,7 @@ def _activity(events: Events, about: Indicator) -> dict[str, Any]:
     ]
     return {
         "found": found,
+        "first": _first(events, matches, found),
         "url": url(),
         "chart": histogram(found.days, ACTIVITY_SERIES, url),
         "facets": [facet for facet in shown if facet["rows"]],

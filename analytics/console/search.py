@@ -15,8 +15,9 @@ from analytics.console.mentions import ROLES
 from analytics.console.pages import DIRECTIONS, console_page, saving_url, search_url
 from analytics.console.paging import Matches, newest, page_of
 from analytics.console.periods import span_of_mail
-from analytics.console.search_form import VIEWS, SearchForm
-from analytics.query.events import Row, open_events
+from analytics.console.search_form import ACCOUNT_SHOWN, VIEWS, SearchForm
+from analytics.console.whole_rows import with_columns
+from analytics.query.events import Events, Row, open_events
 from tenants.audit.trail import audit
 
 ITEMS_OF_A_MESSAGE = 10
@@ -45,9 +46,9 @@ def search(request: HttpRequest) -> dict[str, Any] | HttpResponse:
         if span is None:
             return context | {"is_empty": True}
         since = chosen["since"] or span.start_of(chosen["period"])
-        matches = Matches("emails", *form.condition(since))
+        matches = form.matches(events, since)
         found = break_down(events, matches, "direction", FACETS)
-        rows = described(newest(events, matches, _columns(form), found.days, chosen["before"]))
+        rows = described(_page(events, form, matches, found))
 
     url = partial(search_url, **form.filters)
     first = max(since or span.first, span.first)
@@ -78,15 +79,16 @@ def search(request: HttpRequest) -> dict[str, Any] | HttpResponse:
     )
 
 
-def _columns(form: SearchForm) -> str:
-    columns = [MAIL_COLUMNS]
-    if form.cleaned_data["view"]:
-        items = form.listed_items()
-        columns.append(f"{items}[:{ITEMS_OF_A_MESSAGE}] AS listed")
-        columns.append(f"len({items}) - {ITEMS_OF_A_MESSAGE} AS unlisted")
+def _page(events: Events, form: SearchForm, matches: Matches, found: Breakdown) -> list[Row]:
+    columns = f"received_at, {MAIL_COLUMNS}"
     if form.cleaned_data["account"]:
-        columns.append("[s.masked FOR s IN sensitive IF s.hash = $account][1] AS account")
-    return ", ".join(columns)
+        columns += f", {ACCOUNT_SHOWN} AS account"
+    rows = newest(events, matches, columns, found.days, form.cleaned_data["before"])
+    if not form.cleaned_data["view"]:
+        return rows
+    items, most = form.listed_items(), ITEMS_OF_A_MESSAGE
+    listed = f"{items}[:{most}] AS listed, len({items}) - {most} AS unlisted"
+    return with_columns(events, rows, listed, **matches.values)
 
 
 def _narrowings(chosen: Row, rows: list[Row], url: Callable[..., str]) -> dict[str, str]:

@@ -22,7 +22,6 @@ from analytics.console.filter_form import (
     text_field,
 )
 from analytics.console.indicators import (
-    LINK_CHARACTERS,
     SHA256,
     Indicator,
     Kind,
@@ -31,6 +30,9 @@ from analytics.console.indicators import (
     refang,
 )
 from analytics.console.pages import DIRECTIONS
+from analytics.console.paging import Matches
+from analytics.digests.searching import LINK_CHARACTERS
+from analytics.query.events import Events
 from core.domains import to_ascii
 from ingestion.people.directory import addresses_in, departments
 
@@ -39,17 +41,25 @@ VERDICTS = ANY + [
 ]
 VIEWS = {"": "Messages", "attachments": "Attachments", "links": "Links"}
 
-# A join, because `list_has_any` hashes the whole department again for every row. Reading a page
-# of the results moves `page_start` up.
+# A join, because `list_has_any` hashes the whole department again for every row.
 DEPARTMENT = """
-    mailbox IN (SELECT unnest($staff)) OR id_hash IN (
-        SELECT id_hash FROM (
-            SELECT id_hash, unnest(recipient_addresses) AS address FROM emails
-            WHERE received_at >= $page_start
-        )
-        WHERE address IN (SELECT unnest($staff))
+    CREATE TABLE to_department AS
+    SELECT DISTINCT to_addresses
+    FROM (
+        SELECT to_addresses, unnest(items_of(to_addresses)) AS address
+        FROM (SELECT DISTINCT to_addresses FROM mail_digest WHERE {dates})
     )
+    WHERE address IN (SELECT unnest($staff))
 """
+# The digest has only the hosts and keys of links, so the beginning of one takes the whole rows.
+LINK_BEGINNING = """
+    CREATE TABLE linking AS
+    SELECT id_hash FROM emails
+    SEMI JOIN (SELECT received_at, id_hash FROM mail_digest WHERE {candidates})
+        USING (received_at, id_hash)
+    WHERE list_bool_or([{test} FOR link IN links])
+"""
+ACCOUNT_SHOWN = "[s.masked FOR s IN accounts IF s.hash = $account][1]"
 
 
 class SearchForm(FilterForm):
@@ -116,11 +126,22 @@ class SearchForm(FilterForm):
             return Indicator(Kind.DOMAIN, str(mentions.link_domain(found)))
         return found
 
-    def condition(self, since: date | None) -> tuple[str, dict[str, Any]]:
+    def matches(self, events: Events, since: date | None) -> Matches:
         """`since` stands in for the period, whose start depends on the data."""
-        values = {**self.cleaned_data, "since": since, "page_start": since or date.min}
+        conditions, values = self._conditions(since)
+        if values["department"]:
+            dates = all_given({name: conditions[name] for name in ("since", "until")}, values)
+            events.rows(DEPARTMENT.format(dates=dates), **values)
+        if (link := self.cleaned_data["link"]) and link.kind is Kind.LINK:
+            candidates = all_given(conditions, values)
+            events.rows(LINK_BEGINNING.format(candidates=candidates, test=_link(link)[1]), **values)
+            return Matches("emails", "id_hash IN (FROM linking)", values)
+        return Matches("emails", all_given(conditions, values), values)
+
+    def _conditions(self, since: date | None) -> tuple[dict[str, str], dict[str, Any]]:
+        values = {**self.cleaned_data, "since": since}
         link, about = values["link"], values["about"]
-        has_words, terms = holds_words("subject", values["subject"])
+        has_words, terms = holds_words(["lower_subject"], values["subject"])
         values |= terms | (mentions.values_of(about) if about else {})
         values |= {name: address_in(values[name]) for name in ("sender", "recipient", "mailbox")}
         values |= {
@@ -133,33 +154,34 @@ class SearchForm(FilterForm):
         }
         conditions = {
             "sender": _sender(values["sender"]),
-            "domain": mentions.is_under("from_domain", "$domain"),
+            "domain": "has_domain(hosts, $domain, 'F')",
             "recipient": _recipient(values["recipient"]),
-            "department": DEPARTMENT,
+            "department": "mailbox IN (SELECT unnest($staff)) "
+            "OR to_addresses IN (FROM to_department)",
             "subject": has_words,
             "direction": "direction = $direction",
-            "since": "received_at >= $since",
-            "until": "received_at < $until + INTERVAL 1 DAY",
+            "since": "day >= $since",
+            "until": "day <= $until",
             "attachment": _attachment(values["attachment"]),
-            "has_attachment": "(len(attachment_names) > 0) = ($has_attachment = 'yes')",
+            "has_attachment": "(files > 0) = ($has_attachment = 'yes')",
             "link": _link(link)[0],
-            "message_id": "message_id = $message_id",
+            "message_id": "message_key = key_of($message_id)",
             "mailbox": _mailbox(values["mailbox"]),
             "ip": "client_ip = $ip",
-            "account": "$account IN [found.hash FOR found IN sensitive]",
+            "account": "$account IN [found.hash FOR found IN accounts]",
             "about": _about(about, values["role"]),
             "authenticated": {"yes": "authenticated", "no": "NOT authenticated"}.get(
                 values["authenticated"], "authenticated IS NULL"
             ),
             **{method: _verdict(method, values[method]) for method in ("spf", "dkim", "dmarc")},
-            "view": "len(link_domains) > 0"
+            "view": "contains(hosts, chr(0) || 'L')"
             if values["view"] == "links"
-            else "len(attachment_names) > 0 OR $attachment != ''",
+            else "files > 0 OR $attachment != ''",
         }
-        return all_given(conditions, values), values
+        return conditions, values
 
     def listed_items(self) -> str:
-        """SQL for the attachments or links of a message that the chosen view lists."""
+        """SQL for the attachments or links in a row of `emails` that the chosen view lists."""
         if self.cleaned_data["view"] == "links":
             return f"[link FOR link IN links IF {_link(self.cleaned_data['link'])[1]}]"
         if self.cleaned_data["view"] == "attachments":
@@ -187,9 +209,9 @@ def _sender(typed: str) -> str:
 
 def _recipient(typed: str) -> str:
     if WHOLE_ADDRESS.fullmatch(typed):
-        return "$recipient IN recipient_addresses OR (mailbox = $recipient AND NOT in_sent)"
+        return "has_item(to_addresses, $recipient) OR (mailbox = $recipient AND NOT in_sent)"
     return (
-        "list_bool_or([contains(a, $recipient) FOR a IN recipient_addresses]) "
+        "contains(to_addresses, $recipient) "
         "OR (contains(lower(mailbox), $recipient) AND NOT in_sent)"
     )
 
@@ -201,16 +223,15 @@ def _mailbox(typed: str) -> str:
 
 
 def _link(typed: Indicator | None) -> tuple[str, str]:
-    """The condition on a message, and that on each `link` in it."""
+    """The condition that a message's digest must meet, and that on each `link` in it."""
     if typed is None:
         return "", "true"
-    if typed.kind is Kind.LINK:
-        each = "starts_with(regexp_replace(link.url, '^[a-z]+://', ''), $link)"
-    else:
-        each = mentions.is_under("link.host", "$link")
-    if typed.kind is not Kind.LINK and mentions.link_domain(typed) == typed.value:
-        return mentions.any_under("link_domains", "$link"), each
-    return f"$link_domain IN link_domains AND list_bool_or([{each} FOR link IN links])", each
+    if typed.kind is not Kind.LINK:
+        return "has_domain(hosts, $link, 'L')", mentions.is_under("link.host", "$link")
+    candidates = "has_domain(hosts, $link_domain, 'L')"
+    if not {"?", "#"}.isdisjoint(typed.value):
+        candidates += " AND key_of(without_query($link)) IN link_keys"
+    return candidates, "starts_with(bare_link(link.url), $link)"
 
 
 def _about(about: Indicator | None, role: str) -> str:
@@ -221,8 +242,8 @@ def _about(about: Indicator | None, role: str) -> str:
 
 def _attachment(typed: str) -> str:
     if SHA256.fullmatch(typed):
-        return "list_contains([a.sha256 FOR a IN attachments], $attachment)"
-    return "list_bool_or([contains(lower(name), $attachment) FOR name IN attachment_names])"
+        return mentions.has_file("$attachment")
+    return "contains(file_names, $attachment)"
 
 
 def _verdict(method: str, chosen: str) -> str:

@@ -3,24 +3,50 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from typing import NamedTuple
 
 from analytics.console import mentions
 from analytics.console.indicators import Indicator, Kind
-from analytics.console.paging import TIME_COLUMNS
+from analytics.console.paging import DIGESTS, TIME_COLUMNS
+from analytics.digests.searching import FILE_KEY_CHARACTERS
 from analytics.query.events import Events, Row
 from ingestion.store.tables import TEXT
 
-# For each kind, the list of the values that an event names.
-IN_MAIL = {
-    Kind.ADDRESS: "list_concat([from_address], recipient_addresses, reply_to)",
-    Kind.LINK: mentions.BARE_LINKS,
-    Kind.FILE: "[file.sha256 FOR file IN attachments]",
-    Kind.IP: "list_concat([client_ip], [trim(host, '[]') FOR host IN link_domains])",
-}
-IN_ACTIVITY = {
-    Kind.ADDRESS: mentions.ACTIVITY_ADDRESSES,
-    Kind.DOMAIN: mentions.ACTIVITY_HOSTS,
-    Kind.IP: "[ip]",
+
+class Place(NamedTuple):
+    """Where a digest names one kind of indicator."""
+
+    columns: str  # events that agree in these are counted together, which is most of them
+    names: str  # the list of values that those columns name
+    as_named: str = "sought"  # an indicator in the form of those values
+
+
+ANY_HOST = "flatten([domains_above(host) FOR host IN hosts_of(hosts)])"
+PLACES = {
+    "emails": {
+        Kind.ADDRESS: Place(
+            "from_address, to_addresses, reply_addresses",
+            "list_concat([from_address], items_of(to_addresses), items_of(reply_addresses))",
+        ),
+        Kind.DOMAIN: Place("hosts", ANY_HOST),
+        Kind.LINK: Place("", "link_keys", "key_of(sought)"),
+        Kind.FILE: Place(
+            "",
+            f"[file[:{FILE_KEY_CHARACTERS}] FOR file IN items_of(nullif(file_keys, ''))]",
+            f"sought[:{FILE_KEY_CHARACTERS}]",
+        ),
+        Kind.IP: Place(
+            "client_ip, hosts",
+            r"[client_ip] || regexp_extract_all(hosts, '\.\[?([\d.]+|[\da-f:.]+)\]?\x00L', 1)",
+        ),
+    },
+    "activity": {
+        Kind.ADDRESS: Place(
+            "actor, target, other_addresses", "[actor, target] || items_of(other_addresses)"
+        ),
+        Kind.DOMAIN: Place("hosts", ANY_HOST),
+        Kind.IP: Place("ip", "[ip]"),
+    },
 }
 
 
@@ -38,69 +64,36 @@ def sweep_for(events: Events, indicators: list[Indicator], since: date) -> list[
     for indicator in indicators:
         wanted[indicator.kind].append(indicator)
 
-    # Links are slow to read, and their domains are not. Most lists name none that we have.
-    linked: set[str | None] = set()
-    if wanted[Kind.LINK] or wanted[Kind.DOMAIN]:
-        linked = set(_distinct(events, "emails", "link_domains", since))
-    wanted[Kind.LINK] = [each for each in wanted[Kind.LINK] if mentions.link_domain(each) in linked]
-    below = {mentions.link_domain(each) for each in wanted[Kind.DOMAIN] if _is_subdomain(each)}
-    link_hosts = mentions.LINK_HOSTS if below & linked else "link_domains"
-    hosts = f"list_concat([from_domain], recipient_domains, {mentions.REPLY_HOSTS}, {link_hosts})"
-
     hits: dict[Indicator, Hit] = {}
-    for table, lists in {"emails": IN_MAIL | {Kind.DOMAIN: hosts}, "activity": IN_ACTIVITY}.items():
-        for kind, names in lists.items():
-            for row in _sightings(events, table, names, wanted[kind], since):
-                indicator = wanted[kind][row["position"]]
+    for kind, sought in wanted.items():
+        values = [mentions.without_scheme(each.value) for each in sought]
+        rows = [{"sought": value, "position": n} for n, value in enumerate(values)]
+        events.add_table(f"sought_{kind}", rows, sought=TEXT, position="INTEGER")
+        for table in PLACES:
+            for row in _sightings(events, table, kind, since):
+                indicator = sought[row["position"]]
                 hit = hits.setdefault(indicator, Hit(indicator, row["first"], row["last"]))
                 hit.first, hit.last = min(hit.first, row["first"]), max(hit.last, row["last"])
                 hit.counts[table] = row["events"]
     return sorted(hits.values(), key=lambda hit: (hit.last, hit.indicator), reverse=True)
 
 
-def _is_subdomain(domain: Indicator) -> bool:
-    return mentions.link_domain(domain) != domain.value
-
-
-def _distinct(events: Events, table: str, names: str, since: date) -> list[str]:
-    sql = f"SELECT DISTINCT unnest({names}) FROM {table} WHERE {TIME_COLUMNS[table]} >= $since"
-    return list(filter(None, events.column(sql, since=since)))
-
-
-def _sightings(
-    events: Events, table: str, names: str, wanted: list[Indicator], since: date
-) -> list[Row]:
-    """For each of `wanted` that the table names, its position there, how often and when."""
-    if not wanted:
+def _sightings(events: Events, table: str, kind: Kind, since: date) -> list[Row]:
+    """For each that the table names, its position among those sought, how often and when."""
+    if not (place := PLACES[table].get(kind)):
         return []
-    kind, time = wanted[0].kind, TIME_COLUMNS[table]
-    sought = [(mentions.without_scheme(each.value), n) for n, each in enumerate(wanted)]
-    if kind is Kind.DOMAIN:
-        sought = _hosts_under(dict(sought), _distinct(events, table, names, since))
-    if not sought:
-        return []
-    rows = [{"named": name, "position": position} for name, position in sought]
-    events.add_table(lookup := f"sought_{kind}_in_{table}", rows, named=TEXT, position="INTEGER")
+    time, rows = TIME_COLUMNS[table], f"{DIGESTS[table]} WHERE day >= $since"
+    counted = f"SELECT *, 1 AS events, {time} AS first, {time} AS last FROM {rows}"
+    if place.columns:
+        counted = f"""
+            SELECT {place.columns}, count(*) AS events, min({time}) AS first, max({time}) AS last
+            FROM {rows} GROUP BY ALL
+        """
     return events.rows(
         f"""
-        SELECT position, count(DISTINCT id_hash) AS events,
-            min(moment) AS first, max(moment) AS last
-        FROM (
-            SELECT id_hash, {time} AS moment, unnest({names}) AS named
-            FROM {table} WHERE {time} >= $since
-        )
-        JOIN {lookup} USING (named) GROUP BY position
+        SELECT position, sum(events) AS events, min(first) AS first, max(last) AS last
+        FROM (SELECT *, unnest(list_distinct({place.names})) AS named FROM ({counted}))
+        JOIN sought_{kind} ON named = {place.as_named} GROUP BY position
         """,
         since=since,
     )
-
-
-def _hosts_under(domains: dict[str, int], hosts: list[str]) -> list[tuple[str, int]]:
-    found = []
-    for host in hosts:
-        above = host
-        while above:
-            if above in domains:
-                found.append((host, domains[above]))
-            above = above.partition(".")[2]
-    return found

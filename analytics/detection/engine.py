@@ -11,13 +11,13 @@ from analytics.alerts.raising import record_hits
 from analytics.detection.allowing import record_allowed, split_allowed
 from analytics.detection.backlog import Due, due_rules, mark_followers
 from analytics.detection.expired import horizons
-from analytics.detection.history import Span
-from analytics.detection.history.stored import forget_stored, use_stored
+from analytics.detection.history import Span, history_digests
 from analytics.detection.judging import judge, open_history
 from analytics.detection.models import RuleSetting, RuleState
 from analytics.detection.needs import Need, lacking
 from analytics.detection.rule import Mode
 from analytics.detection.signals import detection_finished
+from analytics.digests.upkeep import make_digests
 from analytics.query.events import Events
 from analytics.query.fetching import EventsAway
 from core.locks import advisory_lock
@@ -44,6 +44,8 @@ def detect(*, wait: bool = True) -> Outcome:
         for reads_findings in (False, True) if held else ():
             due = due_rules(is_patient=not wait)
             turn = [each for each in due if bool(each.tuned.rule.follows) == reads_findings]
+            if turn:
+                make_digests(history_digests())
             for group in _sharing_history(turn):
                 _run_together(group, outcome)
     detection_finished.send(sender=None)
@@ -71,8 +73,6 @@ def _run_together(group: list[Due], outcome: Outcome) -> None:
         # After a failure the rest start afresh, as DuckDB may be out of memory or of time.
         try:
             with open_history(Span(waiting[0].since), waiting[0].tuned.rule.reach) as events:
-                if not waiting[0].tuned.rule.is_custom:  # it is confined to the event files
-                    use_stored(events)
                 lacks = lacking(events, (need for due in waiting for need in due.tuned.rule.data))
                 while waiting:
                     outcome.new_alerts += _run(events, waiting[0], lacks)
@@ -81,8 +81,6 @@ def _run_together(group: list[Due], outcome: Outcome) -> None:
             if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
                 raise  # no fault of a rule's, and they all stay due
             rule = waiting.pop(0).tuned.rule
-            if not rule.is_custom:
-                forget_stored()  # in case a crash has damaged them
             # DuckDB's errors may quote mail, which does not belong in a log.
             logger.error("Rule %s failed with %s", rule.name, type(error).__name__)
             outcome.failures[rule.name] = str(error)

@@ -57,8 +57,8 @@ def labels_of(events: Events, email: Row) -> list[str]:
     define_history(
         events,
         Span(at, at + timedelta(seconds=1)),
-        among=f"""coalesce(from_registered_domain, '?') = {domain}
-            OR list_bool_or([ends_with(host, {domain}) FOR host IN recipient_domains])""",
+        hearings=f"ends_with(party, {domain})",
+        writings=f"ends_with(address, {domain})",
     )
     found = events.column("SELECT weak_signals FROM incoming WHERE id = $id", id=email["id"])
     return [LABELS[name].text for names in found for name in names]

@@ -1,5 +1,6 @@
 """The data that rules need, and how to tell whether a tenant has it."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum
 
@@ -28,9 +29,20 @@ class Need(Enum):
         self.label, self.table, self.condition = label, table, condition
 
 
+def needs_met(table: str) -> str:
+    """SQL for one row, with a flag for each need of that table."""
+    flags = (f"bool_or({need.condition}) AS {need.name}" for need in Need if need.table == table)
+    return f"SELECT {', '.join(flags)} FROM {table}"
+
+
 def lacking(events: Events, needs: Iterable[Need]) -> set[Need]:
-    return {
-        need
-        for need in set(needs)
-        if not events.rows(f"SELECT 1 FROM {need.table} WHERE {need.condition} LIMIT 1")
-    }
+    """After `define_history`, whose summaries answer for the events."""
+    by_table = defaultdict(set)
+    for need in needs:
+        by_table[need.table].add(need)
+    lacks = set()
+    for table, wanted in by_table.items():
+        summary = f"needs_met_by_{table}"
+        rows = events.rows(f"FROM {summary}" if events.has(summary) else needs_met(table))
+        lacks |= {need for need in wanted if not any(row[need.name] for row in rows)}
+    return lacks

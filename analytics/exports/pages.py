@@ -13,6 +13,7 @@ from analytics.alerts.models import Alert
 from analytics.console.activity_form import ActivityForm
 from analytics.console.filter_form import FilterForm
 from analytics.console.pages import console_page
+from analytics.console.paging import Matches
 from analytics.console.periods import span_of_mail
 from analytics.console.search_form import SearchForm
 from analytics.exports import database
@@ -25,7 +26,7 @@ from analytics.exports.downloads import (
     table_chunks,
 )
 from analytics.exports.period import PeriodForm
-from analytics.exports.results import ACTIVITY, MAIL, Condition, Searched, search_download
+from analytics.exports.results import ACTIVITY, MAIL, Finder, Searched, search_download
 from analytics.exports.tables import json_lines
 from analytics.query.events import Events
 from analytics.query.slots import Busy, QueryError
@@ -81,13 +82,13 @@ def alerts_download(
 def export_mail(request: HttpRequest) -> HttpResponseBase:
     form = SearchForm(_filters(request))
 
-    def condition(events: Events) -> tuple[str, dict[str, Any]]:
+    def find(events: Events) -> Matches:
         since, period = form.cleaned_data["since"], form.cleaned_data["period"]
         span = span_of_mail(events) if period else None
-        return form.condition(span.start_of(period) if span else since)
+        return form.matches(events, span.start_of(period) if span else since)
 
     searched = replace(MAIL, computed=_also_shown(form)) if form.is_valid() else MAIL
-    return _search_download(request, searched, form, condition)
+    return _search_download(request, searched, form, find)
 
 
 def _also_shown(form: SearchForm) -> dict[str, str]:
@@ -102,7 +103,7 @@ def _also_shown(form: SearchForm) -> dict[str, str]:
 
 def export_activity(request: HttpRequest) -> HttpResponseBase:
     form = ActivityForm(_filters(request))
-    return _search_download(request, ACTIVITY, form, lambda events: form.condition())
+    return _search_download(request, ACTIVITY, form, lambda events: form.matches())
 
 
 def _filters(request: HttpRequest) -> dict[str, str]:
@@ -111,7 +112,7 @@ def _filters(request: HttpRequest) -> dict[str, str]:
 
 
 def _search_download(
-    request: HttpRequest, searched: Searched, form: FilterForm, condition: Condition
+    request: HttpRequest, searched: Searched, form: FilterForm, find: Finder
 ) -> HttpResponseBase:
     require_export(request)
     format = request.GET.get("format", "csv")
@@ -122,7 +123,7 @@ def _search_download(
             faults = (f"{field.label}: {error}" for field in form for error in field.errors)
             raise QueryError(" ".join([*faults, *map(str, form.non_field_errors())]))
         audit(f"{searched.name}.exported", request=request, format=format, filters=form.filters)
-        return search_download(searched, condition, format)
+        return search_download(searched, find, format)
     except QueryError as error:
         return _refusal(request, error)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from django.conf import settings
 
+from analytics.console.paging import Matches
 from analytics.exports.downloads import Chunks, Download, table_chunks
 from analytics.exports.scratch import scratch_folder
 from analytics.query.confined import LARGEST_RESULT_BYTES, Limits, spool_confined
@@ -20,7 +21,7 @@ from ingestion.store.duck import literal
 
 SORTED_AT_ONCE = 50_000
 
-Condition = Callable[[Events], tuple[str, dict[str, Any]]]
+Finder = Callable[[Events], Matches]
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ def sql_download(sql: str, format: str, *, excerpts: bool) -> Download:
     return Download("query", format, _result_of(sql, format, excerpts=excerpts))
 
 
-def search_download(searched: Searched, condition: Condition, format: str) -> Download:
-    return Download(searched.name, format, _matches(searched, condition, format))
+def search_download(searched: Searched, find: Finder, format: str) -> Download:
+    return Download(searched.name, format, _matches(searched, find, format))
 
 
 @contextmanager
@@ -74,17 +75,17 @@ def _result_of(sql: str, format: str, *, excerpts: bool) -> Iterator[Chunks]:
 
 
 @contextmanager
-def _matches(searched: Searched, condition: Condition, format: str) -> Iterator[Chunks]:
+def _matches(searched: Searched, find: Finder, format: str) -> Iterator[Chunks]:
     """By way of files, so that a slow reader keeps no query slot."""
     view, time = searched.view, searched.time_column
     others = {name: name for name in searched.other_columns} | searched.computed
     with scratch_folder() as folder:
         with open_for_download(advice="Narrow the search.") as events:
-            where, values = condition(events)
+            matches = find(events)
             days = events.rows(
-                f"SELECT {time}::DATE AS day, count(*) AS matches FROM {view} WHERE {where} "
+                f"SELECT day, count(*) AS matches FROM {matches.rows} "
                 "GROUP BY day ORDER BY day DESC",
-                **values,
+                **matches.values,
             )
             _require_few_enough(sum(row["matches"] for row in days))
             parts = {folder / f"{first}.jsonl": (first, last) for first, last in _stretches(days)}
@@ -94,12 +95,14 @@ def _matches(searched: Searched, condition: Condition, format: str) -> Iterator[
                     COPY (
                         SELECT replace({time}::VARCHAR, ' ', 'T') || '+00:00' AS time_in_iso,
                             {", ".join(f"{sql} AS {name}" for name, sql in others.items())}
-                        FROM {view}
-                        WHERE ({where}) AND {time} >= DATE '{first}' AND {time} < DATE '{last}' + 1
+                        FROM {view} SEMI JOIN (
+                            SELECT {time}, id_hash
+                            FROM {matches.rows} AND day BETWEEN '{first}' AND '{last}'
+                        ) USING ({time}, id_hash)
                         ORDER BY {time} DESC, id DESC
                     ) TO {literal(path)} (FORMAT json)
                     """,
-                    **values,
+                    **matches.values,
                 )
         with closing(_rows_in(parts)) as rows:
             yield table_chunks([time, *others], rows, format)

@@ -14,13 +14,13 @@ from typing import IO, Any, Self, cast
 
 from django.conf import settings
 
+from analytics.digests.digest import kept_digests
 from analytics.query.events import Events
 from analytics.query.fetching import fetch_for_query
 from analytics.query.slots import QueryError, analyst_slot
 from analytics.query.views import files_named_in, readable_files, view_definitions
 from ingestion.store import cache, duck
 from ingestion.store.files import path_of
-from ingestion.store.models import EventFile
 
 LONGEST_SQL = 1_000_000
 LARGEST_RESULT_BYTES = 128 * 2**20
@@ -81,7 +81,7 @@ def spool_confined(sql: str, limits: Limits, *, excerpts: bool) -> Iterator[Spoo
     with _spool() as spool:
         with analyst_slot(time.monotonic() + limits.patience), cache.reading():
             fetch_for_query(files, time.monotonic() + limits.seconds)
-            result = _run_child(sql, files, definitions, limits, spool)
+            result = _run_child(sql, list(map(path_of, files)), definitions, limits, spool)
         yield result
 
 
@@ -90,8 +90,9 @@ def run_beside(events: Events, sql: str, *, max_rows: int, seconds: float | None
     limits = replace(Limits(seconds or sys.maxsize).within_settings(), rows=max_rows)
     definitions = events.definitions_for(sql)
     events.fetch(definitions)
+    paths = [*map(path_of, events.files), *kept_digests()]
     with _spool() as spool:
-        return _run_child(sql, events.files, definitions, limits, spool).load()
+        return _run_child(sql, paths, definitions, limits, spool).load()
 
 
 def _spool() -> IO[bytes]:
@@ -100,14 +101,14 @@ def _spool() -> IO[bytes]:
 
 
 def _run_child(
-    sql: str, files: list[EventFile], definitions: dict[str, str], limits: Limits, spool: IO[bytes]
+    sql: str, paths: list[Path], definitions: dict[str, str], limits: Limits, spool: IO[bytes]
 ) -> Spooled:
     if len(sql) > LONGEST_SQL:
         raise QueryError(f"The query is over the limit of {LONGEST_SQL:,} characters.")
     request = {
         "sql": sql,
         "configuration": duck.configuration(),
-        "paths": [str(path_of(file)) for file in files],
+        "paths": list(map(str, paths)),
         "definitions": list(definitions.values()),
         "seconds": limits.seconds,
         "max_rows": limits.rows,

@@ -11,10 +11,13 @@ from typing import Any
 
 from django.conf import settings
 
+from analytics.digests.digest import is_damage
+from analytics.digests.searching import digest_definitions
 from analytics.query.fetching import EventsAway, fetch_for_query
 from analytics.query.slots import PATIENCE_SECONDS, QueryError, analyst_slot, query_slot
 from analytics.query.views import readable_files, table_of, view_definitions
 from ingestion.store import duck
+from ingestion.store.derived import forget_derived
 from ingestion.store.models import EventFile
 
 Row = dict[str, Any]
@@ -130,6 +133,7 @@ def _snapshot(deadline: float, too_slow: str, *, excerpts: bool, people: bool) -
     with duck.connect() as connection, _interrupting(connection, deadline):
         files = readable_files(excerpts=excerpts)
         definitions = view_definitions(files, excerpts=excerpts, people=people)
+        definitions |= digest_definitions(files)
         try:
             yield Events(connection, files, definitions, deadline)
         except duckdb.InterruptException as error:
@@ -137,6 +141,10 @@ def _snapshot(deadline: float, too_slow: str, *, excerpts: bool, people: bool) -
         except duckdb.OutOfMemoryException as error:
             raise QueryError("The query needs more memory than QUERY_MEMORY_MB allows.") from error
         except duckdb.Error as error:
+            if is_damage(error):
+                logger.error("A digest cannot be read, so all will be made again: %s", error)
+                forget_derived()
+                raise EventsAway("A cache was damaged. Nothing is lost, so try again.") from error
             if not (isinstance(error, duckdb.IOException) or duck.names_event_file(error)):
                 raise
             logger.error("An event file cannot be read: %s", error)

@@ -9,7 +9,7 @@ from ingestion.people.models import Person
 from ingestion.store.duck import literal
 from ingestion.store.files import listed_files, scan_later
 from ingestion.store.models import EventFile
-from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, FLAG, TEXT, TEXTS
+from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, FLAG, TEXT, TEXTS, Table
 from tenants.models import own_domains
 
 VIEWS = ("emails", "recipients", "attachments", "links", "excerpts", "activity", "people")
@@ -61,10 +61,9 @@ def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool
     """By name, each after those that it needs. A table's view needs its files to be fetched."""
     files = list(files)
     definitions = {
-        "is_own": f"CREATE MACRO is_own(domain) AS {own_domain_test()}",
-        "emails": f"CREATE VIEW emails AS SELECT *, {DIRECTION} AS direction "
-        f"FROM {scan_later(EMAILS, files)}",
-        "activity": f"CREATE VIEW activity AS FROM {scan_later(ACTIVITY, files)}",
+        "is_own": own_domain_macro(),
+        "emails": f"CREATE VIEW emails AS {rows_of(EMAILS, files)}",
+        "activity": f"CREATE VIEW activity AS {rows_of(ACTIVITY, files)}",
     }
     for child in CHILD_VIEWS:
         # Unnesting in the select list is fifty times faster than a lateral join.
@@ -80,6 +79,15 @@ def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool
     if people:
         definitions["people"] = table_of("people", list(Person.objects.values(*PEOPLE)), **PEOPLE)
     return definitions
+
+
+def rows_of(table: Table, files: Iterable[EventFile]) -> str:
+    conclusions = f", {DIRECTION} AS direction" if table is EMAILS else ""
+    return f"SELECT *{conclusions} FROM {scan_later(table, files)}"
+
+
+def own_domain_macro() -> str:
+    return f"CREATE MACRO is_own(domain) AS {own_domain_test()}"
 
 
 def own_domain_test() -> str:

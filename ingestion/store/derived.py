@@ -27,7 +27,7 @@ KEPT_FOR = timedelta(minutes=30)
 
 
 def derived_path(file: EventFile, ending: str) -> Path:
-    return _root() / str(current_tenant().pk) / f"{Path(file.name).stem}.{ending}"
+    return tenant_folder() / f"{Path(file.name).stem}.{ending}"
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def tidy_derived() -> None:
     for path in found:
         with suppress(FileNotFoundError):
             is_old = path.stat().st_mtime < time.time() - ABANDONED_AFTER_SECONDS
-            is_abandoned = path.suffix == ".draft" and is_old
+            is_abandoned = ".draft" in path.suffixes and is_old
             if is_abandoned or f"{path.name.partition('.')[0]}.parquet" not in needed:
                 path.unlink()
     for folder in {path.parent for path in found}:
@@ -61,7 +61,11 @@ def tidy_derived() -> None:
 
 
 def forget_derived() -> None:
-    shutil.rmtree(_root() / str(current_tenant().pk), ignore_errors=True)
+    shutil.rmtree(tenant_folder(), ignore_errors=True)
+
+
+def tenant_folder() -> Path:
+    return _root() / str(current_tenant().pk)
 
 
 def _root() -> Path:

@@ -42,6 +42,8 @@ def configuration() -> dict[str, str]:
         "autoload_known_extensions": "false",
         "python_enable_replacements": "false",
         "enable_external_file_cache": "false",  # the operating system caches them for all of us
+        # A join with up to this many rows reads only the row groups that may hold their keys.
+        "dynamic_or_filter_threshold": "5000",
         "memory_limit": f"{settings.QUERY_MEMORY_MB}MiB",
         # More threads than this would share out the memory too thinly.
         "threads": str(max(1, min(os.cpu_count() or 1, settings.QUERY_MEMORY_MB // 150))),

@@ -13,16 +13,16 @@ from analytics.alerts.triage import triage
 from analytics.console.activity_form import ActivityForm
 from analytics.console.filter_form import FilterForm
 from analytics.console.periods import span_of_mail
-from analytics.console.search_form import SearchForm
+from analytics.console.search_form import ACCOUNT_SHOWN, SearchForm
+from analytics.console.whole_rows import find_message, with_columns
 from analytics.query.events import Events, Row, open_events
 from core.errors import UserError
 from core.hostile_text import defang_within
-from ingestion.parsing.identity import id_hash
 from tenants.audit.trail import audit
 
 MOST_MESSAGES = 200
 LONGEST_KEY_BYTES = 2_000
-COPIED = "id, received_at, mailbox, from_name, from_address, subject, message_id"
+COPIED = "id, received_at, mailbox, from_name, from_address, subject"
 COPIED_ACTIVITY = "id, occurred_at, actor, action, outcome, target, ip, city, country"
 
 
@@ -61,7 +61,7 @@ def add_to_case(request: HttpRequest, case: Case, items: list[Item], note: str =
 
 
 def message_item(email_id: str) -> Item:
-    email = stored_message(email_id, COPIED)
+    email = stored_message(email_id, f"{COPIED}, message_id")
     title = email["subject"] or "(no subject)"
     return Item(kind=Item.Kind.MESSAGE, key=email_id, title=title, messages=[email])
 
@@ -69,8 +69,7 @@ def message_item(email_id: str) -> Item:
 def stored_message(email_id: str, columns: str) -> Row:
     if re.fullmatch("[0-9a-f]{32}", email_id):
         with open_events() as events:
-            sql = f"SELECT {columns} FROM emails WHERE id_hash = $hash AND id = $id"
-            for row in events.rows(sql, hash=id_hash(email_id), id=email_id):
+            if row := find_message(events, email_id, columns):
                 return row
     raise UserError("That message is not stored.")
 
@@ -95,12 +94,12 @@ def _mail_search(form: SearchForm) -> Item:
 
 def _activity_search(form: ActivityForm) -> Item:
     shown = _filters_in_words(form)
-    condition, values = form.condition()
+    matches = form.matches()
     with open_events() as events:
         found = events.rows(
-            f"SELECT {COPIED_ACTIVITY} FROM activity WHERE {condition} "
+            f"SELECT {COPIED_ACTIVITY} FROM {matches.rows} "
             f"ORDER BY occurred_at DESC, id DESC LIMIT {MOST_MESSAGES + 1}",
-            **values,
+            **matches.values,
         )
     return _search_item(Item.Kind.ACTIVITY, form, shown, found)
 
@@ -126,10 +125,10 @@ def _found(events: Events, form: SearchForm) -> list[dict[str, Any]]:
     if (span := span_of_mail(events)) is None:
         return []
     since = form.cleaned_data["since"] or span.start_of(form.cleaned_data["period"])
-    condition, values = form.condition(since)
-    account = "[s.masked FOR s IN sensitive IF s.hash = $account][1]"
-    return events.rows(
-        f"SELECT {COPIED}, {account} AS account FROM emails WHERE {condition} "
+    matches = form.matches(events, since)
+    found = events.rows(
+        f"SELECT {COPIED}, {ACCOUNT_SHOWN} AS account FROM {matches.rows} "
         f"ORDER BY received_at DESC, id DESC LIMIT {MOST_MESSAGES + 1}",
-        **values,
+        **matches.values,
     )
+    return with_columns(events, found, "message_id")

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from analytics.detection.history import activity, labels, mail, phrasing
-from analytics.detection.history.simulations import simulation_test
+from analytics.detection.history.activity_summaries import activity_summaries
+from analytics.detection.history.mail_summaries import mail_summaries
+from analytics.digests.digest import Digest
 from analytics.query.events import Events
-from core.domains import FREE_MAIL
 from ingestion.store.tables import TEXT
 from tenants.models import own_domains
 
@@ -24,15 +25,27 @@ class Span(NamedTuple):
     until: datetime = THE_END  # not included
 
 
-def define_history(events: Events, span: Span, among: str = "true") -> None:
+def history_digests() -> list[Digest]:
+    return [mail_summaries(), activity_summaries()]
+
+
+def define_history(events: Events, span: Span, **conditions: str) -> None:
+    """`conditions` narrow the summaries that they name."""
     since, until = (f"TIMESTAMP '{each.astimezone(UTC).replace(tzinfo=None)}'" for each in span)
-    events.add_table("free_mail", [{"domain": name} for name in sorted(FREE_MAIL)], domain=TEXT)
     events.add_table("own_domains", [{"domain": name} for name in own_domains()], domain=TEXT)
-    simulated = simulation_test()
+    for digest in history_digests():
+        events.define(
+            **digest.helpers,
+            **{name: f"CREATE VIEW {name} AS {sql}" for name, sql in digest.steps.items()},
+            **digest.views(events.files, **conditions),
+        )
     events.define(
         judged_span=f"CREATE VIEW judged_span AS SELECT {since} AS since, {until} AS until",
         is_judged=f"CREATE MACRO is_judged(moment) AS moment >= {since} AND moment < {until}",
-        unsimulated=f"CREATE VIEW unsimulated AS FROM emails WHERE ({among}) AND NOT {simulated}",
+        is_judged_within=f"""
+            CREATE MACRO is_judged_within(moment, span) AS
+            moment >= {since} - span AND moment < {until}
+        """,
         **phrasing.DEFINITIONS,
         **mail.DEFINITIONS,
         **labels.DEFINITIONS,

@@ -1,34 +1,12 @@
 """The activity to judge, and whether its account had used that source before."""
 
-from analytics.detection.history.summaries import LEARNING_SIGN_INS, OF_ACTIVITY
+from analytics.detection.history.activity_summaries import LEARNING_SIGN_INS
 
 SOURCE_NEW_FOR_DAYS = 3
 LEARNING_DAYS = 14
 COLLEAGUES_AT_AN_OFFICE = 3
 
 DEFINITIONS = {
-    # The /24, or about the /48.
-    "network_of": """
-        CREATE MACRO network_of(ip) AS CASE WHEN contains(ip, ':')
-            THEN regexp_extract(ip, '^[^:]*:[^:]*:[^:]*').rtrim(':') || '::/48'
-            ELSE regexp_replace(ip, '\\d+$', '0/24')
-        END
-    """,
-    # A home's address changes, within one provider's network in one country.
-    "deeds": """
-        CREATE VIEW deeds AS
-        SELECT *,
-            network_of(ip) || ' ' || country || coalesce(' ' || asn, '') AS area,
-            action = 'sign_in' AND outcome = 'success' AS is_signed_in,
-            -- Google often leaves out why a sign-in failed.
-            action = 'sign_in' AND coalesce(
-                failure IN ('bad_password', 'no_such_user', 'locked')
-                    OR (failure = 'other' AND source = 'google'),
-                false
-            ) AS is_wrong_password
-        FROM activity WHERE actor IS NOT NULL
-    """,
-    **{name: summary.definition(name) for name, summary in OF_ACTIVITY.items()},
     "accounts_learnt": f"""
         CREATE TABLE accounts_learnt AS
         SELECT actor, min(first_used) AS first_active, least(
@@ -39,7 +17,8 @@ DEFINITIONS = {
     """,
     "log_warm_up": f"""
         CREATE TABLE log_warm_up AS
-        SELECT min(occurred_at) + INTERVAL {LEARNING_DAYS // 2} DAY AS ends_at FROM activity
+        SELECT min(occurred_at) + INTERVAL {LEARNING_DAYS // 2} DAY AS ends_at
+        FROM earliest_activity
     """,
     # What an account used while we were learning it counts almost at once.
     "known_from": f"""

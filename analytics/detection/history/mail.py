@@ -3,49 +3,14 @@
 A *party* is the whole address at a free-mail provider, and the registered domain elsewhere.
 """
 
-from analytics.detection.history.summaries import OF_MAIL
+from analytics.detection.history.asking import ASKS, MONEY_ASKS, PRESSES, RARE_ASKS
+from analytics.detection.history.mail_summaries import WARM_UP_MESSAGES
 
 WARM_UP_DAYS = 7
-WARM_UP_MESSAGES = 100
 NEW_FOR_DAYS = 30
 
-# Signals that ask for what fraud is after, and those that only set the scene for asking.
-MONEY_ASKS = "['payment_request', 'gift_card', 'payroll', 'bank_change']"
-ASKS = f"({MONEY_ASKS} || ['payment', 'credentials', 'secrecy'])"
-PRESSES = "['urgency', 'availability', 'disguised']"
-# Notices and newsletters speak of payments and logins all day, but seldom of these.
-RARE_ASKS = "['gift_card', 'payroll', 'bank_change', 'secrecy']"
-
 DEFINITIONS = {
-    "host_of": "CREATE MACRO host_of(address) AS split_part(address, '@', -1)",
     "is_under": "CREATE MACRO is_under(host, domain) AS ends_with('.' || host, '.' || domain)",
-    # Recipients are stored by host, so each counts for every domain above it.
-    "domains_above": """
-        CREATE MACRO domains_above(host) AS [
-            array_to_string(split(host, '.')[n:], '.') FOR n IN range(1, len(split(host, '.')))
-        ]
-    """,
-    "at_free_mail": "CREATE MACRO at_free_mail(host) AS (host IN (FROM free_mail)) IS true",
-    "has_any": """
-        CREATE MACRO has_any(signals, wanted) AS coalesce(list_has_any(signals, wanted), false)
-    """,
-    "mail": """
-        CREATE VIEW mail AS
-        SELECT *,
-            at_free_mail(from_domain) AS is_free_mail,
-            CASE WHEN at_free_mail(from_domain) THEN from_address ELSE from_registered_domain END
-                AS party,
-            coalesce(auto_submitted, 'no') != 'no' AS is_automatic,
-            is_automatic OR has_unsubscribe OR list_id IS NOT NULL
-                OR coalesce(precedence IN ('bulk', 'list', 'junk'), false) AS is_bulk,
-            direction = 'outbound' OR (is_own(from_domain) AND direction != 'inbound') AS is_ours
-        FROM unsimulated
-    """,
-    "received": """
-        CREATE VIEW received AS FROM mail WHERE direction = 'inbound' AND authenticated IS NOT false
-    """,
-    "written": "CREATE VIEW written AS FROM mail WHERE is_ours AND NOT is_automatic",
-    **{name: summary.definition(name) for name, summary in OF_MAIL.items()},
     "judged": f"""
         CREATE VIEW judged AS
         SELECT *,
@@ -71,7 +36,7 @@ DEFINITIONS = {
         SELECT CASE WHEN count(*) < {WARM_UP_MESSAGES} THEN 'infinity'::TIMESTAMP
             ELSE greatest(min(received_at) + INTERVAL {WARM_UP_DAYS} DAY, max(received_at))
         END AS ends_at
-        FROM (SELECT received_at FROM emails ORDER BY received_at LIMIT {WARM_UP_MESSAGES})
+        FROM (FROM earliest_mail ORDER BY received_at LIMIT {WARM_UP_MESSAGES})
     """,
     # Only writing first makes a sender solicited: a victim's reply must not vouch for the fraud.
     "standing": f"""
@@ -120,11 +85,11 @@ DEFINITIONS = {
         )
         FULL JOIN parties_written_to USING (party)
     """,
-    "names_seen": f"""
+    "names_seen": """
         CREATE VIEW names_seen AS
-        SELECT from_address, from_name, min(received_at) AS first_seen,
-            min(received_at) FILTER (has_any(signals, {ASKS})) AS first_asked
-        FROM received GROUP BY ALL
+        SELECT from_address, from_name, min(first_seen) AS first_seen,
+            min(first_asked) AS first_asked
+        FROM name_sightings GROUP BY ALL
     """,
     "domains_seen": """
         CREATE TABLE domains_seen AS

@@ -7,7 +7,8 @@ from django.db.models import Count, Max, Q, QuerySet
 from analytics.exports.auditor.table import Table
 from analytics.exports.period import Period
 from analytics.query.events import Events
-from ingestion.store.tables import TEXT
+from ingestion.parsing.identity import id_hash
+from ingestion.store.tables import NUMBER
 from tenants.audit.models import AuditEvent
 from tenants.models import Membership, Role
 from tenants.permissions import Access, Permission
@@ -78,8 +79,9 @@ def _by_mailbox(events: Events, trail: QuerySet[AuditEvent]) -> Table:
     opened = list(
         trail.filter(OPENED | FETCHED).values_list("actor", "as_operator", "target").distinct()
     )
-    events.add_table("opened", [{"id": email_id} for *_, email_id in opened], id=TEXT)
-    stored = events.rows("SELECT id, mailbox FROM emails SEMI JOIN opened USING (id)")
+    hashes = [{"id_hash": id_hash(email_id)} for *_, email_id in opened]
+    events.add_table("opened", hashes, id_hash=NUMBER)
+    stored = events.rows("SELECT id, mailbox FROM mail_digest SEMI JOIN opened USING (id_hash)")
     mailbox_of = {row["id"]: row["mailbox"] for row in stored}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for actor, is_operator, email_id in opened:

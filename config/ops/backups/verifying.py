@@ -8,12 +8,12 @@ from django.db.models import QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.template.defaultfilters import pluralize
 
-from analytics.detection.history.stored import forget_stored
 from analytics.detection.models import RuleState
 from config.ops.backups.manifest import EVENTS, read_manifest
 from ingestion.keeping.models import Retention
 from ingestion.store import mending
 from ingestion.store.contents import Contents, Damaged, put_back
+from ingestion.store.derived import forget_derived
 from ingestion.store.files import key_of, path_of, storage
 from ingestion.store.models import Batch, EventFile
 from ingestion.store.soundness import Survey
@@ -56,7 +56,7 @@ def mend(found: Survey, backup: Path | None) -> list[str]:
         said.append(f"One of each doubled row of {table} was kept.")
     if _rules_ahead().update(last_batch=0):
         said.append("The rules that were ahead will judge everything again.")
-    forget_stored()
+    forget_derived()
     audit("store.mended", files_copied=copied, files_lost=[file.name for file in lost])
     return said
 

@@ -11,12 +11,11 @@ from django.db.models.functions import Greatest
 
 from analytics.alerts.cases.models import Item
 from analytics.alerts.models import Alert, Evidence
-from analytics.detection.history.stored import forget_stored
 from analytics.detection.models import AllowedHit, Backtest
 from analytics.query.events import open_events
 from config.ops.retention.audit_trail import delete_events
 from config.ops.retention.models import Removal
-from config.ops.retention.rewriting import NO_EDIT, Edit, outdate_summaries, rewrite_store, without
+from config.ops.retention.rewriting import NO_EDIT, Edit, rewrite_store, without
 from config.ops.retention.terms import Terms
 from core.locks import advisory_lock
 from ingestion.keeping.holds import Held, what_is_held
@@ -95,9 +94,6 @@ def expire(job: Removal, terms: Terms) -> None:
             Retention.objects.update(events_gone_before=Greatest("events_gone_before", events))
     rewrite_store(job, terms, partial(_without_expired, terms))
     with advisory_lock(f"detection {current_tenant().pk}"):
-        if job.counts.get(EMAILS.name) or job.counts.get(ACTIVITY.name):
-            outdate_summaries()
-            forget_stored()
         if alerts:
             with terms.unchanged():
                 Retention.objects.update(alerts_gone_before=Greatest("alerts_gone_before", alerts))

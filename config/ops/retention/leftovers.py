@@ -11,7 +11,6 @@ from django.conf import settings
 from django.db.models import Max
 from django.utils import timezone
 
-from analytics.detection.history.stored import cache_folder, forget_outdated
 from analytics.query.events import BACKGROUND_DEADLINE_SECONDS
 from config.ops.retention.interruptions import Waiting
 from config.ops.retention.models import ErasedOrganisation, Removal
@@ -22,8 +21,7 @@ from ingestion.store.files import key_of, storage
 from ingestion.store.garbage import leave_to_delete
 from ingestion.store.models import EventFile
 from ingestion.store.tasks import tidy_cache
-from tenants.models import Organisation
-from tenants.scope import current_tenant, scope
+from tenants.scope import current_tenant
 
 MARGIN_SECONDS = 60
 
@@ -76,18 +74,7 @@ def delete_old_files(rewritten_at: datetime, terms: Terms) -> None:
 
 def forget_what_was_removed() -> None:
     """In this host's DATA_DIR."""
-    cached = {folder.name for folder in cache_folder().glob("*")}
-    for organisation in Organisation.objects.iterator() if cached else ():
-        if str(organisation.pk) in cached:
-            cached.remove(str(organisation.pk))
-            with (
-                scope(organisation),
-                advisory_lock(f"detection {organisation.pk}", wait=False) as is_idle,
-            ):
-                if is_idle:
-                    forget_outdated()
-    for name in cached:
-        shutil.rmtree(cache_folder() / name, ignore_errors=True)
+    shutil.rmtree(Path(settings.DATA_DIR, "cache", "history"), ignore_errors=True)  # from 0.1
     for erased in ErasedOrganisation.objects.values_list("pk", flat=True):
         for lock in Path(settings.DATA_DIR, "run").glob(f"*-{erased}-*.lock"):
             lock.unlink(missing_ok=True)

@@ -8,7 +8,6 @@ from django.core.validators import validate_email
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.detection.history.stored import forget_stored
 from analytics.query.events import open_events
 from config.ops.retention import outside_tenant
 from config.ops.retention.erasing_copies import held_events, remove_copies, remove_copies_by_id
@@ -18,7 +17,7 @@ from config.ops.retention.interruptions import Waiting
 from config.ops.retention.leftovers import delete_old_files
 from config.ops.retention.models import Removal
 from config.ops.retention.pausing import between_syncs
-from config.ops.retention.rewriting import outdate_summaries, rewrite_store
+from config.ops.retention.rewriting import rewrite_store
 from config.ops.retention.terms import Terms
 from core.errors import UserError
 from core.hostile_text import reveal
@@ -137,8 +136,6 @@ def erase(job: Removal, terms: Terms) -> None:
         remove_copies_by_id(job, terms, mask)
         rewrite_store(job, terms, Eraser(mask, terms.held, _suspects(job)))
         with advisory_lock(f"detection {current_tenant().pk}"):
-            outdate_summaries()
-            forget_stored()
             spared = _erase_rows(job, terms, mask)
         with terms.unchanged():
             job.count(spared=spared)

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from django.db.models import F
 from django.utils import timezone
 
 from config.ops.retention.models import Removal
 from config.ops.retention.terms import Terms
-from ingestion.keeping.models import Retention
 from ingestion.store import duck
 from ingestion.store.files import key_of, listed_files, scan, storage
 from ingestion.store.models import EventFile
@@ -52,12 +50,6 @@ def without(connection: "duck.Connection", table: Table, file: EventFile, condit
 
 def count(connection: "duck.Connection", query: str) -> int:
     return int(connection.execute(f"SELECT count(*) FROM ({query})").fetchall()[0][0])
-
-
-def outdate_summaries() -> None:
-    """Under the detection lock, so that no run labels old summaries with the new number."""
-    Retention.objects.get_or_create()
-    Retention.objects.update(generation=F("generation") + 1)
 
 
 def _rewrite(job: Removal, terms: Terms, table: Table, file: EventFile, editor: Editor) -> bool:

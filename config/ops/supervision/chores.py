@@ -11,8 +11,11 @@ from pathlib import Path
 from django.conf import settings
 from django.db import Error, connection
 
+from analytics.digests.upkeep import lacking_digests
 from config.ops.housekeeping import tidy_this_host
 from config.ops.postgres import private_cluster
+from config.ops.supervision.process_group import ProcessGroup
+from config.ops.supervision.programs import Program
 from core import heartbeats
 from core.errors import UserError
 
@@ -22,6 +25,7 @@ ASK_SECONDS, AWAY_AFTER = 2, 10
 FAILURES_BEFORE_START = 3  # an operator's own restart of it comes first
 HEARTBEAT_SECONDS = 10
 FIRST_TIDY_SECONDS, TIDY_SECONDS = 20, 300
+DIGESTS_SECONDS, DIGESTS_NICE = 30, 10
 
 
 def repeat(
@@ -100,3 +104,21 @@ def tidy() -> None:
             tidy_this_host()
         finally:
             connection.close()
+
+
+def keep_digests(stop: threading.Event, environment: dict[str, str]) -> None:
+    """In a process of their own, which gives way to pages and takes its memory with it."""
+    try:
+        slugs = [organisation.slug for organisation in lacking_digests()]
+    except Error:  # the watch says so
+        return
+    finally:
+        connection.close()
+    for slug in slugs:
+        module = ("config", "make_digests", slug, "--verbosity=0")
+        maker = ProcessGroup(Program("digest maker", "", module, DIGESTS_NICE), environment)
+        while maker.leader.poll() is None and not stop.wait(0.2):
+            pass
+        maker.kill()
+        if stop.is_set():
+            return

@@ -23,6 +23,7 @@ class Supervisor:
     def __init__(self, programs: list[Program], environment: dict[str, str]) -> None:
         self.children = [Child(program, environment) for program in programs]
         self.is_stopping = False
+        self._environment = environment
         self._database = chores.DatabaseWatch(self._roles_at_work)
         self._answered: set[Child] = set()
 
@@ -30,6 +31,10 @@ class Supervisor:
         stop = threading.Event()
         watch = chores.repeat(self._database.ask, stop, chores.ASK_SECONDS)
         chores.repeat(chores.tidy, stop, chores.TIDY_SECONDS, chores.FIRST_TIDY_SECONDS)
+        at_work = [watch]
+        if any(child.program.role != "mail" for child in self.children):
+            keep = partial(chores.keep_digests, stop, self._environment)
+            at_work.append(chores.repeat(keep, stop, chores.DIGESTS_SECONDS))
         servers = [child for child in self.children if child.program.listener]
         for child in servers:
             chores.repeat(partial(self._probe, child), stop, PROBE_SECONDS)
@@ -42,7 +47,8 @@ class Supervisor:
         finally:
             stop.set()
             self._end_children()
-            watch.join(CHORES_END_SECONDS)  # or it might start a cluster that we have stopped
+            for chore in at_work:  # or one might start a cluster that we have stopped
+                chore.join(CHORES_END_SECONDS)
 
     def _tend(self, until: Callable[[], bool]) -> None:
         last, report_at = time.monotonic(), 0.0

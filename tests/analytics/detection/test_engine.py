@@ -2,7 +2,6 @@ import csv
 import json
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 from django.utils import timezone
@@ -11,11 +10,13 @@ from django_q.models import OrmQ, Schedule
 from analytics.alerts.models import Alert, Evidence
 from analytics.detection.engine import Outcome, detect, is_due
 from analytics.detection.examples import act
-from analytics.detection.history import stored
 from analytics.detection.models import RuleState
 from analytics.detection.rules import RULES
 from analytics.detection.statuses import rule_statuses
+from analytics.digests.digest import kept_digests
+from analytics.query.fetching import EventsAway
 from core.errors import UserError
+from ingestion.store import derived
 from ingestion.store.files import listed_files
 from ingestion.store.writing import writing
 from ingestion.sync.models import Job
@@ -171,16 +172,18 @@ class TestStoredSummaries:
     """We wrote to a lookalike first, which history on disk must not remember once it is untrue."""
 
     @pytest.fixture(autouse=True)
-    def letter(self, company, tenant, monkeypatch, settings):
-        monkeypatch.setattr(stored, "STALE_ROWS", 50)
+    def letter(self, company, monkeypatch):
+        monkeypatch.setattr(derived, "LEAST_ROWS", 1)
         [row] = store(message(MAILBOX, FRAUD, day=-10), in_sent=True)
         detect()
-        [self.folder] = Path(settings.DATA_DIR, "cache", "history", str(tenant.pk)).iterdir()
+        self.made = {path: path.stat().st_mtime_ns for path in kept_digests()}
+        assert self.made
         store(message(FRAUD))
         return row
 
     def test_they_are_used_again(self):
-        assert (detect().new_alerts, self.folder.exists()) == (0, True)
+        assert detect().new_alerts == 0
+        assert {path: path.stat().st_mtime_ns for path in self.made} == self.made
 
     def test_a_replaced_row_renews_them(self, letter):
         with writing() as writer:
@@ -188,7 +191,8 @@ class TestStoredSummaries:
         assert detect().new_alerts == 1
 
     def test_a_damaged_file_costs_one_run(self):
-        for file in self.folder.iterdir():
+        for file in self.made:
             file.write_bytes(b"")
-        assert detect().failures
+        with pytest.raises(EventsAway, match="cache was damaged"):
+            detect()
         assert detect() == Outcome()

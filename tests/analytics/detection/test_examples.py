@@ -5,8 +5,8 @@ import pytest
 from analytics.alerts.models import Evidence, Severity
 from analytics.detection import history
 from analytics.detection.engine import detect
-from analytics.detection.history import stored
 from analytics.detection.rules import RULES
+from ingestion.store import derived
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
 from tests.support.detection import only_rules
@@ -61,7 +61,7 @@ def test_any_order_of_arrival_settles_on_the_same_findings(db, monkeypatch):
     steps = [by_time[:-400], by_time[-400:-200], by_time[-200:-30], by_time[-30:]]
     assert findings(steps[3] + steps[2], steps[1] + steps[0]) == at_once
     # From here on as in a large store: with summaries on disk, and events too many to hold.
-    monkeypatch.setattr(stored, "STALE_ROWS", 500)
+    monkeypatch.setattr(derived, "LEAST_ROWS", 300)
     monkeypatch.setattr(history, "FEW_EVENTS", 100)
     assert findings(*steps) == at_once
     assert findings(shuffled[::2], shuffled[1::2]) == at_once

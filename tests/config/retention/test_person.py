@@ -1,5 +1,6 @@
 import json
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.db import DatabaseError, transaction
@@ -11,7 +12,6 @@ from analytics.alerts.cases.models import Case, Original
 from analytics.alerts.models import Alert, Evidence
 from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
-from analytics.detection.history import stored
 from analytics.detection.models import AllowEntry
 from analytics.query.events import open_events
 from analytics.searches.models import SavedSearch
@@ -19,13 +19,13 @@ from config.ops.housekeeping import tidy_this_host
 from config.ops.retention import decisions, rewriting
 from config.ops.retention.models import Removal
 from config.ops.retention.person import identify
-from config.ops.retention.rewriting import outdate_summaries
 from config.ops.retention.terminal import see_through
 from core.errors import UserError
 from demo.standins.world import User as Staff
 from ingestion.people.directory import save_people
 from ingestion.people.models import Person
 from ingestion.providers.activity import Action, activity_row
+from ingestion.store import derived
 from ingestion.store.compaction import compact
 from ingestion.store.files import listed_files, path_of
 from ingestion.store.models import EventFile
@@ -85,7 +85,7 @@ def test_no_byte_is_left_anywhere(ann, tenant, command, tmp_path, monkeypatch):
     orphan = path_of(clean_file).with_name("emails-orphan.parquet")
     orphan.write_bytes(path_of(listed_files().filter(table="emails").earliest("pk")).read_bytes())
 
-    monkeypatch.setattr(stored, "STALE_ROWS", 1)
+    monkeypatch.setattr(derived, "LEAST_ROWS", 1)
     only_rules("lookalike_domain")
     detect()
     finish_backtest(start_backtest("lookalike_domain", START.date(), START.date(), {}).pk)
@@ -239,15 +239,11 @@ def test_old_files_outlive_queries_and_holds_and_only_then_is_it_done(ann, setti
     assert (see_through(job).state, traces(HER)) == ("done", set())
 
 
-def test_another_host_drops_only_its_outdated_summaries(tenant):
-    with scope(other := OrganisationFactory()):
-        outdate_summaries()
-    kept, outdated, of_erased = f"{other.pk}/1.a-1-1", f"{tenant.pk}/0.a-1-1", "gone/0.a-1-1"
-    for name in (kept, outdated, of_erased):
-        (stored.cache_folder() / name).mkdir(parents=True)
-    outdate_summaries()
+def test_the_summaries_of_an_earlier_release_go(db, settings):
+    old = Path(settings.DATA_DIR, "cache", "history", "tenant", "0.a-1-1")
+    old.mkdir(parents=True)
     tidy_this_host()
-    assert list(stored.cache_folder().glob("*/*")) == [stored.cache_folder() / kept]
+    assert not old.parent.exists()
 
 
 def test_who_is_meant(ann):

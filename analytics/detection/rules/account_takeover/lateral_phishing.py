@@ -85,11 +85,7 @@ RULE = Rule(
             WHERE reached >= enough AND (site != '' OR is_from_own_mailbox)
         ),
         past AS MATERIALIZED (
-            SELECT DISTINCT from_address, date_trunc('hour', received_at) AS past_hour, address
-            FROM (
-                SELECT from_address, received_at, unnest(recipient_addresses) AS address
-                FROM written SEMI JOIN waves USING (from_address)
-            )
+            SELECT DISTINCT * FROM hourly_audiences SEMI JOIN waves USING (from_address)
         ),
         past_hours AS MATERIALIZED (
             SELECT from_address, past_hour, count(*) AS size, max(size) OVER so_far AS peak,

@@ -43,13 +43,7 @@ RULE = Rule(
             )
         ),
         admins AS (
-            SELECT actor, min(occurred_at) AS admin_since
-            FROM activity SEMI JOIN changes USING (actor)
-            WHERE log = 'admin' OR action IN ('role_added', 'transport_rule_changed') OR (
-                action IN ('mfa_added', 'mfa_removed', 'password_changed', 'delegate_added')
-                AND ip IS NOT NULL AND lower(target) != actor
-            )
-            GROUP BY ALL
+            SELECT actor, min(first_done) AS admin_since FROM admin_work GROUP BY ALL
         ),
         weighed AS (
             SELECT changes.*,

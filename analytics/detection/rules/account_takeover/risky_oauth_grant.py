@@ -74,9 +74,8 @@ RULE = Rule(
             WHERE action = 'app_granted' AND outcome IS DISTINCT FROM 'failure' AND len(risky) > 0
               -- Entra logs a consent twice, and only once with the client id.
               AND (app_id IS NOT NULL OR NOT EXISTS (
-                FROM activity AS consent
-                WHERE consent.action = 'app_granted' AND consent.app_id IS NOT NULL
-                  AND consent.target_id = acted.target_id AND len(consent.scopes) > 0
+                FROM app_grants AS consent
+                WHERE names_client AND consent.target_id = acted.target_id
                   AND abs(epoch(consent.occurred_at - acted.occurred_at)) < 60
               ))
               AND NOT EXISTS (
@@ -85,12 +84,7 @@ RULE = Rule(
         ),
         apps_seen AS (
             SELECT app, min(occurred_at) AS first_seen
-            FROM (
-                SELECT occurred_at,
-                    coalesce(app_id, parameters ->> 'API_CLIENT_NAME', target_id, target) AS app
-                FROM activity WHERE action = 'app_granted'
-            )
-            SEMI JOIN grants USING (app) GROUP BY ALL
+            FROM app_grants SEMI JOIN grants USING (app) GROUP BY ALL
         )
         SELECT event_id, occurred_at, snapshot,
             [actor] AS people,

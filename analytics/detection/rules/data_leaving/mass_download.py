@@ -75,7 +75,9 @@ RULE = Rule(
                 date_trunc('hour', occurred_at) AS past_hour,
                 count(DISTINCT coalesce(target_id, target, id)) AS files
             FROM activity SEMI JOIN masses USING (actor)
-            WHERE starts_with(action, 'file_') GROUP BY ALL
+            WHERE starts_with(action, 'file_')
+              AND is_judged_within(occurred_at, INTERVAL 31 DAY)
+            GROUP BY ALL
         ),
         peaks AS (
             SELECT actor, way, day, max(files) AS peak

@@ -50,21 +50,13 @@ RULE = Rule(
               AND (authenticated IS false OR compauth_reason IN ('010', '601'))
         ),
         known_lists AS (
-            SELECT list_id, domain, min(received_at) AS first_seen
-            FROM (
-                SELECT list_id, unnest(vouching_domains) AS domain, received_at
-                FROM emails SEMI JOIN forged USING (list_id) WHERE NOT is_own(from_domain)
-            )
-            GROUP BY ALL
+            SELECT list_id, domain, min(first_seen) AS first_seen
+            FROM list_sightings SEMI JOIN forged USING (list_id) GROUP BY ALL
         ),
         -- A payroll bureau or a CRM keeps to one address, and signs as itself.
         services AS (
-            SELECT from_address, relay, min(received_at) AS first_relayed
-            FROM (
-                SELECT from_address, unnest(vouching_domains) AS relay, received_at
-                FROM mail SEMI JOIN forged USING (from_address) WHERE authenticated IS false
-            )
-            WHERE NOT at_free_mail(relay) GROUP BY ALL
+            SELECT from_address, relay, min(first_seen) AS first_relayed
+            FROM relay_sightings WHERE NOT at_free_mail(relay) GROUP BY ALL
         ),
         weighed AS (
             SELECT *, first_relayed IS NOT NULL AND CASE standing(occurred_at, first_relayed, NULL)

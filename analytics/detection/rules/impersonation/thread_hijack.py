@@ -8,10 +8,14 @@ from ingestion.store.tables import FLAG, TEXT
 # Each reply from a stranger, with everyone on the earlier messages that it names.
 JOINERS = """
     CREATE TABLE joiners AS
-    WITH named AS (
+    WITH named AS MATERIALIZED (
         SELECT event_id, occurred_at, party, from_address, from_name, from_domain, first_tried,
             unnest(list_distinct(reference_ids || [in_reply_to])) AS message_id
         FROM from_outside WHERE is_stranger AND NOT is_own(from_domain)
+    ),
+    parents AS (
+        SELECT received_at, id_hash FROM mail_digest
+        WHERE message_key IN (SELECT key_of(message_id) FROM named)
     ),
     members AS (
         SELECT named.*, earlier.received_at AS parent_at, unnest(
@@ -19,7 +23,8 @@ JOINERS = """
             || [{member: r.address, member_name: r.name, has_written: false} FOR r IN recipients],
             max_depth := 2
         )
-        FROM named JOIN mail AS earlier USING (message_id)
+        FROM named JOIN (FROM mail SEMI JOIN parents USING (received_at, id_hash)) AS earlier
+            USING (message_id)
         WHERE earlier.received_at < occurred_at AND earlier.party IS DISTINCT FROM named.party
     )
     SELECT DISTINCT event_id, from_address, from_name, from_domain, member, member_name

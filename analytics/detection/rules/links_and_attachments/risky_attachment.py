@@ -98,12 +98,8 @@ RULE = Rule(
             WHERE coalesce(disguise, danger, doubt) IS NOT NULL
         ),
         habits AS (
-            SELECT party, ending_of(name) AS ending, min(received_at) AS first_sent
-            FROM (
-                SELECT party, unnest(attachment_names) AS name, received_at
-                FROM received SEMI JOIN files USING (party)
-            )
-            GROUP BY ALL
+            SELECT party, ending, min(first_seen) AS first_sent
+            FROM ending_sightings SEMI JOIN files USING (party) GROUP BY ALL
         )
         SELECT event_id, occurred_at, snapshot,
             targets AS people,
@@ -140,9 +136,6 @@ RULE = Rule(
         FROM files LEFT JOIN habits USING (party, ending)
     """,
     prepare=lambda events: events.define(
-        ending_of="""
-            CREATE MACRO ending_of(name) AS lower(regexp_extract(name, '\\.(\\w+)[\\s.]*$', 1))
-        """,
         poses_as_document="""
             CREATE MACRO poses_as_document(name) AS regexp_matches(
                 name,

@@ -51,7 +51,7 @@ RULE = Rule(
             SELECT id, mailbox, message_id, fingerprint, from_address, subject, received_at
             FROM emails
             WHERE NOT in_sent
-              AND received_at >= (SELECT min(occurred_at) - INTERVAL 30 DAY FROM reports)
+              AND is_judged_within(received_at, INTERVAL 30 DAY)
         ),
         matches AS (
             SELECT event_id, recent AS original, true AS is_cited
@@ -80,7 +80,7 @@ RULE = Rule(
             -- Reporting a practice phish is right, and no work for an analyst.
             CASE WHEN original.id IS NULL OR original.id IN (
                 SELECT id FROM unsimulated
-                WHERE received_at >= (SELECT min(occurred_at) - INTERVAL 30 DAY FROM reports)
+                WHERE is_judged_within(received_at, INTERVAL 30 DAY)
             ) THEN 'medium' END AS severity,
             format('Reported: “{}”', coalesce(original.subject, subject, '(no subject)')) AS title,
             [

@@ -1,0 +1,33 @@
+"""Reads the columns that the digest lacks, from only the row groups that hold some messages."""
+
+from typing import Any
+
+from analytics.query.events import Events, Row
+from ingestion.parsing.identity import id_hash
+
+
+def find_message(events: Events, email_id: str, columns: str = "*") -> Row | None:
+    found = events.rows(
+        "SELECT id, received_at FROM mail_digest WHERE id_hash = $id_hash AND id = $id LIMIT 1",
+        id=email_id,
+        id_hash=id_hash(email_id),
+    )
+    return next(iter(with_columns(events, found, columns)), None)
+
+
+def with_columns(events: Events, rows: list[Row], columns: str, /, **values: Any) -> list[Row]:
+    """Each of `rows` has its `id` and `received_at`, and gains `columns` of `emails`."""
+    if not rows:
+        return []
+    whole = events.rows(
+        f"""
+        SELECT id_hash AS wanted, {columns} FROM emails
+        WHERE received_at IN (SELECT unnest($wanted_times))
+          AND id_hash IN (SELECT unnest($wanted_hashes))
+        """,
+        **values,
+        wanted_times=[row["received_at"].replace(tzinfo=None) for row in rows],
+        wanted_hashes=[id_hash(row["id"]) for row in rows],
+    )
+    by_hash = {each.pop("wanted"): each for each in whole}
+    return [row | by_hash[id_hash(row["id"])] for row in rows]

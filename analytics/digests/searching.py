@@ -1,0 +1,141 @@
+"""The views `mail_digest` and `activity_digest`: what pages filter, count and list.
+
+Lists are joined into one text, which repeats from row to row and so is tested only once. Long
+values that are only ever compared are kept as 48-bit keys.
+"""
+
+from collections.abc import Iterable
+
+from analytics.digests.digest import Digest
+from analytics.query.views import own_domain_macro
+from ingestion.store.models import EventFile
+from ingestion.store.tables import ACTIVITY, EMAILS
+
+LINK_CHARACTERS = 1_000  # of a link that pages compare
+FILE_KEY_CHARACTERS = 16  # of a SHA-256
+
+# No stored text holds a NUL, so that can separate them.
+MACROS = {
+    "joined": """
+        CREATE MACRO joined(items) AS
+        coalesce(chr(0) || nullif(array_to_string(items, chr(0)), '') || chr(0), '')
+    """,
+    "items_of": "CREATE MACRO items_of(text) AS split(text, chr(0))[2:-2]",
+    "has_item": "CREATE MACRO has_item(text, item) AS contains(text, chr(0) || item || chr(0))",
+    "key_of": "CREATE MACRO key_of(text) AS if(text IS NULL, NULL, hash(text) >> 16)::BIGINT",
+    "hosts_in": """
+        CREATE MACRO hosts_in(addresses) AS
+        [split_part(a, '@', -1) FOR a IN addresses IF contains(a, '@')]
+    """,
+    # The dot lets one search find a domain and all that is under it.
+    "in_role": """
+        CREATE MACRO in_role(role, hosts) AS
+        coalesce(array_to_string(['.' || host || chr(0) || role FOR host IN hosts], ''), '')
+    """,
+    "has_domain": """
+        CREATE MACRO has_domain(hosts, domain, role := '') AS
+        contains(hosts, '.' || domain || chr(0) || role)
+    """,
+    "hosts_of": """
+        CREATE MACRO hosts_of(hosts) AS
+        [piece[3:] FOR piece IN split(' ' || hosts, chr(0))[:-2]]
+    """,
+    # The host itself too.
+    "domains_above": """
+        CREATE MACRO domains_above(host) AS [
+            array_to_string(split(host, '.')[n:], '.') FOR n IN range(1, len(split(host, '.')))
+        ]
+    """,
+    "bare_link": "CREATE MACRO bare_link(url) AS regexp_replace(url, '^[a-z]+://', '')",
+    "without_query": "CREATE MACRO without_query(url) AS regexp_extract(url, '^[^?#]*')",
+}
+
+ID_HALVES = "id_hash, ('0x' || id[17:])::UBIGINT AS id_tail"
+ID = "lower(lpad(hex(id_hash), 16, '0') || lpad(hex(id_tail), 16, '0')) AS id"
+
+MAIL = {
+    "mail_rows": rf"""
+        SELECT {ID_HALVES}, received_at, received_at::DATE AS day, fingerprint,
+            direction, in_sent, mailbox, folder, authenticated, spf, dkim, dmarc, client_ip,
+            from_address, from_name, from_domain, from_registered_domain,
+            subject, lower(subject) AS lower_subject,
+            coalesce(auto_submitted, 'no') != 'no' AS is_automatic,
+            -- A forward names its parent just as a reply does, so only the subject tells.
+            regexp_matches(coalesce(subject, ''), '(?i)^\s*(fwd?|wg|tr|rv|enc)\s*:') AS is_forward,
+            joined(recipient_addresses) AS to_addresses,
+            joined(reply_to) AS reply_addresses,
+            in_role('F', [from_domain]) || in_role('T', recipient_domains)
+                || in_role('R', hosts_in(reply_to))
+                || in_role('L', list_sort(list_distinct([link.host FOR link IN links]))) AS hosts,
+            len(attachment_names) AS files,
+            lower(joined(attachment_names)) AS file_names,
+            joined([
+                file.sha256[:{FILE_KEY_CHARACTERS}] || coalesce(file.name, '')
+                FOR file IN attachments
+            ]) AS file_keys,
+            -- A link counts whatever its scheme, and also without the query, which often names
+            -- the recipient.
+            list_distinct(flatten([
+                [key_of(url), key_of(without_query(url))]
+                FOR url IN [bare_link(left(link.url, {LINK_CHARACTERS})) FOR link IN links]
+            ])) AS link_keys,
+            [{{hash: s.hash, masked: s.masked}} FOR s IN sensitive IF s.hash IS NOT NULL]
+                AS accounts,
+            key_of(message_id) AS message_key,
+            key_of(in_reply_to) AS reply_key,
+            [key_of(cited) FOR cited IN reference_ids] AS reference_keys,
+            key_of(thread_id) >> 16 AS thread_key  -- only compared within one mailbox
+        FROM emails
+    """,
+    "mail_days": """
+        SELECT received_at::DATE AS day, direction, authenticated, count(*) AS messages,
+            count(*) FILTER (time_source != 'file') AS dated
+        FROM emails GROUP BY ALL
+    """,
+    "sender_days": """
+        SELECT received_at::DATE AS day, from_registered_domain AS domain, count(*) AS messages
+        FROM emails WHERE NOT is_own(from_domain) AND NOT in_sent AND domain != ''
+        GROUP BY ALL ORDER BY day
+    """,
+}
+
+ACTS = {
+    "activity_rows": f"""
+        SELECT {ID_HALVES}, occurred_at, occurred_at::DATE AS day, batch, actor, action, raw_action,
+            log, outcome, failure, ip, city, country, user_agent, device, app_name, app_id, scopes,
+            target, email_id, parameters,
+            joined(target_addresses) AS other_addresses,
+            in_role('A', hosts_in(list_concat([actor, target], target_addresses))) AS hosts,
+            CASE WHEN outcome = 'failure' THEN 'failures'
+                WHEN starts_with(action, 'sign_') THEN 'sign-ins' ELSE 'changes'
+            END AS kind
+        FROM activity
+    """
+}
+
+VIEWS = {
+    "mail_digest": f"""
+        CREATE VIEW mail_digest AS
+        SELECT *, {ID}, items_of(to_addresses) AS recipient_addresses,
+            items_of(reply_addresses) AS reply_to
+        FROM mail_rows
+    """,
+    "activity_digest": f"""
+        CREATE VIEW activity_digest AS
+        SELECT *, {ID}, items_of(other_addresses) AS target_addresses FROM activity_rows
+    """,
+}
+
+
+def search_digests() -> list[Digest]:
+    return [
+        Digest("mail", EMAILS, MAIL, {"is_own": own_domain_macro(), **MACROS}),
+        Digest("activity", ACTIVITY, ACTS, MACROS),
+    ]
+
+
+def digest_definitions(files: Iterable[EventFile]) -> dict[str, str]:
+    definitions = dict(MACROS)
+    for digest in search_digests():
+        definitions |= digest.views(files)
+    return definitions | VIEWS

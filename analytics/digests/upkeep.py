@@ -1,0 +1,49 @@
+"""Makes the digests that this host lacks."""
+
+import fcntl
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+from django.conf import settings
+
+from analytics.detection.history import history_digests
+from analytics.digests.digest import Digest
+from analytics.digests.searching import search_digests
+from analytics.query.slots import query_slot
+from ingestion.store import derived
+from ingestion.store.files import listed_files
+from ingestion.store.models import EventFile
+from tenants.models import Organisation
+from tenants.scope import current_tenant, scope
+
+
+def lacking_digests() -> list[Organisation]:
+    large = EventFile.across_tenants.filter(replaced_at=None, rows__gte=derived.LEAST_ROWS)
+    lacking = []
+    for organisation in Organisation.objects.filter(pk__in=large.values("organisation")):
+        with scope(organisation):
+            files = list(listed_files())
+            if any(digest.missing(files) for digest in _all_digests()):
+                lacking.append(organisation)
+    return lacking
+
+
+def make_digests(digests: Iterable[Digest] | None = None) -> int:
+    """For the current tenant, the newest first. Returns how many it made."""
+    made = 0
+    for digest in _all_digests() if digests is None else digests:
+        for file in digest.missing(listed_files().reverse()):
+            lock_name = f"digests-{current_tenant().pk}-{digest.name}.lock"
+            with Path(settings.DATA_DIR, "run", lock_name).open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                # While we worked or waited, it may have been merged away, or done by another.
+                if digest.missing(listed_files().filter(pk=file.pk)):
+                    with query_slot(math.inf, background=True):
+                        digest.make(file)
+                    made += 1
+    return made
+
+
+def _all_digests() -> list[Digest]:
+    return [*search_digests(), *history_digests()]

@@ -1,0 +1,13 @@
+from typing import Any
+
+from analytics.digests.upkeep import make_digests
+from tenants.commands import TenantCommand
+
+
+class Command(TenantCommand):
+    help = "Make the digests that keep pages and rules quick. `serve` does so by itself."
+
+    def handle_tenant(self, **options: Any) -> None:
+        made = make_digests()
+        if options["verbosity"]:
+            self.stdout.write(f"Digests made: {made:,}.")
