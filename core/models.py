@@ -1,4 +1,7 @@
+from collections.abc import Iterable
+
 from django.db import models
+from django.db.models.expressions import RawSQL
 
 
 class KeyFingerprint(models.Model):
@@ -33,3 +36,8 @@ class Tally(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+def any_of(values: Iterable[object], type_: str = "text") -> RawSQL:
+    """For `__in`. As one array, thousands of values cost little more than one."""
+    return RawSQL(f"SELECT unnest(%s::{type_}[])", [list(values)])

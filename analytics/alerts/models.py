@@ -3,7 +3,10 @@ from datetime import timedelta
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.db.models.fields.json import KT
+from django.db.models.lookups import In
 
+from core.models import any_of
 from tenants.models import TenantModel
 
 # An event this recent when it is judged is news. Logs can be a day or more late.
@@ -108,8 +111,9 @@ class Evidence(TenantModel):
     @staticmethod
     def about(event_ids: list[str]) -> models.Q:
         """Those events themselves, and what staff reported of them."""
-        reports = models.Q(rule="reported_mail", snapshot__original_id__in=event_ids)
-        return models.Q(event_id__in=event_ids) | reports
+        ids = any_of(event_ids)
+        reports = models.Q(In(KT("snapshot__original_id"), ids), rule="reported_mail")
+        return models.Q(event_id__in=ids) | reports
 
 
 class Comment(TenantModel):

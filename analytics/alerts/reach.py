@@ -182,7 +182,7 @@ def _answers(events: Events, copies: list[Row]) -> list[Row]:
                 WHERE list_has_any(items_of(to_addresses), $outsiders::TEXT[])
             )
           )
-          AND (in_sent OR direction != 'inbound' OR NOT is_own(from_domain))
+          AND (in_sent OR direction != 'inbound' OR NOT is_from_own)
         ORDER BY len(cited) = 0, received_at, id LIMIT {MOST_COPIES}
         """,
         keys=list({copy["message_key"] for copy in copies} - {None}),

@@ -26,7 +26,7 @@ class Measure(NamedTuple):
     search: str = ""  # the filter that finds the messages
 
 
-OURS = "mail_digest WHERE is_own(from_domain) AND direction != 'inbound'"
+OURS = "mail_digest WHERE is_from_own AND direction != 'inbound'"
 OUTSIDE = "[a FOR a IN recipient_addresses IF NOT is_own(split_part(a, '@', -1))]"
 MEASURES = {
     "sent": Measure(

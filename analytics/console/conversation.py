@@ -1,8 +1,8 @@
 """What became of a message: its thread, its copies, and who answered it."""
 
-from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from analytics.console.whole_rows import with_columns
 from analytics.query.events import Events, Row
 from ingestion.store.lookups import MOVES_LOG
 
@@ -47,7 +47,7 @@ def thread_of(events: Events, email: Row) -> list[Row]:
         f"""
         SELECT *, count(*) OVER () AS messages
         FROM (
-            SELECT DISTINCT ON (fingerprint) id, received_at, from_name, from_address, subject
+            SELECT DISTINCT ON (fingerprint) id, received_at
             FROM mail_digest
             WHERE received_at BETWEEN $since AND $until AND (
                 id_hash = $id_hash OR message_key IN $keys OR reply_key IN $keys
@@ -59,43 +59,35 @@ def thread_of(events: Events, email: Row) -> list[Row]:
         ORDER BY id != $id, abs(epoch(received_at - $received_at)), id LIMIT {MOST_IN_THREAD}
         """,
         **email,
-        keys=keys_of(events, ids),
+        keys=events.column("SELECT key_of(unnest($ids::TEXT[]))", ids=list(filter(None, ids))),
         since=email["received_at"] - THREAD_REACH,
         until=email["received_at"] + THREAD_REACH,
     )
+    rows = with_columns(events, rows, "from_name, from_address, subject")
     return sorted(rows, key=lambda row: (row["received_at"], row["id"]))
-
-
-def keys_of(events: Events, message_ids: list[str | None]) -> list[int]:
-    return events.column(
-        "SELECT DISTINCT key_of(unnest($ids::TEXT[]))", ids=list(filter(None, message_ids))
-    )
 
 
 def repliers(
     events: Events,
-    message_keys: Iterable[int | None],
+    message_keys: str,
     since: datetime,
     *,
     only_ours: bool = False,
     but: str = "",
 ) -> list[Row]:
-    """Who answered or forwarded any of those messages by hand, each with their latest."""
-    if not (keys := set(message_keys) - {None}):
-        return []
+    """Who answered or forwarded by hand a message whose key that query gives, and when last."""
     return events.rows(
         f"""
         SELECT from_address, is_forward, count(DISTINCT fingerprint) AS times,
             max(received_at) AS last, arg_max(id, (received_at, in_sent)) AS id,
             arg_max(recipient_addresses[1], received_at) AS recipient, count(*) OVER () AS repliers,
-            bool_or(in_sent OR (is_own(from_domain) AND direction != 'inbound')) AS is_ours
+            bool_or(in_sent OR (is_from_own AND direction != 'inbound')) AS is_ours
         FROM mail_digest
-        WHERE received_at >= $since AND reply_key IN (SELECT unnest($keys))
+        WHERE received_at >= $since AND reply_key IN ({message_keys})
           AND from_address != $but AND NOT is_automatic
         GROUP BY from_address, is_forward HAVING is_ours OR NOT $only_ours
         ORDER BY last DESC, from_address LIMIT {MOST_REPLIERS}
         """,
-        keys=list(keys),
         since=since - timedelta(days=1),  # clocks differ
         only_ours=only_ours,
         but=but,

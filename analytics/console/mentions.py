@@ -24,12 +24,11 @@ def is_under(host: str, domain: str) -> str:
 
 
 def has_file(sha256: str) -> str:
-    return f"contains(file_keys, chr(0) || {sha256}[:{FILE_KEY_CHARACTERS}])"
+    return f"has_key(file_keys, {sha256}[:{FILE_KEY_CHARACTERS}])"
 
 
 def file_name(sha256: str) -> str:
-    after_key = f"split_part(file_keys, chr(0) || {sha256}[:{FILE_KEY_CHARACTERS}], 2)"
-    return f"split_part({after_key}, chr(0), 1)"
+    return f"value_at(file_keys, {sha256}[:{FILE_KEY_CHARACTERS}])"
 
 
 def link_domain(indicator: Indicator) -> str | None:
@@ -67,9 +66,14 @@ def roles_in_mail(indicator: Indicator) -> dict[str, str]:
 
 
 def in_mail(indicator: Indicator) -> str:
-    if indicator.kind is Kind.DOMAIN:
-        return "has_domain(hosts, $about)"
-    return " OR ".join(f"({sql})" for sql in roles_in_mail(indicator).values())
+    """A test of one column comes first, as DuckDB then skips the others wherever it fails."""
+    in_any_role = " OR ".join(f"({sql})" for sql in roles_in_mail(indicator).values())
+    narrowing = {
+        Kind.ADDRESS: "contains(hosts, split_part($about, '@', -1))",
+        Kind.DOMAIN: "has_domain(hosts, $about)",
+        Kind.IP: "contains(hosts, $about)",
+    }.get(indicator.kind, "true")
+    return f"{narrowing} AND ({in_any_role})"
 
 
 def in_activity(indicator: Indicator) -> str:

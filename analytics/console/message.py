@@ -4,7 +4,7 @@ from typing import Any
 from django.http import Http404, HttpRequest
 
 from analytics.alerts.models import Alert, Evidence
-from analytics.console.conversation import THREAD_REACH, copies_of, keys_of, repliers, thread_of
+from analytics.console.conversation import THREAD_REACH, copies_of, repliers, thread_of
 from analytics.console.pages import DIRECTIONS, console_page
 from analytics.console.whole_rows import find_message
 from analytics.detection.judging import labels_of
@@ -35,8 +35,10 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
         copies, thread = copies_of(events, email), thread_of(events, email)
         # Inbound mail may bear the address of the very person who then answers it.
         author = "" if email["direction"] == "inbound" else email["from_address"] or ""
-        keys = keys_of(events, [email["message_id"]])
-        replies = repliers(events, keys, email["received_at"], but=author)
+        [key] = events.column("SELECT key_of($message_id::TEXT)", **email)
+        replies = repliers(
+            events, "NULL" if key is None else str(key), email["received_at"], but=author
+        )
         labels = labels_of(events, email)
         excerpts = events.column(EXCERPT, **email) if may_read else []
 

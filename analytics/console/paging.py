@@ -60,20 +60,30 @@ def newest(
     size: int = PAGE_SIZE,
 ) -> list[Row]:
     """One row more than `size`, if there is one. `days` counts the matches of each day."""
-    if not (page_days := _days_of_page(days, before, size)):
+    if not _days_of_page(days, before, size):
         return []
-    time, values = matches.time, matches.values | {"page_days": page_days}
-    condition = f"day BETWEEN '{page_days[-1]}' AND '{page_days[0]}' AND day IN $page_days"
+    sql, values = newest_query(matches, columns, days, before, size)
+    return events.rows(sql, **values)
+
+
+def newest_query(
+    matches: Matches,
+    columns: str,
+    days: list[Row],
+    before: Cursor | None = None,
+    size: int = PAGE_SIZE,
+) -> tuple[str, dict[str, Any]]:
+    reached = _days_of_page(days, before, size)
+    time, values = matches.time, matches.values
+    condition = f"day BETWEEN '{reached[-1]}' AND '{reached[0]}'"
     if before:
         condition += f" AND {time} <= $page_time AND ({time} < $page_time OR id < $page_id)"
-        values |= {"page_time": before.moment, "page_id": before.id}
-    return events.rows(
-        f"""
+        values = values | {"page_time": before.moment, "page_id": before.id}
+    sql = f"""
         SELECT id, {time} AS moment, {columns} FROM {matches.rows} AND {condition}
         ORDER BY {time} DESC, id DESC LIMIT {size + 1}
-        """,
-        **values,
-    )
+    """
+    return sql, values
 
 
 def page_of(rows: list[Row], before: Cursor | None, url: Callable[..., str]) -> dict[str, Any]:
@@ -94,4 +104,4 @@ def _days_of_page(days: list[Row], before: Cursor | None, size: int) -> list[dat
             events += row["events"]
         if events > size:
             break
-    return list(dict.fromkeys(found))
+    return found

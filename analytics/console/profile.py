@@ -22,11 +22,12 @@ from analytics.console.event_rows import (
 )
 from analytics.console.indicators import Indicator, Kind, of_kind
 from analytics.console.pages import DIRECTIONS, console_page, page_url, profile_url, search_url
-from analytics.console.paging import Matches, newest
+from analytics.console.paging import Matches, newest, newest_query
 from analytics.detection.models import ApprovedAccount
 from analytics.query.events import Events, Row, open_events
 from core.domains import is_free_mail, registrable_domain, to_unicode
 from core.errors import UserError
+from core.models import any_of
 from ingestion.people.directory import person_at
 from tenants.audit.trail import audit
 
@@ -77,12 +78,7 @@ def _mail(events: Events, about: Indicator) -> dict[str, Any]:
     if not found.total:
         return {}
     is_received = f"NOT in_sent AND ({_brought(roles)})"
-    columns = f"id_hash, if({is_received}, message_key, NULL) AS message_key"
-    followed = newest(events, matches, columns, found.days, size=MOST_FOLLOWED)[:MOST_FOLLOWED]
-    keys = [row["message_key"] for row in followed]
-    latest = Matches(
-        "emails", "id_hash IN $ids", {"ids": [r["id_hash"] for r in followed[:LATEST]]}
-    )
+    ids, since = _follow(events, matches, found, f"if({is_received}, message_key, NULL) AS key")
     url = partial(search_url, about=about)
     return {
         "found": found,
@@ -96,11 +92,21 @@ def _mail(events: Events, about: Indicator) -> dict[str, Any]:
         ],
         "chart": histogram(found.days, DIRECTIONS, url),
         "facets": _shown_facets(about, found),
-        "rows": described(newest(events, latest, MAIL_COLUMNS, found.days, size=LATEST)),
-        "ids": [row["id"] for row in followed],
-        "repliers": repliers(events, keys, followed[-1]["moment"], only_ours=True),
+        "rows": described(newest(events, matches, MAIL_COLUMNS, found.days, size=LATEST)[:LATEST]),
+        "ids": ids,
+        "repliers": repliers(events, "SELECT key FROM followed_emails", since, only_ours=True),
         "accounts": _accounts(events, about) if found.tally("from") else [],
     }
+
+
+def _follow(
+    events: Events, matches: Matches, found: Breakdown, columns: str = ""
+) -> tuple[list[str], datetime]:
+    """Makes a table of the newest. Returns their ids, and the time of the earliest of them."""
+    sql, values = newest_query(matches, columns, found.days, size=MOST_FOLLOWED - 1)
+    events.rows(f"CREATE TABLE followed_{matches.table} AS {sql}", **values)
+    ids, since = events.column(f"SELECT list(id), min(moment) FROM followed_{matches.table}")
+    return ids, since
 
 
 def _first(events: Events, matches: Matches, found: Breakdown) -> datetime:
@@ -154,15 +160,15 @@ def _accounts(events: Events, about: Indicator) -> list[Row]:
     """The bank accounts that mail from it has named, the newest first."""
     accounts = events.rows(
         f"""
-        SELECT said.hash, min(said.masked) AS masked, min(received_at) AS first,
+        SELECT said[:32] AS hash, min(said[33:]) AS masked, min(received_at) AS first,
             max(received_at) AS last, count(DISTINCT fingerprint) AS messages,
             count(DISTINCT fingerprint) FILTER (NOT authenticated) AS unauthenticated,
             count(*) OVER () AS accounts
         FROM (
-            SELECT received_at, fingerprint, authenticated, unnest(accounts) AS said
-            FROM mail_digest WHERE {mentions.roles_in_mail(about)["from"]}
+            SELECT received_at, fingerprint, authenticated, unnest(items_of(accounts)) AS said
+            FROM mail_digest WHERE accounts != '' AND {mentions.roles_in_mail(about)["from"]}
         )
-        GROUP BY said.hash ORDER BY first DESC, said.hash LIMIT {MOST_ACCOUNTS}
+        GROUP BY hash ORDER BY first DESC, hash LIMIT {MOST_ACCOUNTS}
         """,
         **mentions.values_of(about),
     )
@@ -199,7 +205,7 @@ def _activity(events: Events, about: Indicator) -> dict[str, Any]:
         "chart": histogram(found.days, ACTIVITY_SERIES, url),
         "facets": [facet for facet in shown if facet["rows"]],
         "rows": described(rows[:LATEST]),
-        "ids": [row["id"] for row in newest(events, matches, "", found.days, size=MOST_FOLLOWED)],
+        "ids": _follow(events, matches, found)[0],
     }
 
 
@@ -215,7 +221,8 @@ def _alerts(about: Indicator, event_ids: list[str]) -> QuerySet[Alert]:
         Kind.IP: Q(snapshot__ip=value) | Q(snapshot__client_ip=value),
     }.get(about.kind, Q())
     evidence = Evidence.objects.filter(Evidence.about(event_ids) | in_copy)
-    return Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False)
+    alert_ids = list(evidence.order_by().values_list("alert", flat=True).distinct())
+    return Alert.objects.filter(pk__in=any_of(alert_ids, "bigint"), is_silent=False)
 
 
 def _surroundings(about: Indicator) -> dict[str, Any]:

@@ -59,7 +59,7 @@ LINK_BEGINNING = """
         USING (received_at, id_hash)
     WHERE list_bool_or([{test} FOR link IN links])
 """
-ACCOUNT_SHOWN = "[s.masked FOR s IN accounts IF s.hash = $account][1]"
+ACCOUNT_SHOWN = "value_at(accounts, $account)"
 
 
 class SearchForm(FilterForm):
@@ -168,7 +168,7 @@ class SearchForm(FilterForm):
             "message_id": "message_key = key_of($message_id)",
             "mailbox": _mailbox(values["mailbox"]),
             "ip": "client_ip = $ip",
-            "account": "$account IN [found.hash FOR found IN accounts]",
+            "account": "has_key(accounts, $account)",
             "about": _about(about, values["role"]),
             "authenticated": {"yes": "authenticated", "no": "NOT authenticated"}.get(
                 values["authenticated"], "authenticated IS NULL"

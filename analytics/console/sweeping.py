@@ -16,36 +16,38 @@ from ingestion.store.tables import TEXT
 class Place(NamedTuple):
     """Where a digest names one kind of indicator."""
 
-    columns: str  # events that agree in these are counted together, which is most of them
-    names: str  # the list of values that those columns name
+    names: dict[str, str]  # for each column, the list of the values that it names
     as_named: str = "sought"  # an indicator in the form of those values
+    repeats: bool = True  # so that each distinct value of a column is worth testing only once
 
 
-ANY_HOST = "flatten([domains_above(host) FOR host IN hosts_of(hosts)])"
+DOMAINS = "flatten([domains_above(host) FOR host IN hosts_of(hosts)])"
+SERVERS = r"regexp_extract_all(hosts, '\.\[?([\d.]+|[\da-f:.]+)\]?\x00[SL]', 1)"
+FILES = rf"regexp_extract_all(nullif(file_keys, ''), '\x00(.{{{FILE_KEY_CHARACTERS}}})', 1)"
 PLACES = {
     "emails": {
         Kind.ADDRESS: Place(
-            "from_address, to_addresses, reply_addresses",
-            "list_concat([from_address], items_of(to_addresses), items_of(reply_addresses))",
+            {
+                "from_address": "[from_address]",
+                "to_addresses": "items_of(to_addresses)",
+                "reply_addresses": "items_of(reply_addresses)",
+            }
         ),
-        Kind.DOMAIN: Place("hosts", ANY_HOST),
-        Kind.LINK: Place("", "link_keys", "key_of(sought)"),
-        Kind.FILE: Place(
-            "",
-            f"[file[:{FILE_KEY_CHARACTERS}] FOR file IN items_of(nullif(file_keys, ''))]",
-            f"sought[:{FILE_KEY_CHARACTERS}]",
-        ),
-        Kind.IP: Place(
-            "client_ip, hosts",
-            r"[client_ip] || regexp_extract_all(hosts, '\.\[?([\d.]+|[\da-f:.]+)\]?\x00L', 1)",
-        ),
+        Kind.DOMAIN: Place({"hosts": DOMAINS}),
+        Kind.IP: Place({"hosts": SERVERS}),
+        Kind.LINK: Place({"link_keys": "link_keys"}, "key_of(sought)", repeats=False),
+        Kind.FILE: Place({"file_keys": FILES}, f"sought[:{FILE_KEY_CHARACTERS}]", repeats=False),
     },
     "activity": {
         Kind.ADDRESS: Place(
-            "actor, target, other_addresses", "[actor, target] || items_of(other_addresses)"
+            {
+                "actor": "[actor]",
+                "target": "[target]",
+                "other_addresses": "items_of(other_addresses)",
+            }
         ),
-        Kind.DOMAIN: Place("hosts", ANY_HOST),
-        Kind.IP: Place("ip", "[ip]"),
+        Kind.DOMAIN: Place({"hosts": DOMAINS}),
+        Kind.IP: Place({"ip": "[ip]"}),
     },
 }
 
@@ -83,17 +85,31 @@ def _sightings(events: Events, table: str, kind: Kind, since: date) -> list[Row]
     if not (place := PLACES[table].get(kind)):
         return []
     time, rows = TIME_COLUMNS[table], f"{DIGESTS[table]} WHERE day >= $since"
-    counted = f"SELECT *, 1 AS events, {time} AS first, {time} AS last FROM {rows}"
-    if place.columns:
-        counted = f"""
-            SELECT {place.columns}, count(*) AS events, min({time}) AS first, max({time}) AS last
-            FROM {rows} GROUP BY ALL
-        """
+    sought = f"sought_{kind} ON named = {place.as_named}"
+    tests = []
+    for column, names in place.names.items() if place.repeats else ():
+        events.rows(
+            f"""
+            CREATE TABLE {(naming := f"{table}_{column}_naming_{kind}")} AS
+            SELECT DISTINCT {column} FROM (
+                SELECT *, unnest({names}) AS named FROM (SELECT DISTINCT {column} FROM {rows})
+            ) SEMI JOIN {sought}
+            """,
+            since=since,
+        )
+        if events.rows(f"FROM {naming} LIMIT 1"):
+            tests.append(f"{column} IN (FROM {naming})")
+    if place.repeats and not tests:
+        return []
     return events.rows(
         f"""
-        SELECT position, sum(events) AS events, min(first) AS first, max(last) AS last
-        FROM (SELECT *, unnest(list_distinct({place.names})) AS named FROM ({counted}))
-        JOIN sought_{kind} ON named = {place.as_named} GROUP BY position
+        SELECT position, count(DISTINCT id_hash) AS events,
+            min(moment) AS first, max(moment) AS last
+        FROM (
+            SELECT id_hash, {time} AS moment, unnest({" || ".join(place.names.values())}) AS named
+            FROM {rows} AND ({" OR ".join(tests) or "true"})
+        )
+        JOIN {sought} GROUP BY position
         """,
         since=since,
     )

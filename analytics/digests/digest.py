@@ -17,6 +17,7 @@ from ingestion.store.models import EventFile
 from ingestion.store.tables import Table
 
 SUFFIX = ".digest"
+LAYOUT = "TYPE duckdb, STORAGE_VERSION 'latest'"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Digest:
     # What the parts use: statements that make macros and small tables, and queries over `table`.
     helpers: Mapping[str, str] = field(default_factory=dict)
     steps: Mapping[str, str] = field(default_factory=dict)
+    # Rows that are wanted together are quickest to read, and smallest, when kept together.
+    orders: Mapping[str, str] = field(default_factory=dict)
 
     def views(self, files: Iterable[EventFile], **conditions: str) -> dict[str, str]:
         """The definition of each part, with any condition on its rows."""
@@ -61,11 +64,11 @@ class Digest:
             fetch([file])
             for statement in self.helpers.values():
                 connection.execute(statement)
-            connection.execute(
-                f"ATTACH {duck.literal(draft)} AS draft (TYPE duckdb, STORAGE_VERSION 'latest')"
-            )
+            connection.execute(f"ATTACH {duck.literal(draft)} AS draft ({LAYOUT})")
             for part in self.parts:
-                connection.execute(f"CREATE TABLE draft.{part} AS {self._query(part, [file])}")
+                order = f"ORDER BY {self.orders[part]}" if part in self.orders else ""
+                query = self._query(part, [file])
+                connection.execute(f"CREATE TABLE draft.{part} AS {query} {order}")
             connection.execute("CHECKPOINT draft")
         for other in path.parent.glob(f"{Path(file.name).stem}.{self.name}-*{SUFFIX}"):
             if other != path:
@@ -86,8 +89,8 @@ class Digest:
     @cached_property
     def _recipe(self) -> str:
         """Changes with anything but the rows that it depends on, such as the own domains."""
-        queries = [self._query(part, []) for part in self.parts]
-        whole = ascii([_duckdb_version(), self.helpers, list(self.parts), queries])
+        queries = {part: self._query(part, []) for part in self.parts}
+        whole = ascii([_duckdb_version(), LAYOUT, self.helpers, queries, self.orders])
         return hashlib.sha256(whole.encode()).hexdigest()[:16]
 
 

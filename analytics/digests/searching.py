@@ -22,6 +22,12 @@ MACROS = {
     """,
     "items_of": "CREATE MACRO items_of(text) AS split(text, chr(0))[2:-2]",
     "has_item": "CREATE MACRO has_item(text, item) AS contains(text, chr(0) || item || chr(0))",
+    # For items that begin with a key of fixed length.
+    "has_key": "CREATE MACRO has_key(text, key) AS contains(text, chr(0) || key)",
+    "value_at": """
+        CREATE MACRO value_at(text, key) AS
+        nullif(split_part(split_part(text, chr(0) || key, 2), chr(0), 1), '')
+    """,
     "key_of": "CREATE MACRO key_of(text) AS if(text IS NULL, NULL, hash(text) >> 16)::BIGINT",
     "hosts_in": """
         CREATE MACRO hosts_in(addresses) AS
@@ -57,16 +63,19 @@ MAIL = {
     "mail_rows": rf"""
         SELECT {ID_HALVES}, received_at, received_at::DATE AS day, fingerprint,
             direction, in_sent, mailbox, folder, authenticated, spf, dkim, dmarc, client_ip,
-            from_address, from_name, from_domain, from_registered_domain,
+            from_address, from_name, from_registered_domain, is_own(from_domain) AS is_from_own,
             subject, lower(subject) AS lower_subject,
             coalesce(auto_submitted, 'no') != 'no' AS is_automatic,
             -- A forward names its parent just as a reply does, so only the subject tells.
             regexp_matches(coalesce(subject, ''), '(?i)^\s*(fwd?|wg|tr|rv|enc)\s*:') AS is_forward,
             joined(recipient_addresses) AS to_addresses,
             joined(reply_to) AS reply_addresses,
-            in_role('F', [from_domain]) || in_role('T', recipient_domains)
+            -- From, To, Reply-To, Links and the sending Server.
+            in_role('F', hosts_in([from_address]))
+                || in_role('T', list_sort(list_distinct(hosts_in(recipient_addresses))))
                 || in_role('R', hosts_in(reply_to))
-                || in_role('L', list_sort(list_distinct([link.host FOR link IN links]))) AS hosts,
+                || in_role('L', list_sort(list_distinct([link.host FOR link IN links])))
+                || in_role('S', [client_ip]) AS hosts,
             len(attachment_names) AS files,
             lower(joined(attachment_names)) AS file_names,
             joined([
@@ -79,8 +88,7 @@ MAIL = {
                 [key_of(url), key_of(without_query(url))]
                 FOR url IN [bare_link(left(link.url, {LINK_CHARACTERS})) FOR link IN links]
             ])) AS link_keys,
-            [{{hash: s.hash, masked: s.masked}} FOR s IN sensitive IF s.hash IS NOT NULL]
-                AS accounts,
+            joined([s.hash || s.masked FOR s IN sensitive IF s.hash IS NOT NULL]) AS accounts,
             key_of(message_id) AS message_key,
             key_of(in_reply_to) AS reply_key,
             [key_of(cited) FOR cited IN reference_ids] AS reference_keys,
@@ -95,7 +103,7 @@ MAIL = {
     "sender_days": """
         SELECT received_at::DATE AS day, from_registered_domain AS domain, count(*) AS messages
         FROM emails WHERE NOT is_own(from_domain) AND NOT in_sent AND domain != ''
-        GROUP BY ALL ORDER BY day
+        GROUP BY ALL
     """,
 }
 
@@ -110,7 +118,25 @@ ACTS = {
                 WHEN starts_with(action, 'sign_') THEN 'sign-ins' ELSE 'changes'
             END AS kind
         FROM activity
-    """
+    """,
+    "access_changes": """
+        SELECT id, occurred_at, source, log, actor, action, raw_action, app_id, app_name, scopes,
+            target, target_id, target_addresses, parameters
+        FROM activity
+        WHERE regexp_matches(action, '^(forwarding|rule|transport_rule|delegate|app)_')
+          AND outcome IS DISTINCT FROM 'failure'
+    """,
+}
+
+# Mail by whom it was exchanged with, and activity by who did it. Files already divide time.
+ORDERS = {
+    "mail_rows": """
+        if(is_from_own, [h FOR h IN hosts_in(items_of(to_addresses)) IF NOT is_own(h)][1],
+            from_registered_domain),
+        from_address, received_at, fingerprint
+    """,
+    "sender_days": "day",
+    "activity_rows": "actor, occurred_at",
 }
 
 VIEWS = {
@@ -129,8 +155,8 @@ VIEWS = {
 
 def search_digests() -> list[Digest]:
     return [
-        Digest("mail", EMAILS, MAIL, {"is_own": own_domain_macro(), **MACROS}),
-        Digest("activity", ACTIVITY, ACTS, MACROS),
+        Digest("mail", EMAILS, MAIL, {"is_own": own_domain_macro(), **MACROS}, orders=ORDERS),
+        Digest("activity", ACTIVITY, ACTS, MACROS, orders=ORDERS),
     ]
 
 

@@ -75,7 +75,7 @@ SUMMARIES = {
     "letters_out": """
         SELECT fingerprint, received_at, unnest(domains_above(host)) AS written_to
         FROM (SELECT fingerprint, received_at, unnest(recipient_domains) AS host FROM written)
-        WHERE NOT is_own(host) ORDER BY written_to, received_at
+        WHERE NOT is_own(host)
     """,
     "reply_sightings": """
         SELECT reply_address, min(received_at) AS first_seen
@@ -123,15 +123,15 @@ SUMMARIES = {
     "hourly_audiences": """
         SELECT DISTINCT from_address, date_trunc('hour', received_at) AS past_hour, address
         FROM (SELECT from_address, received_at, unnest(recipient_addresses) AS address FROM written)
-        ORDER BY from_address, past_hour
     """,
     "earliest_mail": f"SELECT received_at FROM emails ORDER BY 1 LIMIT {WARM_UP_MESSAGES}",
     "needs_met_by_emails": needs_met(EMAILS.name),
 }
+ORDERS = {"letters_out": "written_to, received_at", "hourly_audiences": "from_address, past_hour"}
 
 
 def mail_summaries() -> Digest:
     free_mail = table_of("free_mail", [{"domain": name} for name in sorted(FREE_MAIL)], domain=TEXT)
     helpers = {"is_own": own_domain_macro(), "free_mail": free_mail, **MACROS}
     steps = {"unsimulated": f"FROM emails WHERE NOT {simulation_test()}", **STEPS}
-    return Digest("mail_history", EMAILS, SUMMARIES, helpers, steps)
+    return Digest("mail_history", EMAILS, SUMMARIES, helpers, steps, ORDERS)

@@ -22,9 +22,9 @@ FROM_LOGS = (
 )
 CHANGES = """
     SELECT occurred_at, source, actor, action, raw_action, target, target_addresses, parameters
-    FROM activity
+    FROM access_changes
     WHERE action SIMILAR TO '(forwarding|rule|transport_rule|delegate)_(added|changed|removed)'
-        AND log IS DISTINCT FROM 'settings' AND outcome IS DISTINCT FROM 'failure'
+        AND log IS DISTINCT FROM 'settings'
     ORDER BY occurred_at, id
 """
 GRANTS = """
@@ -33,8 +33,7 @@ GRANTS = """
         SELECT coalesce(target_id, app_id, parameters ->> 'API_CLIENT_NAME', target) AS app, *,
             max(occurred_at) FILTER (action = 'app_revoked') OVER (PARTITION BY app, actor)
                 AS revoked_at
-        FROM activity
-        WHERE action IN ('app_granted', 'app_revoked') AND outcome IS DISTINCT FROM 'failure'
+        FROM access_changes WHERE action IN ('app_granted', 'app_revoked')
     )
     SELECT arg_max(app_name, occurred_at) AS name, coalesce(max(app_id), app) AS client_id,
         list_sort(list(DISTINCT actor) FILTER (actor IS NOT NULL)) AS people,
