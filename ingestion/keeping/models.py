@@ -33,8 +33,6 @@ class Retention(TenantModel):
     # How far expiry has got, for detection.
     events_gone_before = models.DateTimeField(null=True, editable=False)
     alerts_gone_before = models.DateTimeField(null=True, editable=False)
-    # Rises when events have been removed or masked, which outdates what was made from them.
-    generation = models.PositiveIntegerField(default=0, editable=False)
 
     class Meta:
         constraints = [models.UniqueConstraint("organisation", name="one_retention")]
