@@ -9,6 +9,7 @@ from django.db import IntegrityError, connection, transaction
 from django.db.models import QuerySet
 
 from mailqueue import clock, holds
+from mailqueue.census.tallies import forget_tallies
 from mailqueue.incidents.models import Incident
 from mailqueue.models import Limits, Mail, Pace, Receiver, Stream
 from mailqueue.receivers import OPERATORS
@@ -57,6 +58,7 @@ def retry(mails: QuerySet[Mail]) -> int:
     for pk in failed.exclude(key="").values_list("pk", flat=True):
         with suppress(IntegrityError), transaction.atomic():  # a newer copy is waiting
             count += failed.filter(pk=pk).update(status=Mail.Status.PENDING, **fresh)
+    forget_tallies()
     return count
 
 
@@ -68,6 +70,7 @@ def hold(mails: QuerySet[Mail]) -> int:
         with locked_routes(), connection.cursor() as cursor:
             cursor.execute(HOLD, [holds.HELD_UNTIL, ids[start : start + HOLD_BATCH]])
             count += cursor.rowcount
+    forget_tallies()
     return count
 
 
@@ -75,7 +78,9 @@ def hold(mails: QuerySet[Mail]) -> int:
 def release(mails: QuerySet[Mail]) -> int:
     """Put held mails at the back of the queue. Returns how many."""
     _start_afresh(holds.held(mails))
-    return holds.held(mails).update(next_attempt_at=clock.now())
+    count = holds.held(mails).update(next_attempt_at=clock.now())
+    forget_tallies()
+    return count
 
 
 def pause(limits: Limits) -> None:

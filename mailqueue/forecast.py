@@ -1,6 +1,7 @@
 """How long the queue will take, from its real depth and the limits as they stand."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ from django.db import connection
 from core import heartbeats
 from core.domains import to_ascii
 from mailqueue import clock
+from mailqueue.census.counts import Line
+from mailqueue.census.tallies import Census
 from mailqueue.holds import HELD_UNTIL
 from mailqueue.models import Channel, Stream
 from mailqueue.receivers import receiver_of
@@ -49,7 +52,8 @@ class Snapshot:
         self.at = clock.seconds()
         self.routes = Routes()
         self.has_senders = bool(senders())
-        self.backlog = _backlog(self.routes, TRANSACTIONAL, clock.at(self.at))
+        self.census = Census.tallied(self.routes, ["lines"])
+        self.backlog = self._before(clock.at(self.at))
         # What arrives meanwhile is not counted, and matters the more, the slower we send.
         slowest = min(each.per_second or math.inf for each in self.routes.everything_limited())
         self.lifetime = min(1, max(0.1, slowest / 14))
@@ -64,8 +68,13 @@ class Snapshot:
         if is_essential and self.routes.brake_gate(TRANSACTIONAL):
             return _backlog(self.routes, TRANSACTIONAL, time, is_essential=True)
         if time.timestamp() < self.at:
-            return _backlog(self.routes, TRANSACTIONAL, time)
+            return self._before(time)
         return replace(self.backlog, by_receiver=self.backlog.by_receiver.copy())
+
+    def _before(self, time: datetime) -> Backlog:
+        if self.census.tallies:
+            return _backlog_of_lines(self.census, TRANSACTIONAL, time)
+        return _backlog(self.routes, TRANSACTIONAL, time)
 
 
 def wait_for(domain: str, submitted_at: datetime, *, is_essential: bool = False) -> float | None:
@@ -84,8 +93,8 @@ def wait_for(domain: str, submitted_at: datetime, *, is_essential: bool = False)
     return _seconds_to_clear(lately.routes, backlog, [own])
 
 
-def time_to_drain(routes: Routes, stream: str) -> float | None:
-    backlog = _backlog(routes, stream)
+def time_to_drain(routes: Routes, stream: str, census: Census | None = None) -> float | None:
+    backlog = _backlog_of_lines(census or Census(routes), stream, HELD_UNTIL)
     if not backlog.by_receiver:
         return 0
     return _seconds_to_clear(routes, backlog, list(backlog.by_receiver)) if senders() else None
@@ -102,8 +111,28 @@ def connection_bound_rate(routes: Routes, channel: Channel) -> float:
     return channel.connections / (seconds_per_mail + HANDOVER_SECONDS)
 
 
+def _backlog_of_lines(census: Census, stream: str, before: datetime) -> Backlog:
+    named, now = census.routes.named_receivers(), clock.seconds()
+    counts: Counter[str] = Counter()
+    oldest = now
+    for line in census.lines(stream):
+        if ahead := _due_before(line, before.timestamp()):
+            counts[line.receiver if line.receiver in named else OTHERS] += ahead
+            oldest = min(oldest, line.due_at[0])
+    return Backlog(stream, counts, now - oldest, is_essential=False)
+
+
+def _due_before(line: Line, time: float) -> int:
+    """Between two of its known times, a line's mails are taken to be evenly spread."""
+    place, steps = bisect_left(line.due_at, time), len(line.due_at) - 1
+    if not 0 < place <= steps:
+        return line.mails if place else 0
+    low, high = line.due_at[place - 1 : place + 1]
+    return math.ceil(line.mails * (place - 1 + (time - low) / (high - low)) / steps)
+
+
 def _backlog(
-    routes: Routes, stream: str, before: datetime = HELD_UNTIL, *, is_essential: bool = False
+    routes: Routes, stream: str, before: datetime, *, is_essential: bool = False
 ) -> Backlog:
     query = BACKLOG.format(only="AND is_essential" if is_essential else "")
     with connection.cursor() as cursor:

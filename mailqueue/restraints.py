@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from django.db.models import Count, Min
-
 from mailqueue import clock, holds
+from mailqueue.census.counts import by_due_time
+from mailqueue.census.tallies import Census
 from mailqueue.forecast import connection_bound_rate, senders
 from mailqueue.models import Channel, Stream
 from mailqueue.sending.gates import Gate
@@ -27,18 +27,19 @@ class Restraint:
     is_brake: bool = False
 
 
-def restraints(routes: Routes) -> list[Restraint]:
-    return list(_restraints(routes, clock.seconds()))
+def restraints(routes: Routes, census: Census | None = None) -> list[Restraint]:
+    return list(_restraints(routes, census or Census(routes), clock.seconds()))
 
 
-def _restraints(routes: Routes, now: float) -> Iterator[Restraint]:
-    pending = holds.waiting()
+def _restraints(routes: Routes, census: Census, now: float) -> Iterator[Restraint]:
+    pending = by_due_time(holds.waiting())
     if not senders():
         reason = "None is running. Start `mailward serve`, `mail_cluster` or `send_queued`."
         yield Restraint("Workers", "stopped", reason)
     for name, stream in routes.streams.items():
-        is_used = name == Stream.Name.TRANSACTIONAL or pending.filter(stream=name).exists()
-        if is_used and not any(channel.carries(name) for channel in routes.channels.values()):
+        if any(channel.carries(name) for channel in routes.channels.values()):
+            continue
+        if name == Stream.Name.TRANSACTIONAL or pending.filter(stream=name).exists():
             reason = "No channel carries it, so it waits. Add a channel, or set EMAIL_URL."
             yield Restraint(str(stream), "stopped", reason)
 
@@ -57,11 +58,10 @@ def _restraints(routes: Routes, now: float) -> Iterator[Restraint]:
                 reason = f"All its {channel.connections} connections are busy: {rate:.3g} a second."
                 yield Restraint(subject, "paced", reason)
 
-    later = pending.filter(next_attempt_at__gt=clock.at(now))
-    retries = later.aggregate(count=Count("pk"), first=Min("next_attempt_at"))
-    if retries["count"]:
-        reason = f"Mails that wait for their next attempt: {retries['count']:,}."
-        yield Restraint("Retries", "paced", reason, retries["first"])
+    retries, first = census["retries"]
+    if retries:
+        reason = f"Mails that wait for their next attempt: {retries:,}."
+        yield Restraint("Retries", "paced", reason, clock.at(max(now, first)))
 
 
 def _brakes(routes: Routes) -> Iterator[Restraint]:

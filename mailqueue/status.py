@@ -1,35 +1,20 @@
 """The state of the queue in figures. Waits and delays are in seconds."""
 
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any
 
 from django.conf import settings
-from django.db import connection
 from django.db.models import Count
 
 from core import heartbeats
-from mailqueue import clock, holds
+from mailqueue import clock
+from mailqueue.census.tallies import Census
 from mailqueue.forecast import senders, time_to_drain
 from mailqueue.incidents.models import Incident, PostfixReading
 from mailqueue.models import Mail
 from mailqueue.restraints import Restraint, restraints
 from mailqueue.sending.routes import Routes
 
-DELAYS_OVER = timedelta(hours=1)
 WATCHER_HEARTBEAT, WATCHER_SILENT_AFTER = "mail watcher", 60
-
-WAITS = """
-    SELECT extract(epoch FROM avg(%(now)s - queued_at))::float,
-        extract(epoch FROM %(now)s - min(queued_at))::float
-    FROM mailqueue_mail
-    WHERE status = 'pending' AND stream = %(stream)s AND next_attempt_at < %(held)s
-"""
-DELAYS = """
-    SELECT percentile_cont(ARRAY[0.5, 0.95])
-        WITHIN GROUP (ORDER BY extract(epoch FROM sent_at - queued_at)::float)
-    FROM mailqueue_mail WHERE status = 'sent' AND stream = %(stream)s AND sent_at > %(since)s
-"""
 
 
 @dataclass(frozen=True)
@@ -81,35 +66,14 @@ class QueueStatus:
         return {name: sum(getattr(s, name) for s in self.streams) for name in Mail.Status.values}
 
 
-def queue_status() -> QueueStatus:
-    routes, now = Routes(), clock.now()
-    rows = Mail.objects.values_list("stream", "status").annotate(count=Count("*"))
-    counts = {(stream, status): count for stream, status, count in rows}
-    held = dict(holds.held().values_list("stream").annotate(count=Count("*")))
-    streams = []
-    with connection.cursor() as cursor:
-        for name in routes.streams:
-            values: dict[str, Any] = {"stream": name, "now": now, "since": now - DELAYS_OVER}
-            cursor.execute(WAITS, values | {"held": holds.HELD_UNTIL})
-            average_wait, oldest_wait = cursor.fetchone()
-            cursor.execute(DELAYS, values)
-            p50, p95 = cursor.fetchone()[0] or (None, None)
-            streams.append(
-                StreamStatus(
-                    name=name,
-                    **{status: counts.get((name, status), 0) for status in Mail.Status.values},
-                    held=held.get(name, 0),
-                    average_wait=average_wait,
-                    oldest_wait=oldest_wait,
-                    p50_delay=p50,
-                    p95_delay=p95,
-                    time_to_drain=time_to_drain(routes, name),
-                )
-            )
+def queue_status(census: Census | None = None) -> QueueStatus:
+    census = census or Census(Routes())
+    in_flight = Mail.objects.filter(status=Mail.Status.SENDING).values_list("stream")
+    sending = dict(in_flight.annotate(count=Count("*")))
     incident = Incident.current()
     return QueueStatus(
-        streams,
-        restraints(routes),
+        [_stream_status(census, name, sending.get(name, 0)) for name in census.routes.streams],
+        restraints(census.routes, census),
         workers=senders(),
         watchers=watchers(),
         incident=incident.pk if incident else None,
@@ -119,6 +83,26 @@ def queue_status() -> QueueStatus:
 
 def watchers() -> int:
     return heartbeats.alive(WATCHER_HEARTBEAT, WATCHER_SILENT_AFTER).count()
+
+
+def _stream_status(census: Census, name: str, sending: int) -> StreamStatus:
+    lines, held = census.lines(name), census["held"].get(name, 0)
+    now, waiting = clock.seconds(), sum(line.mails for line in lines)
+    waited = sum(line.mails * (now - line.average_queued_at) for line in lines)
+    p50, p95 = census["delays"].get(name, (None, None))
+    return StreamStatus(
+        name=name,
+        pending=waiting + held,
+        sending=sending,
+        sent=census["sent"].get(name, 0),
+        failed=census["failed"].get(name, 0),
+        held=held,
+        average_wait=waited / waiting if lines else None,
+        oldest_wait=max((now - line.first_queued_at for line in lines), default=None),
+        p50_delay=p50,
+        p95_delay=p95,
+        time_to_drain=time_to_drain(census.routes, name, census),
+    )
 
 
 def _postfix_status() -> PostfixStatus | None:

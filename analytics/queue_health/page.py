@@ -3,11 +3,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from analytics.queue_health.buttons import BUTTONS, hold_or_release
-from analytics.queue_health.selection import SelectionForm, commonest_domains
+from analytics.queue_health.selection import SelectionForm
 from analytics.queue_health.traffic import PERIODS, traffic
 from core.errors import UserError
 from core.sites import main_site
-from mailqueue import holds
+from mailqueue.census.counts import COUNTS
+from mailqueue.census.tallies import Census
 from mailqueue.incidents import playbook
 from mailqueue.incidents.models import Incident
 from mailqueue.models import Stream
@@ -24,7 +25,9 @@ def queue_health(request: HttpRequest) -> HttpResponse:
         return redirect(request.get_full_path())
     period = request.GET.get("period", "")
     period = period if period in PERIODS else "1h"
-    status, streams, routes = queue_status(), Stream.objects.in_bulk(), Routes()
+    routes = Routes()
+    census = Census.tallied(routes, [name for name in COUNTS if _is_shown(name, period)])
+    status, streams = queue_status(census), Stream.objects.in_bulk()
     context = main_site.each_context(request) | {
         "title": "Queue health",
         "status": status,
@@ -33,15 +36,20 @@ def queue_health(request: HttpRequest) -> HttpResponse:
         "policy": current_policy(),
         "period": period,
         "periods": PERIODS,
-        "chart": traffic(PERIODS[period]),
+        "chart": traffic(census, period),
         "incident": Incident.current(),
         "headroom": playbook.headroom(routes),
         "reserves": [(each, playbook.role_of(each)) for each in playbook.reserves(routes)],
         "channel_count": len(routes.channels),
         "selection": selection,
-        "commonest": commonest_domains(holds.waiting()),
+        "commonest": census["commonest domains"],
+        "tallied_at": census.oldest_tally(),
     }
     return render(request, "analytics/queue/health.html", context)
+
+
+def _is_shown(count: str, period: str) -> bool:
+    return not count.startswith("traffic") or count == f"traffic {period}"
 
 
 def _act(request: HttpRequest, selection: SelectionForm) -> None:

@@ -5,24 +5,15 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.core.validators import DomainNameValidator
-from django.db.models import Count, QuerySet, Value
-from django.db.models.functions import Lower, Reverse, Right, StrIndex
+from django.db.models import QuerySet
 
 from core.domains import to_ascii
 from mailqueue.models import Mail
 from mailqueue.receivers import receiver_of
 
-COMMONEST = 5
-
 
 def to_domain(mails: QuerySet[Mail], domain: str) -> QuerySet[Mail]:
     return mails.filter(receiver=receiver_of(domain), recipient__iendswith=f"@{domain}")
-
-
-def commonest_domains(mails: QuerySet[Mail]) -> list[tuple[str, int]]:
-    domain = Lower(Right("recipient", StrIndex(Reverse("recipient"), Value("@")) - 1))
-    counts = mails.annotate(domain=domain).values_list("domain").annotate(count=Count("*"))
-    return list(counts.order_by("-count", "domain")[:COMMONEST])
 
 
 def _time_field(label: str) -> forms.DateTimeField:

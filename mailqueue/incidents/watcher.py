@@ -14,6 +14,7 @@ from core import heartbeats
 from core.locks import advisory_lock
 from core.pulse import pulse
 from mailqueue import clock
+from mailqueue.census.tallies import keep_tallies
 from mailqueue.incidents import lifecycle, notices, report, samples, watches
 from mailqueue.reputation import brake, warm_up
 from mailqueue.sending.routes import Routes
@@ -64,6 +65,7 @@ def _chores() -> list[Part]:
 ROUNDS = (
     Round("Postfix", 10, lambda: [samples.sample_postfix]),
     Round("queue", 5, lambda: [clock.follow_database, review_brakes, look_at_queue, advance_plans]),
+    Round("tallies", 5, lambda: [keep_tallies]),
     Round("watches", 60, _chores),
     Round("notices", 2, lambda: [notices.deliver_due], frozen_after=600),
 )

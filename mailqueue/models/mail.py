@@ -74,6 +74,7 @@ class Mail(models.Model):
                 fields=["leased_until"], condition=Q(status="sending"), name="mail_leases"
             ),
             models.Index(fields=["sent_at"], condition=Q(status="sent"), name="mail_sent"),
+            models.Index(fields=["stream"], condition=Q(status="failed"), name="mail_failed"),
             models.Index(fields=["queued_at"], name="mail_arrivals"),
             models.Index(Upper("recipient"), name="mail_recipient"),
         ]

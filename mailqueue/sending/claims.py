@@ -1,15 +1,17 @@
 """Choosing the next mails, granting each a slot, and leasing them to one worker."""
 
+import json
 import math
 import uuid
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import NamedTuple
 
 from django.db import connection
 
+from core.prepared import run_prepared
 from mailqueue import clock
 from mailqueue.models import Channel, Mail, Stream
 from mailqueue.sending.gates import Gate
@@ -18,6 +20,7 @@ from mailqueue.sending.routes import Routes
 LEASE_SECONDS = 30
 # Slots are granted this far ahead, so that one transaction serves several mails.
 HORIZON = 0.1
+MOST_AHEAD = 200
 STREAMS = Stream.Name.values
 TRANSACTIONAL = Stream.Name.TRANSACTIONAL
 
@@ -57,16 +60,19 @@ ANY_DUE = """
 # A queue grows faster than its statistics, so the planner is told to keep to the indexes.
 KEEP_TO_INDEXES = """
     SELECT set_config('enable_sort', 'off', true), set_config('enable_seqscan', 'off', true),
-        set_config('jit', 'off', true)
+        set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true),
+        -- A claim need not wait for the disk: if a crash undoes it, its mail is simply due again.
+        set_config('synchronous_commit', 'off', true)
 """
+COLUMNS = [field.attname for field in Mail._meta.concrete_fields if field.name != "arguments"]
 # `status || ''` keeps the planner on the primary key, and off the indexes of all pending mail.
-LEASE = """
+LEASE = f"""
     UPDATE mailqueue_mail SET status = 'sending', lease = %s, leased_until = %s
     WHERE id IN (
-        SELECT id FROM mailqueue_mail WHERE id = ANY (%s) AND status || '' = 'pending'
+        SELECT id FROM mailqueue_mail WHERE id = ANY (%s::bigint[]) AND status || '' = 'pending'
         FOR UPDATE SKIP LOCKED
     )
-    RETURNING *, EXISTS (
+    RETURNING {", ".join(COLUMNS)}, arguments::text, EXISTS (
         SELECT FROM mailqueue_suppression WHERE address = lower(recipient)
     ) AS is_suppressed
 """
@@ -102,25 +108,26 @@ class Head(NamedTuple):
 class Lane:
     stream: str
     gates: list[tuple[Gate, float]]
+    is_unpaced: bool
     mails: deque[tuple[datetime, int]]
-
-    def turn(self, now: float) -> tuple[float, int, tuple[datetime, int]]:
-        """The earliest slot wins, then the stream, then the longest wait."""
-        slot = max(gate.next_slot(now, share) for gate, share in self.gates)
-        return slot, STREAMS.index(self.stream), self.mails[0]
 
 
 def claim(routes: Routes, channel: Channel, most: int) -> Grant:
-    """Lease up to `most` mails for this channel. `routes` must be locked."""
+    """Lease mails for `most` free lines of this channel. `routes` must be locked.
+
+    Where no rate limit makes its slot matter, mail is also leased for lines that will soon be free.
+    """
     now, gate = clock.seconds(), routes.gate(channel)
     if gate.closed_until() > now + HORIZON:
         return Grant()
     grant = Grant()
     chosen: dict[int, tuple[float, int]] = {}
-    lanes = _lanes(routes, channel, now, most + 1)
+    ahead = min(MOST_AHEAD, int(gate.pace.recent_rate * HORIZON)) if gate.is_unpaced(now) else 0
+    lanes = _lanes(routes, channel, now, most + ahead + 1)
     while lanes := [lane for lane in lanes if lane.mails]:
-        (slot, *_), lane = min(((each.turn(now), each) for each in lanes), key=lambda pair: pair[0])
-        if len(chosen) == most or slot > now + HORIZON:
+        slot, lane = _next_turn(lanes, now)
+        room = most + ahead * (slot <= now and lane.is_unpaced)
+        if len(chosen) >= room or slot > now + HORIZON:
             grant.next_slot = slot
             break
         for each, _ in lane.gates:
@@ -129,20 +136,23 @@ def claim(routes: Routes, channel: Channel, most: int) -> Grant:
 
     if chosen:
         lease = [uuid.uuid4(), clock.at(now + LEASE_SECONDS), list(chosen)]
-        leased: Iterable[Any] = Mail.objects.raw(LEASE, lease)
-        grant.claims = [
-            Claim(
-                mail,
-                channel,
-                routes.streams[mail.stream],
-                *chosen[mail.pk],
-                now,
-                mail.is_suppressed,
-            )
-            for mail in leased
-        ]
+        for *columns, arguments, is_suppressed in run_prepared(LEASE, lease):
+            mail = Mail.from_db(connection.alias, COLUMNS, columns)
+            mail.arguments = json.loads(arguments)
+            stream = routes.streams[mail.stream]
+            grant.claims.append(Claim(mail, channel, stream, *chosen[mail.pk], now, is_suppressed))
         grant.claims.sort(key=lambda each: each.slot_number)
     return grant
+
+
+def _next_turn(lanes: list[Lane], now: float) -> tuple[float, Lane]:
+    """The earliest slot wins, then the stream, then the longest wait."""
+    turns = []
+    for lane in sorted(lanes, key=lambda each: (STREAMS.index(each.stream), each.mails[0])):
+        turns.append((max(gate.next_slot(now, share) for gate, share in lane.gates), lane))
+        if turns[-1][0] <= now:  # none can be earlier
+            break
+    return min(turns, key=itemgetter(0))
 
 
 def has_due_mail() -> bool:
@@ -164,15 +174,12 @@ def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane
     if not wanted:
         return []
     streams, receivers, due = map(list, zip(*wanted, strict=True))
-    with connection.cursor() as cursor:
-        cursor.execute(KEEP_TO_INDEXES)
-        cursor.execute(
-            HEADS, {"streams": streams, "receivers": receivers, "due": due, "most": most}
-        )
-        heads = [Head(*row) for row in cursor.fetchall()]
-        if TRANSACTIONAL in streams and routes.brake_gate(TRANSACTIONAL):
-            cursor.execute(ESSENTIAL_HEADS, [due[streams.index(TRANSACTIONAL)], MOST_ESSENTIAL])
-            heads += [Head(*row)._replace(is_essential=True) for row in cursor.fetchall()]
+    run_prepared(KEEP_TO_INDEXES, [])
+    values = {"streams": streams, "receivers": receivers, "due": due, "most": most}
+    heads = [Head(*row) for row in run_prepared(HEADS, values)]
+    if TRANSACTIONAL in streams and routes.brake_gate(TRANSACTIONAL):
+        rows = run_prepared(ESSENTIAL_HEADS, [due[streams.index(TRANSACTIONAL)], MOST_ESSENTIAL])
+        heads += [Head(*row)._replace(is_essential=True) for row in rows]
 
     lanes: dict[tuple[str, str, bool], Lane] = {}
     once_each = {head.mail_id: head for head in heads}.values()
@@ -185,6 +192,7 @@ def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane
                 *((gate, 1) for gate in routes.stream_gates(stream, is_essential=is_essential)),
                 *(routes.receiver_gates(receiver, stream) if is_paced_apart else ()),
             ]
-            lanes[key] = Lane(stream, gates, deque())
+            is_unpaced = all(gate.is_unpaced(now) for gate, _ in gates)
+            lanes[key] = Lane(stream, gates, is_unpaced, deque())
         lanes[key].mails.append((due_at, mail_id))
     return list(lanes.values())

@@ -75,6 +75,10 @@ class Gate:
         doublings = math.log2(max(1, target / self.pace.slowed_to))
         return self.pace.slowed_at + min(RECOVERED_AFTER, CLIMB_SECONDS * math.sqrt(doublings))
 
+    def is_unpaced(self, now: float) -> bool:
+        is_starting = self.ramp and self.ramp.seconds_left
+        return self.rate(now) == math.inf and not (is_starting or self.pace.strikes)
+
     def is_failing(self, now: float) -> bool:
         """Its hold ends in another try, not in a known recovery."""
         return self.pace.strikes > 0 and now < self.pace.held_until + LONGEST_TRY

@@ -20,6 +20,13 @@ def renew(claims: list[Claim]) -> None:
     ).update(leased_until=clock.at(now + LEASE_SECONDS))
 
 
+def release(claims: list[Claim]) -> None:
+    """Mails that were never tried return to their places, with no attempt on record."""
+    Mail.objects.filter(
+        pk__in=[claim.mail.pk for claim in claims], lease__in={claim.mail.lease for claim in claims}
+    ).update(status=Mail.Status.PENDING, lease=None, leased_until=None)
+
+
 @transaction.atomic
 def recover_abandoned() -> None:
     """A dead worker's mails return to their places in the queue."""

@@ -79,7 +79,8 @@ class Line(threading.Thread):
             self.reports.put(Report(self, failure=failure, is_closed=True))
 
     def _send(self, claim: Claim, envelope: Envelope) -> Report:
-        time.sleep(max(0, claim.slot - clock.seconds()))
+        if (early := claim.slot - clock.seconds()) > 0:
+            time.sleep(early)
         started = clock.seconds()
         try:
             reply = redact(self.transport.send(envelope), self.transport.secrets)

@@ -5,6 +5,7 @@ channel's seats, so a few workers have many lines each and one claim serves many
 """
 
 import math
+import time
 from collections.abc import Iterator
 from itertools import islice
 from queue import Empty, SimpleQueue
@@ -17,6 +18,7 @@ from mailqueue.sending.lines import Line, Report
 from mailqueue.sending.results import CROWDED_SECONDS
 
 IDLE_SECONDS = 5
+LINGER, LONGEST_LINGER = 0.001, 0.005
 LINES_PER_SEAT = 20
 
 
@@ -28,7 +30,7 @@ class Pool:
         self._seats: dict[int, str] = {}
 
     def of(self, channel: Channel) -> list[Line]:
-        return [line for line in self.lines if line.channel == channel]
+        return [line for line in self.lines if line.channel.pk == channel.pk]
 
     def free(self, channel: Channel) -> list[Line]:
         return [line for line in self.of(channel) if line.is_free]
@@ -88,9 +90,12 @@ class Pool:
         self.retire_all()
 
     def reports(self, timeout: float) -> Iterator[Report]:
-        """Waits for the first, and then takes those that are there."""
+        """Waits for the first, and briefly for those on its heels, to record them together."""
         try:
             yield self._reports.get(timeout=max(0, timeout))
+            until = time.monotonic() + LONGEST_LINGER
+            for _ in self.in_flight()[1:]:
+                yield self._reports.get(timeout=max(0, min(LINGER, until - time.monotonic())))
             while True:
                 yield self._reports.get_nowait()
         except Empty:

@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from core.locks import lock_until_commit
+from core.prepared import run_prepared
 from mailqueue import clock
 from mailqueue.models import Channel, Limits, Pace, Receiver, Stream
 from mailqueue.receivers import OPERATORS
@@ -25,7 +26,7 @@ MARKETING = Stream.Name.MARKETING
 PACE_FIELDS = [field.name for field in Pace._meta.fields]
 READ_PACES = "SELECT coalesce(json_agg(pace), '[]') FROM mailqueue_pace AS pace"
 WRITE_PACES = f"""
-    INSERT INTO mailqueue_pace SELECT * FROM json_populate_recordset(NULL::mailqueue_pace, %s)
+    INSERT INTO mailqueue_pace SELECT * FROM json_populate_recordset(NULL::mailqueue_pace, %s::json)
     ON CONFLICT (key) DO UPDATE SET {", ".join(f"{f} = excluded.{f}" for f in PACE_FIELDS[1:])}
 """
 
@@ -46,9 +47,8 @@ class Routes:
         setup = setup or Setup()
         self.channels, self.streams, self.receivers = setup.channels, setup.streams, setup.receivers
         self.brakes = setup.brakes
-        with connection.cursor() as cursor:
-            cursor.execute(READ_PACES)
-            self.paces = {row["key"]: Pace(**row) for row in cursor.fetchone()[0]}
+        [(rows,)] = run_prepared(READ_PACES, [])
+        self.paces = {row["key"]: Pace(**row) for row in rows}
         self._gates: dict[str, Gate] = {}
 
     def gate(self, limits: Limits, suffix: str = "") -> Gate:
@@ -146,8 +146,7 @@ class Routes:
     def save(self) -> None:
         if changed := [gate.pace for gate in self._gates.values() if gate.is_changed]:
             rows = [{name: getattr(pace, name) for name in PACE_FIELDS} for pace in changed]
-            with connection.cursor() as cursor:
-                cursor.execute(WRITE_PACES, [json.dumps(rows)])
+            run_prepared(WRITE_PACES, [json.dumps(rows)])
 
 
 @contextmanager

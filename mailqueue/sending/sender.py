@@ -15,7 +15,7 @@ from core.pulse import pulse
 from mailqueue import clock, environment
 from mailqueue.models import Channel
 from mailqueue.sending import leases
-from mailqueue.sending.claims import HORIZON, LEASE_SECONDS, Claim, Grant, claim, has_due_mail
+from mailqueue.sending.claims import HORIZON, LEASE_SECONDS, Grant, claim, has_due_mail
 from mailqueue.sending.envelopes import make_envelope
 from mailqueue.sending.faults import DeliveryFailed
 from mailqueue.sending.lines import Report
@@ -28,6 +28,7 @@ from mailqueue.sending.results import (
     record_sent,
 )
 from mailqueue.sending.routes import Routes, Setup, locked_routes
+from mailqueue.sending.tray import Tray
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class Sender:
     def __init__(self) -> None:
         self.sent = 0
         self.pool = Pool()
+        self._tray = Tray()
         self._unrecorded: list[Report] = []
         self._uncredited: list[Sent] = []
         self._claim_at = 0.0
@@ -70,17 +72,23 @@ class Sender:
                             is_stopping = is_stopping or should_stop()
         finally:
             self.pool.retire_all()
+            with suppress(Error):
+                self._tray.put_back()
             self._end_session()
             gc.unfreeze()
 
     def _step(self, is_stopping: bool) -> None:
         if not self._has_session:
             self._begin_session()
+        if is_stopping or self._tray.is_stale() or any(each.failure for each in self._unrecorded):
+            self._tray.put_back()
         self._record(is_stopping)
         if is_stopping:
             self.pool.retire_all()
-        elif clock.seconds() >= self._claim_at:
-            self._claim()
+        else:
+            self._hand_out()
+            if clock.seconds() >= self._claim_at:
+                self._claim()
         self.pool.leave_unused_seats()
         if clock.seconds() >= self._chores_at:
             self._do_chores()
@@ -125,6 +133,10 @@ class Sender:
             for channel in setup.channels.values()
             if environment.is_usable_here(channel) and self.pool.take_seat(channel)
         ]
+        for channel in list(channels):
+            if len(self._tray.claims[channel]) > len(self.pool.of(channel)):
+                channels.remove(channel)
+                self._await_line(channel, is_probing=False)
         if not channels:
             return
         grants: dict[Channel, Grant] = {}
@@ -135,7 +147,8 @@ class Sender:
                 is_probing = routes.gate(channel).pace.strikes > 0
                 grants[channel] = claim(routes, channel, min(free, 1) if is_probing else free)
         for channel, grant in grants.items():
-            self._hand_out(channel, grant.claims)
+            self._tray.claims[channel] += grant.claims
+            self._hand_out()
             self._plan_next(channel, grant, routes.gate(channel).pace.strikes > 0)
 
     def _current_setup(self) -> Setup:
@@ -149,18 +162,23 @@ class Sender:
         if self.pool.free(channel) or due_in > HORIZON / 2:
             self._claim_at = min(self._claim_at, grant.next_slot - HORIZON / 2)
         else:
-            self._awaits_line = True
-            self.pool.grow(channel, is_probing=is_probing)
+            self._await_line(channel, is_probing=is_probing)
 
-    def _hand_out(self, channel: Channel, claims: list[Claim]) -> None:
-        for each in claims:
-            try:
-                envelope = make_envelope(each)
-            except DeliveryFailed as failure:
-                with locked_routes() as routes:
-                    record_failure(routes, each, failure)
-            else:
-                self.pool.free(channel)[0].hand(each, envelope)
+    def _await_line(self, channel: Channel, *, is_probing: bool) -> None:
+        self._awaits_line = True
+        self.pool.grow(channel, is_probing=is_probing)
+
+    def _hand_out(self) -> None:
+        for channel, claims in self._tray.claims.items():
+            free = self.pool.free(channel)
+            while free and claims:
+                try:
+                    envelope = make_envelope(each := claims.popleft())
+                except DeliveryFailed as failure:
+                    with locked_routes() as routes:
+                        record_failure(routes, each, failure)
+                else:
+                    free.pop(0).hand(each, envelope)
 
     def _do_chores(self) -> None:
         clock.follow_database()

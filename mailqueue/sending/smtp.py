@@ -17,6 +17,11 @@ from mailqueue.sending.smtp_replies import Stage, classify
 from mailqueue.sending.transport import Envelope
 
 GOODBYE_SECONDS = 2
+GO_ON = 354
+ACCEPTED = {Stage.SENDER: (250,), Stage.RECIPIENT: (250, 251), Stage.DATA: (GO_ON,)}
+_PLAIN_ADDRESS = re.compile(r"[\w+-]+(\.[\w+-]+)*@[\w-]+(\.[\w-]+)*", re.ASCII)
+
+Reply = tuple[Stage, int, bytes]
 
 
 class SmtpTransport:
@@ -51,21 +56,13 @@ class SmtpTransport:
 
     def send(self, envelope: Envelope) -> str:
         assert self.smtp
-        smtp, stage, has_left = self.smtp, Stage.SENDER, False
-        options = [f"SIZE={len(envelope.content)}"] if smtp.has_extn("size") else []
-        if smtp.has_extn("8bitmime") and not envelope.content.isascii():
-            options.append("BODY=8BITMIME")
+        smtp, has_left = self.smtp, False
         try:
-            code, text = smtp.mail(envelope.sender, options)
-            if code == 250:
-                stage = Stage.RECIPIENT
-                code, text = smtp.rcpt(envelope.recipient)
-                if code in (250, 251):
-                    stage = Stage.DATA
-                    code, text = smtp.docmd("DATA")
-                    if has_left := code == 354:
-                        smtp.send(_as_data(envelope.content))
-                        code, text = smtp.getreply()
+            ask = _ask_at_once if smtp.has_extn("pipelining") else _ask_in_turn
+            stage, code, text = ask(smtp, _commands(smtp, envelope))
+            if has_left := (stage, code) == (Stage.DATA, GO_ON):
+                smtp.send(_as_data(envelope.content))
+                code, text = smtp.getreply()
         except OSError as error:
             smtp.close()
             raise DeliveryFailed(self._fault_of_drop(has_left), _text(error)) from None
@@ -131,6 +128,52 @@ class SmtpTransport:
             if code != 421 and code > 0 and smtp.rset()[0] == 250:
                 return
         smtp.close()
+
+
+def _commands(smtp: smtplib.SMTP, envelope: Envelope) -> dict[Stage, str]:
+    options = f" SIZE={len(envelope.content)}" if smtp.has_extn("size") else ""
+    if smtp.has_extn("8bitmime") and not envelope.content.isascii():
+        options += " BODY=8BITMIME"
+    return {
+        Stage.SENDER: f"MAIL FROM:{_path(envelope.sender)}{options}",
+        Stage.RECIPIENT: f"RCPT TO:{_path(envelope.recipient)}",
+        Stage.DATA: "DATA",
+    }
+
+
+def _path(address: str) -> str:
+    if _PLAIN_ADDRESS.fullmatch(address):  # smtplib's parsing costs as much as sending the mail
+        return f"<{address}>"
+    if not (path := smtplib.quoteaddr(address)).isprintable():
+        raise ValueError("An address holds a control character.")
+    return path
+
+
+def _ask_in_turn(smtp: smtplib.SMTP, commands: dict[Stage, str]) -> Reply:
+    """The first refusal, or else the last reply."""
+    for stage, command in commands.items():
+        code, text = smtp.docmd(command)
+        if code not in ACCEPTED[stage]:
+            break
+    return stage, code, text
+
+
+def _ask_at_once(smtp: smtplib.SMTP, commands: dict[Stage, str]) -> Reply:
+    """The same in one round trip (RFC 2920)."""
+    smtp.send("".join(f"{command}\r\n" for command in commands.values()))
+    unread = len(commands)
+    for stage in commands:
+        code, text = smtp.getreply()
+        unread -= 1
+        if code not in ACCEPTED[stage]:
+            break
+    try:
+        # A server may invite the text of a mail that it has refused. Only closing declines that.
+        if GO_ON in [smtp.getreply()[0] for _ in range(unread)]:
+            smtp.close()
+    except OSError:  # it has hung up after its refusal, which still tells why
+        smtp.close()
+    return stage, code, text
 
 
 @cache

@@ -88,6 +88,12 @@ def test_whose_fault_a_reply_is(line):
     assert classify(Stage[stage], int(code), text).fault == fault
 
 
+@pytest.fixture(params=[False, True], ids=["in turn", "pipelined"])
+def either_way(smtp, request):
+    smtp.offers_pipelining = request.param
+
+
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("stage", ["MAIL", "RCPT"])
 def test_a_refused_sender_of_the_mail_s_own_stops_no_channel(smtp, outbox, stage):
     smtp.script[stage].append("553 5.7.1 Sender address rejected")
@@ -118,6 +124,7 @@ def test_connections_are_reused_concurrent_and_capped():
     assert set(Attempt.objects.values_list("fault", "reply")) == {("", "250 Kept")}
 
 
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("reply", [HANG_UP, "421 4.7.0 Too many messages on this connection"])
 def test_a_connection_that_was_dropped_costs_nothing(smtp, reply):
     channel = smtp.channel(connections=1)
@@ -128,6 +135,7 @@ def test_a_connection_that_was_dropped_costs_nothing(smtp, reply):
     assert Pace.objects.get(pk=channel.pace_key).held_until == 0
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_drop_after_the_dot_is_repeated_with_the_same_message_id(smtp, outbox):
     smtp.script["KEPT"].append(HANG_UP)
     queue()
@@ -138,6 +146,7 @@ def test_a_drop_after_the_dot_is_repeated_with_the_same_message_id(smtp, outbox)
     assert [each.fault for each in Attempt.objects.all()] == [Fault.UNSURE, ""]
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_drop_before_the_text_is_an_outage(smtp, monkeypatch):
     async def hang_up(session, argument):
         session.transport.abort()
@@ -148,6 +157,7 @@ def test_a_drop_before_the_text_is_an_outage(smtp, monkeypatch):
     assert Attempt.objects.get().fault == Fault.OUTAGE
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_refusal_spoils_neither_the_connection_nor_the_next_mail(smtp):
     smtp.channel(connections=1)
     smtp.script["RCPT"].append("550 5.1.1 No such user")
@@ -161,6 +171,41 @@ def test_a_refusal_spoils_neither_the_connection_nor_the_next_mail(smtp):
     send_due()
     assert len(smtp.delivered) == 1
     assert "suppressed" in Mail.objects.latest("pk").last_error
+
+
+def test_no_text_follows_a_refusal_even_if_the_server_invites_it(smtp, monkeypatch):
+    usual, texts = CountedSession.smtp_DATA, []
+
+    async def invite(session, argument):
+        if session.envelope.rcpt_tos:
+            return await usual(session, argument)
+        await session.push("354 Go on")
+        texts.append(await session._reader.read(1))
+
+    monkeypatch.setattr(CountedSession, "smtp_DATA", invite)
+    smtp.offers_pipelining = True
+    smtp.channel(connections=1)
+    smtp.script["RCPT"].append("550 5.1.1 No such user")
+    queue(2)
+    send_due()
+    assert (smtp.recipients, smtp.sessions, any(texts)) == (["n1@people.example"], 2, False)
+    assert Suppression.objects.get().address == "n0@people.example"
+
+
+def test_mail_claimed_ahead_returns_untried_when_its_sender_stops(smtp):
+    channel = smtp.channel(connections=2)
+    Pace.objects.create(key=channel.pace_key, recent_rate=10_000)
+    queue(300)
+    claimed = []
+
+    def has_claimed_ahead():
+        claimed.append(Mail.objects.filter(status="sending").count())
+        return claimed[-1] > channel.connections
+
+    run_until(has_claimed_ahead)
+    assert Mail.objects.filter(status="sent").count() == len(smtp.delivered) < max(claimed)
+    assert Attempt.objects.count() == len(smtp.delivered)
+    assert not Mail.objects.filter(status="sending").exists()
 
 
 def test_a_composer_that_breaks_stalls_nothing(outbox, monkeypatch):

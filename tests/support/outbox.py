@@ -27,6 +27,7 @@ class Server(Sink):
     def __init__(self, **options):
         self.delivered = []
         self.script = defaultdict(deque)
+        self.offers_pipelining = False
         self.connections = self.most_connections = self.sessions = 0
         super().__init__(self.delivered.append, **options)
 
@@ -38,6 +39,10 @@ class Server(Sink):
         if reply == HANG_UP:
             server.transport.abort()
         return reply
+
+    async def handle_EHLO(self, server, session, envelope, hostname, replies):  # noqa: N802
+        session.host_name = hostname
+        return [replies[0], *["250-PIPELINING"] * self.offers_pipelining, *replies[1:]]
 
     async def handle_MAIL(self, server, session, envelope, address, options):  # noqa: N802
         if reply := self._scripted("MAIL", server):

@@ -1,0 +1,120 @@
+"""Signup, claiming and the health page with a million rows in the queue, beside a thousand.
+
+The watcher's tallies are kept as the watcher keeps them, and what that costs is reported.
+"""
+
+import itertools
+import statistics
+import time
+
+import pytest
+from django.db import connection
+
+from core import heartbeats
+from mailqueue import clock
+from mailqueue.census.tallies import keep_tallies
+from mailqueue.forecast import Snapshot
+from mailqueue.models import Mail, Tally
+from mailqueue.sending import leases
+from mailqueue.sending.claims import claim
+from mailqueue.sending.routes import locked_routes
+from mailqueue.sending.sender import HEARTBEAT
+from tenants.signup.waiting import Ticket
+from tests.support.factories import UserFactory
+from tests.support.outbox import make_channel, queue
+
+FEW, MANY = 1_000, 1_000_000
+TARGET = 2
+CLAIMED = 20
+# For each state of the queue: the share that is pending, and the seconds over which all arrived.
+STATES = {"all pending": (1, 3600), "a month's sent mail": (0.001, 30 * 24 * 3600)}
+ARRIVED = "now() - n * %(gap)s * interval '1 s'"
+CHANGED = {
+    "status": "CASE WHEN n <= %(pending)s THEN 'pending' ELSE 'sent' END",
+    "recipient": "'person' || n || '@' || domain",
+    "receiver": "CASE WHEN domain LIKE 'company%%' THEN domain ELSE split_part(domain, '.', 1) END",
+    "has_operator": "domain NOT LIKE 'company%%'",
+    "content": "CASE WHEN n <= %(pending)s THEN content ELSE '' END",
+    "queued_at": ARRIVED,
+    "next_attempt_at": ARRIVED,
+    "sent_at": f"CASE WHEN n > %(pending)s THEN {ARRIVED} + interval '1 s' END",
+}
+DOMAIN = "(ARRAY['gmail.com', 'yahoo.com', 'company' || n %% 5000 || '.example'])[1 + n %% 3]"
+numbers = itertools.count()
+
+
+def fill(rows, pending_share, seconds):
+    columns = [field.column for field in Mail._meta.fields if not field.primary_key]
+    with connection.cursor() as cursor:
+        cursor.execute("TRUNCATE mailqueue_mail, mailqueue_tally CASCADE")
+        queue()
+        cursor.execute(
+            f"INSERT INTO mailqueue_mail ({', '.join(columns)}) "
+            f"SELECT {', '.join(CHANGED.get(name, name) for name in columns)} "
+            f"FROM mailqueue_mail, generate_series({rows - 1}, 1, -1) AS n, "
+            f"LATERAL (SELECT {DOMAIN} AS domain) AS _",
+            {"pending": max(CLAIMED, rows * pending_share), "gap": seconds / rows},
+        )
+        cursor.execute("VACUUM ANALYZE mailqueue_mail")
+        cursor.execute("CHECKPOINT")
+
+
+def measure(client, operator, channel):
+    def sign_up():
+        Snapshot.latest = None  # as for a visitor who comes alone
+        page = client.post("/signup/", {"email": f"visitor{next(numbers)}@gmail.com"})
+        assert "It should arrive" in page.text
+
+    def ask_again():
+        Snapshot.latest = None
+        ticket = Ticket("visitor@gmail.com", clock.at(clock.seconds() - 60))
+        assert client.get(f"/signup/waiting/{ticket}/").status_code == 200
+
+    def claim_some():
+        with locked_routes() as routes:
+            claims = claim(routes, routes.channels[channel.pk], CLAIMED).claims
+        assert len(claims) >= CLAIMED
+        leases.release(claims)
+
+    def open_health():
+        assert "Time to drain" in operator.get("/admin/queue/").text
+
+    def median(work):
+        heartbeats.beat(HEARTBEAT)
+        return statistics.median(_seconds(work) for _ in range(41))
+
+    return {
+        "Claiming": median(claim_some),
+        "The health page": median(open_health),
+        "The waiting page": median(ask_again),
+        "Signup": median(sign_up),
+    }
+
+
+def _seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+@pytest.mark.django_db(transaction=True, serialized_rollback=True)
+@pytest.mark.parametrize("state", STATES)
+def test_a_deep_queue(client, admin_client, settings, score, state):
+    settings.SIGNUP_LIMIT_PER_IP = 0
+    channel, times = make_channel(), {}
+    for rows in (FEW, MANY):
+        fill(rows, *STATES[state])
+        counting = _seconds(keep_tallies)
+        times[rows] = measure(client, admin_client, channel)
+    for work, few in times[FEW].items():
+        many = times[MANY][work]
+        result = f"{many * 1000:.1f} ms beside {few * 1000:.1f} ms, {many / few:.2f}x"
+        score(f"{work} at {MANY:,} rows, {state}", result, f"{TARGET}x", many <= TARGET * few)
+    score(f"The watcher's {Tally.objects.count()} tallies, {state}", f"{counting:.1f} s")
+
+
+@pytest.fixture
+def admin_client(client):
+    operator = type(client)()
+    operator.force_login(UserFactory(is_superuser=True))
+    return operator

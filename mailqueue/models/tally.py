@@ -1,0 +1,14 @@
+from django.db import models
+
+
+class Tally(models.Model):
+    """A count over so many mails that the watcher makes it, and pages only read it."""
+
+    name = models.CharField(max_length=50, primary_key=True)
+    at = models.DateTimeField()
+    due_at = models.DateTimeField(help_text="When the watcher counts again.")
+    expires_at = models.DateTimeField(help_text="When pages count for themselves again.")
+    figures = models.JSONField()
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,24 @@
+"""Mails that are claimed and wait for a free line, so that one claim serves many of them."""
+
+from collections import defaultdict, deque
+
+from mailqueue import clock
+from mailqueue.models import Channel
+from mailqueue.sending import leases
+from mailqueue.sending.claims import Claim
+
+# A pause, a hold or a suppression that came after a claim is overlooked for no longer than this.
+LONGEST_WAIT = 0.5
+
+
+class Tray:
+    def __init__(self) -> None:
+        self.claims: defaultdict[Channel, deque[Claim]] = defaultdict(deque)
+
+    def is_stale(self) -> bool:
+        oldest = (each[0].granted_at for each in self.claims.values() if each)
+        return any(granted_at < clock.seconds() - LONGEST_WAIT for granted_at in oldest)
+
+    def put_back(self) -> None:
+        leases.release([claim for each in self.claims.values() for claim in each])
+        self.claims.clear()

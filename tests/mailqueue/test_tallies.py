@@ -1,0 +1,87 @@
+"""A queue too large to count on every page."""
+
+from dataclasses import asdict
+
+import pytest
+
+from core import heartbeats
+from mailqueue import clock, controls
+from mailqueue.census import tallies
+from mailqueue.census.counts import COUNTS, QUANTILES
+from mailqueue.census.tallies import Census
+from mailqueue.forecast import wait_for
+from mailqueue.incidents import watcher
+from mailqueue.models import Mail, Tally
+from mailqueue.sending.routes import Routes
+from mailqueue.sending.sender import HEARTBEAT
+from mailqueue.status import queue_status
+from tests.support.factories import UserFactory
+from tests.support.outbox import make_channel, queue
+
+
+@pytest.fixture(autouse=True)
+def channel(fake_time, monkeypatch):
+    monkeypatch.setattr(tallies, "MANY_MAILS", 10)
+    heartbeats.beat(HEARTBEAT)
+    return make_channel(per_second=10)
+
+
+def tallied_status():
+    return queue_status(Census.tallied(Routes()))
+
+
+def test_tallies_say_what_a_count_says(fake_time, channel):
+    queue(80, "gmail.com")
+    queue(40, stream="marketing")
+    fake_time.run(2, channel)
+    ids = list(Mail.objects.filter(status="pending").values_list("pk", flat=True))
+    controls.hold(Mail.objects.filter(pk__in=ids[:11]))
+    Mail.objects.filter(pk__in=ids[11:23]).update(status="failed")
+    Mail.objects.filter(pk__in=ids[23:36]).update(next_attempt_at=clock.at(fake_time.now + 60))
+    tallies.keep_tallies()
+    assert set(Tally.objects.values_list("name", flat=True)) == set(COUNTS)
+    assert asdict(tallied_status()) == asdict(queue_status())
+    assert (tallied_status().held, tallied_status().totals["failed"]) == (11, 12)
+
+
+def test_a_tally_is_renewed_and_ends_with_its_watcher_or_its_backlog(fake_time):
+    queue(11)
+    assert watcher.step() == 0
+    queue(4)
+    assert (tallied_status().waiting, queue_status().waiting) == (11, 15)
+    fake_time.now += 59
+    watcher.step()
+    queue(1)
+    assert tallied_status().waiting == 15
+    fake_time.now += 3600
+    assert tallied_status().waiting == 16
+    Mail.objects.filter(pk__in=Mail.objects.values("pk")[:6]).delete()
+    watcher.step()
+    assert not Tally.objects.exists()
+
+
+def test_the_wait_in_a_tallied_queue_counts_only_earlier_mail(fake_time):
+    queue(1)
+    fake_time.now += 10  # a straggler must not skew the rest
+    for round_ in range(40):
+        queue(10, "gmail.com" if round_ % 2 else "people.example")
+        fake_time.now += 0.01
+        if round_ == 14:
+            submitted_at = clock.now()
+    whole, part = (wait_for("people.example", each) for each in (clock.now(), submitted_at))
+    tallies.keep_tallies()
+    Mail.objects.all().delete()
+    fake_time.now += 1
+    assert wait_for("people.example", clock.now()) == pytest.approx(whole, rel=0.01)
+    assert wait_for("people.example", submitted_at) == pytest.approx(part, abs=whole / QUANTILES)
+    assert part < whole / 2
+
+
+def test_the_page_says_when_it_was_counted_and_shows_an_action_at_once(client):
+    client.force_login(UserFactory(is_superuser=True))
+    queue(30)
+    tallies.keep_tallies()
+    assert "figures were counted at" in client.get("/admin/queue/").text
+    page = client.post("/admin/queue/", {"hold": "", "domain": "people.example"}, follow=True).text
+    assert "30 held" in page
+    assert "figures were counted at" not in page
