@@ -5,7 +5,6 @@ import math
 import uuid
 from collections import deque
 from dataclasses import dataclass, field
-from datetime import datetime
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -26,7 +25,7 @@ TRANSACTIONAL = Stream.Name.TRANSACTIONAL
 
 # The head of each named receiver's line and of the rest, so no line is read past another.
 HEADS = """
-    SELECT lanes.stream, lanes.receiver, head.id, head.next_attempt_at
+    SELECT lanes.stream, lanes.receiver, head.id, date_part('epoch', head.next_attempt_at)
     FROM unnest(%(streams)s::text[], %(receivers)s::text[], %(due)s::timestamptz[])
         AS lanes (stream, receiver, due),
     LATERAL (
@@ -43,7 +42,7 @@ HEADS = """
 """
 # Under a brake, essential mail has lines of its own.
 ESSENTIAL_HEADS = """
-    SELECT stream, receiver, id, next_attempt_at FROM mailqueue_mail
+    SELECT stream, receiver, id, date_part('epoch', next_attempt_at) FROM mailqueue_mail
     WHERE status = 'pending' AND is_essential AND next_attempt_at <= %s
     ORDER BY next_attempt_at LIMIT %s
 """
@@ -94,13 +93,14 @@ class Grant:
     claims: list[Claim] = field(default_factory=list)
     # When the first mail that was left behind could go.
     next_slot: float = math.inf
+    is_paced: bool = False
 
 
 class Head(NamedTuple):
     stream: str
     receiver: str
     mail_id: int
-    due_at: datetime
+    due_at: float
     is_essential: bool = False
 
 
@@ -109,7 +109,7 @@ class Lane:
     stream: str
     gates: list[tuple[Gate, float]]
     is_unpaced: bool
-    mails: deque[tuple[datetime, int]]
+    mails: deque[tuple[float, int]]
 
 
 def claim(routes: Routes, channel: Channel, most: int) -> Grant:
@@ -120,10 +120,10 @@ def claim(routes: Routes, channel: Channel, most: int) -> Grant:
     now, gate = clock.seconds(), routes.gate(channel)
     if gate.closed_until() > now + HORIZON:
         return Grant()
-    grant = Grant()
     chosen: dict[int, tuple[float, int]] = {}
     ahead = min(MOST_AHEAD, int(gate.pace.recent_rate * HORIZON)) if gate.is_unpaced(now) else 0
     lanes = _lanes(routes, channel, now, most + ahead + 1)
+    grant = Grant(is_paced=not all(lane.is_unpaced for lane in lanes))
     while lanes := [lane for lane in lanes if lane.mails]:
         slot, lane = _next_turn(lanes, now)
         room = most + ahead * (slot <= now and lane.is_unpaced)
@@ -136,7 +136,7 @@ def claim(routes: Routes, channel: Channel, most: int) -> Grant:
 
     if chosen:
         lease = [uuid.uuid4(), clock.at(now + LEASE_SECONDS), list(chosen)]
-        for *columns, arguments, is_suppressed in run_prepared(LEASE, lease):
+        for *columns, arguments, is_suppressed in run_prepared(LEASE, lease).fetchall():
             mail = Mail.from_db(connection.alias, COLUMNS, columns)
             mail.arguments = json.loads(arguments)
             stream = routes.streams[mail.stream]
@@ -176,7 +176,7 @@ def _lanes(routes: Routes, channel: Channel, now: float, most: int) -> list[Lane
     streams, receivers, due = map(list, zip(*wanted, strict=True))
     run_prepared(KEEP_TO_INDEXES, [])
     values = {"streams": streams, "receivers": receivers, "due": due, "most": most}
-    heads = [Head(*row) for row in run_prepared(HEADS, values)]
+    heads = [Head(*row) for row in run_prepared(HEADS, values).fetchall()]
     if TRANSACTIONAL in streams and routes.brake_gate(TRANSACTIONAL):
         rows = run_prepared(ESSENTIAL_HEADS, [due[streams.index(TRANSACTIONAL)], MOST_ESSENTIAL])
         heads += [Head(*row)._replace(is_essential=True) for row in rows]

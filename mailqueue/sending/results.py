@@ -1,5 +1,6 @@
 """Recording what became of each mail, and who pays for a failure."""
 
+import json
 import logging
 import random
 from dataclasses import dataclass
@@ -40,9 +41,9 @@ SENT = """
         UPDATE mailqueue_mail
         SET status = 'sent', sent_at = to_timestamp(result.finished), attempts = attempts + 1,
             lease = NULL, leased_until = NULL, content = '', last_error = ''
-        FROM unnest(%s::bigint[], %s::float[], %s::float[], %s::text[], %s::text[])
-            AS result (id, slot, finished, channel, reply)
-        WHERE mailqueue_mail.id = result.id AND status <> 'sent'
+        FROM json_to_recordset(%s)
+            AS result (id bigint, slot float, finished float, channel text, reply text)
+        WHERE mailqueue_mail.id = result.id AND mailqueue_mail.id = ANY (%s) AND status <> 'sent'
         RETURNING result.*
     )
     INSERT INTO mailqueue_attempt (mail_id, at, channel, fault, reply)
@@ -64,10 +65,17 @@ def backoff(attempts: int) -> float:
 
 def record_sent(results: list[Sent]) -> None:
     rows = [
-        (r.claim.mail.pk, r.claim.slot, r.finished, r.claim.channel.name, r.reply) for r in results
+        {
+            "id": each.claim.mail.pk,
+            "slot": each.claim.slot,
+            "finished": each.finished,
+            "channel": each.claim.channel.name,
+            "reply": each.reply,
+        }
+        for each in results
     ]
     with connection.cursor() as cursor:
-        cursor.execute(SENT, [list(column) for column in zip(*rows, strict=True)])
+        cursor.execute(SENT, [json.dumps(rows), [row["id"] for row in rows]])
 
 
 def credit_gates(routes: Routes, sent: Sent) -> None:

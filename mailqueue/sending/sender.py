@@ -36,6 +36,9 @@ HEARTBEAT = "mail sender"
 POLL_SECONDS = 0.15
 SETUP_SECONDS = 0.5  # how long an edit in the admin may take to reach a busy worker
 CHORE_SECONDS = 3
+# How soon Python lets another thread run. A paced line must wake on time for its slot, but
+# switching that often costs an unpaced sender a third of its speed.
+PUNCTUAL_SWITCH, THRIFTY_SWITCH = 0.001, 0.02
 # PostgreSQL ends the session of a worker that froze or whose host vanished, which frees its locks.
 SESSION_LIMITS = ("idle_session_timeout", "idle_in_transaction_session_timeout")
 
@@ -56,8 +59,6 @@ class Sender:
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Send until told to stop, and then finish what is in flight."""
-        # A line must wake on time for its slot, whatever the other threads are doing.
-        sys.setswitchinterval(0.001)
         gc.freeze()
         is_stopping = False
         try:
@@ -146,6 +147,8 @@ class Sender:
                 free = len(self.pool.free(channel))
                 is_probing = routes.gate(channel).pace.strikes > 0
                 grants[channel] = claim(routes, channel, min(free, 1) if is_probing else free)
+        is_paced = any(grant.is_paced for grant in grants.values())
+        sys.setswitchinterval(PUNCTUAL_SWITCH if is_paced else THRIFTY_SWITCH)
         for channel, grant in grants.items():
             self._tray.claims[channel] += grant.claims
             self._hand_out()
