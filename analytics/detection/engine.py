@@ -11,14 +11,15 @@ from analytics.alerts.raising import record_hits
 from analytics.detection.allowing import record_allowed, split_allowed
 from analytics.detection.backlog import Due, due_rules, mark_followers
 from analytics.detection.expired import horizons
-from analytics.detection.history import Span, history_digests
+from analytics.detection.history import THE_END, Span, history_digests
 from analytics.detection.judging import judge, open_history
 from analytics.detection.models import RuleSetting, RuleState
 from analytics.detection.needs import Need, lacking
 from analytics.detection.rule import Mode
 from analytics.detection.signals import detection_finished
+from analytics.detection.slices import slices_from
 from analytics.digests.upkeep import make_digests
-from analytics.query.events import Events
+from analytics.query.events import Row
 from analytics.query.fetching import EventsAway
 from core.locks import advisory_lock
 from tenants.scope import current_tenant
@@ -68,29 +69,42 @@ def _sharing_history(due: list[Due]) -> list[list[Due]]:
 
 
 def _run_together(group: list[Due], outcome: Outcome) -> None:
-    waiting = list(group)
-    while waiting:
-        # After a failure the rest start afresh, as DuckDB may be out of memory or of time.
-        try:
-            with open_history(Span(waiting[0].since), waiting[0].tuned.rule.reach) as events:
-                lacks = lacking(events, (need for due in waiting for need in due.tuned.rule.data))
-                while waiting:
-                    outcome.new_alerts += _run(events, waiting[0], lacks)
-                    del waiting[0]
-        except Exception as error:
-            if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
-                raise  # no fault of a rule's, and they all stay due
-            rule = waiting.pop(0).tuned.rule
-            # DuckDB's errors may quote mail, which does not belong in a log.
-            logger.error("Rule %s failed with %s", rule.name, type(error).__name__)
-            outcome.failures[rule.name] = str(error)
-            RuleState.objects.update_or_create(rule=rule.name, defaults={"error": str(error)})
+    hits: dict[str, list[Row]] = {due.tuned.rule.name: [] for due in group}
+    for span in slices_from(group[0].since):
+        waiting = [due for due in group if due.tuned.rule.name not in outcome.failures]
+        while waiting:
+            # After a failure the rest start afresh, as DuckDB may be out of memory or of time.
+            try:
+                _run_until_failure(waiting, span, hits, outcome)
+            except Exception as error:
+                if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
+                    raise  # no fault of a rule's, and they all stay due
+                _note_failure(waiting.pop(0).tuned.rule.name, error, outcome)
 
 
-def _run(events: Events, due: Due, lacks: set[Need]) -> int:
-    rule, hits = due.tuned.rule, []
-    if lacks.isdisjoint(rule.needs):
-        hits = judge(events, rule, due.tuned.thresholds, Span(due.since))
+def _run_until_failure(
+    waiting: list[Due], span: Span, hits: dict[str, list[Row]], outcome: Outcome
+) -> None:
+    with open_history(span, waiting[0].tuned.rule.reach) as events:
+        lacks = lacking(events, (need for due in waiting for need in due.tuned.rule.data))
+        while waiting:
+            due, rule = waiting[0], waiting[0].tuned.rule
+            if lacks.isdisjoint(rule.needs):
+                hits[rule.name] += judge(events, rule, due.tuned.thresholds, span)
+            if span.until == THE_END:
+                outcome.new_alerts += _record(due, hits.pop(rule.name), lacks)
+            del waiting[0]
+
+
+def _note_failure(rule: str, error: Exception, outcome: Outcome) -> None:
+    # DuckDB's errors may quote mail, which does not belong in a log.
+    logger.error("Rule %s failed with %s", rule, type(error).__name__)
+    outcome.failures[rule] = str(error)
+    RuleState.objects.update_or_create(rule=rule, defaults={"error": str(error)})
+
+
+def _record(due: Due, hits: list[Row], lacks: set[Need]) -> int:
+    rule = due.tuned.rule
     due.state.lacks = [need.name for need in rule.data if need in lacks]
     with transaction.atomic():
         # Read again, as an analyst may have changed it while the rule ran.

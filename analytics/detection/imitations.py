@@ -1,5 +1,6 @@
 """The view `imitating`: each new domain in a message that resembles ours or a partner's."""
 
+from analytics.detection.history.mail import NEW_FOR_DAYS
 from analytics.detection.lookalikes import Lookalikes
 from analytics.query.events import Events
 from core.domains import is_hosted, registrable_domain, to_unicode
@@ -17,6 +18,11 @@ HOSTS_NAMED = """
     FROM judged WHERE direction = 'inbound' OR (len(reply_to) > 0 AND NOT in_sent)
 """
 PARTNERS = "SELECT party FROM parties WHERE partner_since IS NOT NULL AND NOT contains(party, '@')"
+# These cannot be new, so the dear comparison with every partner is spared.
+LONG_KNOWN = f"""
+    SELECT domain FROM domains_seen, judged_span
+    WHERE first_seen < since - INTERVAL {NEW_FOR_DAYS} DAY
+"""
 IMITATING = """
     CREATE TABLE imitating AS
     SELECT event_id, place, lookalikes.* EXCLUDE (host), seen.first_seen,
@@ -43,11 +49,11 @@ def find_imitations(events: Events) -> None:
     ours, partners = Lookalikes(own_domains()), Lookalikes(events.column(PARTNERS))
     found = []
     hosts = "SELECT DISTINCT host FROM hosts_named WHERE host != '' AND NOT is_own(host)"
+    long_known = set(events.column(LONG_KNOWN))
     for host in events.column(hosts):
-        of_us = ours.check(host)
-        of_partners = (each for each in partners.all_for(host) if not each.is_faint)
-        for resemblance in [of_us] if of_us else of_partners:
-            domain = registrable_domain(host)
+        domain, of_us = registrable_domain(host), ours.check(host)
+        of_partners = [] if of_us or domain in long_known else partners.all_for(host)
+        for resemblance in [of_us] if of_us else (e for e in of_partners if not e.is_faint):
             shown = host if resemblance.resembles in host else domain
             if to_unicode(shown) != shown:
                 shown = f"{to_unicode(shown)} ({shown})"

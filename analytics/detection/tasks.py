@@ -1,7 +1,10 @@
 from contextlib import suppress
 
+from django.db.models import Max
+
 from analytics.detection.engine import detect, is_due
 from analytics.query.fetching import EventsAway
+from ingestion.store.models import Batch
 from ingestion.store.tasks import organisations_with_events
 from tenants.scope import scope
 from tenants.tasks import run_later
@@ -19,5 +22,9 @@ def detect_soon() -> None:
 
 
 def detect_unless_running() -> None:
+    last_batch = Batch.objects.aggregate(last=Max("id", default=0))["last"]
     with suppress(EventsAway):  # it is logged, and the schedule tries again
         detect(wait=False)
+        # The task that came with newer events has given way to this one.
+        if Batch.objects.filter(pk__gt=last_batch).exists() and is_due():
+            detect_soon()

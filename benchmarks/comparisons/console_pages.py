@@ -29,6 +29,10 @@ class Page(NamedTuple):
     posted: dict[str, str] | None = None
 
 
+def every_page() -> list[Page]:
+    return pages(samples())
+
+
 def samples() -> dict[str, dict[str, str]]:
     """For each sort of value: the busiest, a middling one and a rare one. Activity has fewer."""
     with open_events(background=True) as events:

@@ -1,35 +1,107 @@
-"""Fills a tenant as a backfill would: in batches, newest first, and compacting as it goes."""
+"""What the comparisons do inside a large tenant. Each function returns plain JSON."""
 
 import gc
 import time
-from itertools import islice
+from collections import Counter
+from datetime import timedelta
+from itertools import islice, takewhile
 
+from django.db.models import Max, Sum
+from django.test import Client
+
+from analytics.alerts.models import Alert
+from analytics.detection.engine import detect
+from analytics.detection.models import RuleState
+from analytics.query.events import open_events
 from benchmarks import synthetic
 from ingestion.people.directory import save_people
+from ingestion.store import derived
 from ingestion.store.compaction import compact
+from ingestion.store.files import listed_files
 from ingestion.store.garbage import collect_garbage
 from ingestion.store.writing import writing
 from ingestion.sync.mail_import import FILES_BEFORE_COMPACTING
 from tenants.organisations import add_own_domains
+from tenants.scope import current_tenant
+from tests.support.factories import MembershipFactory, UserFactory
 
 BATCH_ROWS = 1_000  # a page of a log. One commit of a sync holds up to 1,600 messages.
 
 
+def stored(table: str = "emails") -> int:
+    return listed_files().filter(table=table).aggregate(rows=Sum("rows", default=0))["rows"]
+
+
 def fill(rows: int) -> None:
+    """As a backfill would: in batches, newest first, and compacting as it goes. It can resume."""
+    if (done := stored()) >= rows:
+        return
     add_own_domains([synthetic.COMPANY.domain])
     save_people(synthetic.STAFF)
-    mail, activity = synthetic.rows_newest_first(rows), synthetic.activity_newest_first(rows)
+    mail = islice(synthetic.rows_newest_first(rows), done, None)
+    activity = islice(synthetic.activity_newest_first(rows), done, None)
     gc.set_threshold(1_000_000)  # the generator holds millions of objects, and makes no cycles
-    started, stored = time.monotonic(), 0
     while messages := list(islice(mail, BATCH_ROWS)):
         with writing() as writer:
-            stored += writer.add_emails(messages)
+            done += writer.add_emails(messages)
             writer.add_activity(islice(activity, BATCH_ROWS))
-        if stored % (10 * BATCH_ROWS) == 0:
+        if done % (10 * BATCH_ROWS) == 0:
             compact(FILES_BEFORE_COMPACTING)
-        if stored % 250_000 == 0:
+        if done % 250_000 == 0:
             collect_garbage()
-            print(f"{stored:,} of {rows:,} after {time.monotonic() - started:.0f} s", flush=True)
     compact()
     collect_garbage()
-    assert stored == rows
+    assert done == rows
+
+
+def sizes() -> dict[str, float]:
+    """Bytes a row, of each table's files and of what is derived from them."""
+    found: Counter[str] = Counter()
+    for file in listed_files():
+        found[file.table] += file.size
+        beside = derived.tenant_folder().glob(f"{file.name.removesuffix('.parquet')}.*")
+        found[f"{file.table} derived"] += sum(path.stat().st_size for path in beside)
+    with open_events(background=True) as events:
+        [found["raw"]] = events.column("SELECT sum(size) FROM emails")
+    rows = {"activity": stored("activity")}
+    return {name: size / rows.get(name.split()[0], stored()) for name, size in found.items()}
+
+
+def forget_findings() -> None:
+    Alert.objects.all().delete()
+    RuleState.objects.all().delete()
+
+
+def seconds_to_judge(rows: int, new: int, rounds: int) -> list[float]:
+    """The story of a company with that many `rows` goes on, by `new` messages and events a time."""
+    assert detect().failures == {}
+    mail = _later(synthetic.rows_newest_first, "emails", "received_at", rows, new * rounds)
+    activity = _later(
+        synthetic.activity_newest_first, "activity", "occurred_at", rows, new * rounds
+    )
+    times = []
+    for start in range(0, new * rounds, new):
+        with writing() as writer:
+            assert writer.add_emails(mail[start : start + new]) == new
+            assert len(writer.add_activity(activity[start : start + new])) == new
+        began = time.perf_counter()
+        assert detect().failures == {}
+        times.append(time.perf_counter() - began)
+    return times
+
+
+def _later(generate, table, time_column, rows, count):
+    latest = listed_files().filter(table=table).aggregate(at=Max("latest"))["at"]
+    newest = latest + timedelta(7 + 2 * count * synthetic.DAYS // rows)
+    later = takewhile(lambda row: row[time_column] > latest, generate(rows, newest))
+    return list(later)[::-1][:count]
+
+
+def analysts(count: int) -> list[str]:
+    """A session of each."""
+    sessions = []
+    for _ in range(count):
+        client, user = Client(), UserFactory(email=f"{time.time_ns()}@{synthetic.COMPANY.domain}")
+        client.force_login(MembershipFactory(user=user, organisation=current_tenant()).user)
+        sessions.append(client.session.session_key)
+    return sessions

@@ -6,6 +6,7 @@ commit of its last, so whenever the process dies, the database says exactly what
 
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -32,6 +33,7 @@ from tenants.scope import current_tenant
 
 THREADS = 32
 SECONDS_BETWEEN_COMMITS = 1
+SECONDS_BETWEEN_ANNOUNCEMENTS = 4
 SECONDS_BETWEEN_CHORES = 10
 # Longer than the schedule's minute, or a backfill would lose part of each quota window.
 WORTH_WAITING_FOR = timedelta(seconds=75)
@@ -55,7 +57,9 @@ def runnable() -> Q:
     return Q(state=Connection.State.ACTIVE, provider__in=settings.PROVIDERS) & ~is_refused
 
 
-def run_sync(connection_id: int, seconds: float) -> Run | None:
+def run_sync(
+    connection_id: int, seconds: float, on_stored: Callable[[], object] = lambda: None
+) -> Run | None:
     """None if another process is at it. Its lock dies with it, so nothing needs a time-out."""
     with advisory_lock(f"sync {connection_id}", wait=False) as held:
         if not held:
@@ -64,15 +68,22 @@ def run_sync(connection_id: int, seconds: float) -> Run | None:
         stored_connection.update(queued_at=None)
         if (connection := stored_connection.filter(runnable()).first()) is None:
             return Run(0, None)
-        runner = _Runner(stored_connection, connection)
+        runner = _Runner(stored_connection, connection, on_stored)
         with ThreadPoolExecutor(THREADS) as threads:
             runner.run(threads, time.monotonic() + seconds)
+        runner.announce()
         runner.do_chores()
         return runner.result()
 
 
 class _Runner:
-    def __init__(self, stored_connection: QuerySet[Connection], connection: Connection) -> None:
+    def __init__(
+        self,
+        stored_connection: QuerySet[Connection],
+        connection: Connection,
+        on_stored: Callable[[], object],
+    ) -> None:
+        self.on_stored = on_stored
         self.stored_connection = stored_connection
         self.provider = _provider_of(connection)
         self.provider.quotas.load(connection.quotas)
@@ -81,7 +92,8 @@ class _Runner:
         self.turns: deque[planning.Turn] = deque()
         self.running: dict[Future[Outcome], int] = {}  # with the source of each
         self.finished: list[Outcome] = []
-        self.stored = 0
+        self.stored = self.announced = 0
+        self.announced_at = 0.0
         ensure_sources(connection, self.provider)
 
     def run(self, threads: ThreadPoolExecutor, deadline: float) -> None:
@@ -90,6 +102,8 @@ class _Runner:
             now = time.monotonic()
             if not self.running or now - planned_at >= SECONDS_BETWEEN_COMMITS:
                 self._commit()
+                if now - self.announced_at >= SECONDS_BETWEEN_ANNOUNCEMENTS:
+                    self.announce()
                 if now - chores_at >= SECONDS_BETWEEN_CHORES:
                     self.do_chores()
                     chores_at = time.monotonic()
@@ -108,6 +122,11 @@ class _Runner:
                 time.sleep(
                     min(max((result.next_work_at - timezone.now()).total_seconds(), 0.02), 1)
                 )
+
+    def announce(self) -> None:
+        if self.stored > self.announced:
+            self.announced, self.announced_at = self.stored, time.monotonic()
+            self.on_stored()
 
     def do_chores(self) -> None:
         self.stored_connection.update(quotas=self.provider.quotas.dump(), ran_at=timezone.now())

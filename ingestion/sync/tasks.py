@@ -1,10 +1,11 @@
 from datetime import timedelta
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from ingestion.connections.models import Connection
+from ingestion.connections.models import Connection, Source
 from ingestion.store.tasks import postponed_while_store_is_away
+from ingestion.sync.planning import poll_interval
 from ingestion.sync.runner import run_sync, runnable
 from ingestion.sync.signals import events_synced
 from tenants.scope import scope
@@ -12,10 +13,30 @@ from tenants.tasks import run_later
 
 TIME_BOX_SECONDS = 20  # then it goes to the back of the queue, behind other tenants
 LOST_AFTER = timedelta(minutes=3)  # a task that a dying worker had taken but not begun
+OVERDUE_AFTER = 0.8  # of the interval. The rest is for the poll to get its turn.
 
 
 def sync_every_connection() -> None:
-    for connection in Connection.across_tenants.filter(runnable()).only("organisation"):
+    _sync()
+
+
+def sync_where_mail_is_due() -> None:
+    """Between the schedule's ticks, which come up to half a minute late."""
+    now = timezone.now()
+    overdue = Source.across_tenants.filter(
+        connection=OuterRef("pk"),
+        kind=Source.Kind.MAILBOX,
+        unavailable="",
+        is_excluded=False,
+        wait_until__lte=now,
+        polled_at__lt=now - OVERDUE_AFTER * poll_interval(Source.Kind.MAILBOX),
+    )
+    _sync(Exists(overdue), needs_identifying=False)
+
+
+def _sync(*conditions: Exists, **values: bool) -> None:
+    connections = Connection.across_tenants.filter(runnable(), *conditions, **values)
+    for connection in connections.only("organisation"):
         with scope(connection.organisation):
             sync_soon(connection.pk)
 
@@ -29,11 +50,9 @@ def sync_soon(connection_id: int) -> None:
 
 @postponed_while_store_is_away()
 def sync_for_a_while(connection_id: int) -> None:
-    run = run_sync(connection_id, TIME_BOX_SECONDS)
+    run = run_sync(connection_id, TIME_BOX_SECONDS, lambda: events_synced.send(sender=Connection))
     if run is None:
         Connection.objects.filter(pk=connection_id).update(queued_at=None)
         return
-    if run.stored:
-        events_synced.send(sender=Connection)
     if run.has_due_turns or run.goes_on_soon:
         sync_soon(connection_id)

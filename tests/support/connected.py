@@ -30,6 +30,11 @@ def connect(installation, tenant, name, stand_in, **environment):
     if not (installation.data_dir / "postgres").exists():
         installation.run("migrate")
     installation.run("create_tenant", tenant, "--domain", stand_in.world.domains[0])
+    add_connection(installation, tenant, name, stand_in)
+
+
+def add_connection(installation, tenant, name, stand_in, **environment):
+    installation.environment |= {f"{name.upper()}_URL": stand_in.url, **environment}
     given = json.dumps([tenant, name, *stand_in.credentials[:2]])
     installation.run("shell", "-c", CONNECT, env={"CONNECTION": given})
 

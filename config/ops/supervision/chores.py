@@ -18,6 +18,7 @@ from config.ops.supervision.process_group import ProcessGroup
 from config.ops.supervision.programs import Program
 from core import heartbeats
 from core.errors import UserError
+from ingestion.sync.tasks import sync_where_mail_is_due
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ ASK_SECONDS, AWAY_AFTER = 2, 10
 FAILURES_BEFORE_START = 3  # an operator's own restart of it comes first
 HEARTBEAT_SECONDS = 10
 FIRST_TIDY_SECONDS, TIDY_SECONDS = 20, 300
+POLLS_SECONDS = 3
 DIGESTS_SECONDS, DIGESTS_NICE = 30, 10
 
 
@@ -104,6 +106,13 @@ def tidy() -> None:
             tidy_this_host()
         finally:
             connection.close()
+
+
+def prompt_polls() -> None:
+    try:
+        sync_where_mail_is_due()
+    except Error:  # the watch says so
+        connection.close()
 
 
 def keep_digests(stop: threading.Event, environment: dict[str, str]) -> None:

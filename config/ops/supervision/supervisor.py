@@ -35,6 +35,8 @@ class Supervisor:
         if any(child.program.role != "mail" for child in self.children):
             keep = partial(chores.keep_digests, stop, self._environment)
             at_work.append(chores.repeat(keep, stop, chores.DIGESTS_SECONDS))
+        if any(child.program.role == "sync" for child in self.children):
+            at_work.append(chores.repeat(chores.prompt_polls, stop, chores.POLLS_SECONDS))
         servers = [child for child in self.children if child.program.listener]
         for child in servers:
             chores.repeat(partial(self._probe, child), stop, PROBE_SECONDS)

@@ -31,8 +31,9 @@ RULE = Rule(
         WITH odd AS (
             SELECT *,
                 regexp_matches(link.host, '^[\\d.]+$|^\\[') AS is_bare_ip,
-                nullif(regexp_extract(link.url, '^\\w+://([\\w-]+(\\.[\\w-]+)+)[^/]*@', 1), '')
-                    AS before_at,
+                CASE WHEN contains(link.url, '@') THEN
+                    nullif(regexp_extract(link.url, '^\\w+://([\\w-]+(\\.[\\w-]+)+)[^/]*@', 1), '')
+                END AS before_at,
                 lower(coalesce(before_at, nullif(link.text_domain, link.domain))) AS claimed,
                 is_own(claimed) OR list_bool_or([is_under(claimed, b) FOR b IN $login_brands])
                     AS claims_trust,

@@ -53,14 +53,20 @@ RULE = Rule(
             WHERE NOT in_sent
               AND is_judged_within(received_at, INTERVAL 30 DAY)
         ),
+        -- Apart, so that only these few subjects are reduced to their gist.
+        in_reach AS MATERIALIZED (
+            SELECT event_id, names, recent AS original
+            FROM reports JOIN recent ON mailbox = reporter
+                AND received_at BETWEEN occurred_at - INTERVAL 30 DAY AND occurred_at
+        ),
         matches AS (
             SELECT event_id, recent AS original, true AS is_cited
             FROM (SELECT event_id, unnest(cited) AS message_id FROM reports)
             JOIN recent USING (message_id)
             UNION ALL
-            SELECT event_id, recent, false
-            FROM (SELECT event_id, reporter, unnest(names) AS name FROM reports)
-            JOIN recent ON mailbox = reporter AND gist(subject) = gist(name)
+            SELECT event_id, original, false
+            FROM (SELECT event_id, original, unnest(names) AS name FROM in_reach)
+            WHERE gist(original.subject) = gist(name)
         ),
         matched AS (
             SELECT reports.*, original, is_cited
