@@ -10,6 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from analytics.alerts.models import LIVE_FOR, Alert, Comment, Evidence, Severity
+from core.models import any_of
 
 FINDING_FIELDS = ["occurred_at", "severity", "title", "reasons", "people", "snapshot", "allowable"]
 
@@ -19,19 +20,22 @@ def record_hits(
     rule: str, version: int, hits: list[dict[str, Any]], since: datetime, *, is_silent: bool
 ) -> int:
     """`hits` are all that the rule finds from `since` on. Returns how many alerts are new."""
+    campaigns = [hashlib.sha256(hit["campaign"].encode()).hexdigest() for hit in hits]
+    ids = any_of([hit["event_id"] for hit in hits])
+    in_question = Evidence.objects.filter(
+        Q(occurred_at__gte=since) | Q(event_id__in=ids), rule=rule
+    )
+    alert_ids = any_of(list(set(in_question.values_list("alert", flat=True))), "bigint")
+    concerned = Q(campaign__in=any_of(list(set(campaigns)))) | Q(pk__in=alert_ids)
     # Locked, so that an alert cannot be withdrawn while an analyst is taking it up.
-    alerts = {
-        alert.campaign: alert for alert in Alert.objects.select_for_update().filter(rule=rule)
-    }
+    alerts = {a.campaign: a for a in Alert.objects.select_for_update().filter(concerned, rule=rule)}
     alerts_before = len(alerts)
-    in_question = Q(occurred_at__gte=since) | Q(event_id__in=[hit["event_id"] for hit in hits])
-    known = {each.event_id: each for each in Evidence.objects.filter(in_question, rule=rule)}
+    known = {each.event_id: each for each in in_question}
     triaged = {alert.pk for alert in alerts.values() if alert.triaged_at}
 
     additions: dict[str, list[Evidence]] = defaultdict(list)
     withdrawn = {key: each for key, each in known.items() if each.alert_id not in triaged}
-    for hit in hits:
-        campaign = hashlib.sha256(hit["campaign"].encode()).hexdigest()
+    for hit, campaign in zip(hits, campaigns, strict=True):
         found = _evidence(rule, version, hit)
         earlier = known.get(found.event_id)
         if earlier and (

@@ -19,7 +19,7 @@ from analytics.detection.rule import Mode
 from analytics.detection.signals import detection_finished
 from analytics.detection.slices import slices_from
 from analytics.digests.upkeep import make_digests
-from analytics.query.events import Row
+from analytics.query.events import Events, Row
 from analytics.query.fetching import EventsAway
 from core.locks import advisory_lock
 from tenants.scope import current_tenant
@@ -47,8 +47,9 @@ def detect(*, wait: bool = True) -> Outcome:
             turn = [each for each in due if bool(each.tuned.rule.follows) == reads_findings]
             if turn:
                 make_digests(history_digests())
+            is_lacking: dict[Need, bool] = {}
             for group in _sharing_history(turn):
-                _run_together(group, outcome)
+                _Group(group, is_lacking, outcome).run()
     detection_finished.send(sender=None)
     return outcome
 
@@ -68,39 +69,49 @@ def _sharing_history(due: list[Due]) -> list[list[Due]]:
     return list(groups.values())
 
 
-def _run_together(group: list[Due], outcome: Outcome) -> None:
-    hits: dict[str, list[Row]] = {due.tuned.rule.name: [] for due in group}
-    for span in slices_from(group[0].since):
-        waiting = [due for due in group if due.tuned.rule.name not in outcome.failures]
-        while waiting:
-            # After a failure the rest start afresh, as DuckDB may be out of memory or of time.
-            try:
-                _run_until_failure(waiting, span, hits, outcome)
-            except Exception as error:
-                if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
-                    raise  # no fault of a rule's, and they all stay due
-                _note_failure(waiting.pop(0).tuned.rule.name, error, outcome)
+@dataclass
+class _Group:
+    """Rules that share one history. A rule's hits are recorded once it has had the last slice."""
 
+    due: list[Due]
+    is_lacking: dict[Need, bool]  # as far as any group has found out
+    outcome: Outcome
+    hits: defaultdict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
 
-def _run_until_failure(
-    waiting: list[Due], span: Span, hits: dict[str, list[Row]], outcome: Outcome
-) -> None:
-    with open_history(span, waiting[0].tuned.rule.reach) as events:
-        lacks = lacking(events, (need for due in waiting for need in due.tuned.rule.data))
-        while waiting:
-            due, rule = waiting[0], waiting[0].tuned.rule
-            if lacks.isdisjoint(rule.needs):
-                hits[rule.name] += judge(events, rule, due.tuned.thresholds, span)
-            if span.until == THE_END:
-                outcome.new_alerts += _record(due, hits.pop(rule.name), lacks)
-            del waiting[0]
+    def run(self) -> None:
+        for span in slices_from(self.due[0].since):
+            waiting = [due for due in self.due if due.tuned.rule.name not in self.outcome.failures]
+            while waiting:
+                # After a failure the rest start afresh, as DuckDB may be out of memory or of time.
+                try:
+                    self._run_until_failure(waiting, span)
+                except Exception as error:
+                    if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
+                        raise  # no fault of a rule's, and they all stay due
+                    self._note_failure(waiting.pop(0).tuned.rule.name, error)
 
+    def _run_until_failure(self, waiting: list[Due], span: Span) -> None:
+        with open_history(span, waiting[0].tuned.rule.reach) as events:
+            lacks = self._lacks(events)
+            while waiting:
+                due, rule = waiting[0], waiting[0].tuned.rule
+                if lacks.isdisjoint(rule.needs):
+                    self.hits[rule.name] += judge(events, rule, due.tuned.thresholds, span)
+                if span.until == THE_END:
+                    self.outcome.new_alerts += _record(due, self.hits.pop(rule.name, []), lacks)
+                del waiting[0]
 
-def _note_failure(rule: str, error: Exception, outcome: Outcome) -> None:
-    # DuckDB's errors may quote mail, which does not belong in a log.
-    logger.error("Rule %s failed with %s", rule, type(error).__name__)
-    outcome.failures[rule] = str(error)
-    RuleState.objects.update_or_create(rule=rule, defaults={"error": str(error)})
+    def _lacks(self, events: Events) -> set[Need]:
+        unknown = {need for due in self.due for need in due.tuned.rule.data} - set(self.is_lacking)
+        lacks = lacking(events, unknown)
+        self.is_lacking |= {need: need in lacks for need in unknown}
+        return {need for need, is_lacking in self.is_lacking.items() if is_lacking}
+
+    def _note_failure(self, rule: str, error: Exception) -> None:
+        # DuckDB's errors may quote mail, which does not belong in a log.
+        logger.error("Rule %s failed with %s", rule, type(error).__name__)
+        self.outcome.failures[rule] = str(error)
+        RuleState.objects.update_or_create(rule=rule, defaults={"error": str(error)})
 
 
 def _record(due: Due, hits: list[Row], lacks: set[Need]) -> int:

@@ -17,6 +17,8 @@ from ingestion.store.models import EventFile
 from ingestion.store.tables import Table
 
 SUFFIX = ".digest"
+# So few rows that are not kept are quicker to work out once than to plan for in every query.
+HELD_ROWS = 8_000
 LAYOUT = "TYPE duckdb, STORAGE_VERSION 'latest'"
 
 
@@ -44,7 +46,12 @@ class Digest:
         }
         for part in self.parts:
             pieces = [f"FROM {alias}.{part}" for alias in aliases.values()]
-            if rest or not pieces:
+            if rest and sum(file.rows for file in rest) <= HELD_ROWS:
+                definitions[f"{part}_rest"] = (
+                    f"CREATE TABLE {part}_rest AS {self._query(part, rest)}"
+                )
+                pieces.append(f"FROM {part}_rest")
+            elif rest or not pieces:
                 pieces.append(f"({self._query(part, rest)})")
             definitions[part] = (
                 f"CREATE VIEW {part} AS FROM ({' UNION ALL '.join(pieces)}) "

@@ -3,6 +3,7 @@
 import gc
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from itertools import islice, takewhile
 
@@ -19,7 +20,8 @@ from ingestion.store import derived
 from ingestion.store.compaction import compact
 from ingestion.store.files import listed_files
 from ingestion.store.garbage import collect_garbage
-from ingestion.store.writing import writing
+from ingestion.store.tables import ACTIVITY, EMAILS, Table
+from ingestion.store.writing import Row, writing
 from ingestion.sync.mail_import import FILES_BEFORE_COMPACTING
 from tenants.organisations import add_own_domains
 from tenants.scope import current_tenant
@@ -75,10 +77,8 @@ def forget_findings() -> None:
 def seconds_to_judge(rows: int, new: int, rounds: int) -> list[float]:
     """The story of a company with that many `rows` goes on, by `new` messages and events a time."""
     assert detect().failures == {}
-    mail = _later(synthetic.rows_newest_first, "emails", "received_at", rows, new * rounds)
-    activity = _later(
-        synthetic.activity_newest_first, "activity", "occurred_at", rows, new * rounds
-    )
+    mail = _later(synthetic.rows_newest_first, EMAILS, rows, new * rounds)
+    activity = _later(synthetic.activity_newest_first, ACTIVITY, rows, new * rounds)
     times = []
     for start in range(0, new * rounds, new):
         with writing() as writer:
@@ -90,10 +90,12 @@ def seconds_to_judge(rows: int, new: int, rounds: int) -> list[float]:
     return times
 
 
-def _later(generate, table, time_column, rows, count):
-    latest = listed_files().filter(table=table).aggregate(at=Max("latest"))["at"]
+def _later(
+    generate: Callable[..., Iterator[Row]], table: Table, rows: int, count: int
+) -> list[Row]:
+    latest = listed_files().filter(table=table.name).aggregate(at=Max("latest"))["at"]
     newest = latest + timedelta(7 + 2 * count * synthetic.DAYS // rows)
-    later = takewhile(lambda row: row[time_column] > latest, generate(rows, newest))
+    later = takewhile(lambda row: row[table.time_column] > latest, generate(rows, newest))
     return list(later)[::-1][:count]
 
 

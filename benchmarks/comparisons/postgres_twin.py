@@ -116,12 +116,12 @@ def _load(socket_folder: str, table: Table, start: date) -> None:
         with duck.connect() as events:
             rows = scan(table, list(listed_files().filter(table=table.name)))
             query = f"SELECT {values} FROM {rows} WHERE {within}"
+            events.execute("SET memory_limit = '2GB'; SET threads = 1")
             events.execute(f"COPY ({query}) TO '{text}' (FORMAT csv, HEADER false)")
         connection.close()
         with twin.transaction(), text.open("rb") as lines:
-            twin.execute(
-                f"CREATE UNLOGGED TABLE {name} (LIKE {table.name}, CHECK ({time} IS NOT NULL AND {within}))"
-            )
+            check = f"CHECK ({time} IS NOT NULL AND {within})"  # spares a scan when it is attached
+            twin.execute(f"CREATE UNLOGGED TABLE {name} (LIKE {table.name}, {check})")
             with twin.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv, FREEZE)") as copy:
                 while block := lines.read(2**20):
                     copy.write(block)

@@ -3,15 +3,17 @@
 import json
 import re
 import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import psutil
 import requests
 
+from benchmarks.comparisons.console_pages import Page
 from benchmarks.memory import peak_memory
 from config.data_dir import PROJECT_ROOT
-from tests.support.installation import read_until
+from tests.support.installation import Installation, read_until
 
 CALL = """
 import json, sys
@@ -29,7 +31,7 @@ class Done(NamedTuple):
     memory: int
 
 
-def run_long(installation, *arguments):
+def run_long(installation: Installation, *arguments: str) -> Done:
     began = time.monotonic()
     process = installation.start(*arguments, env={"PYTHONPATH": str(PROJECT_ROOT)})
     memory = peak_memory(process)
@@ -38,7 +40,7 @@ def run_long(installation, *arguments):
     return Done(output, time.monotonic() - began, memory)
 
 
-def inside(installation, tenant, function, *arguments):
+def inside(installation: Installation, tenant: str, function: Callable, *arguments: object) -> Any:
     """Calls it in a process of that installation's, and in that tenant's scope."""
     call = json.dumps([tenant, function.__module__, function.__name__, arguments])
     done = run_long(installation, "shell", "-c", CALL.format(call=call))
@@ -46,7 +48,7 @@ def inside(installation, tenant, function, *arguments):
 
 
 @contextmanager
-def serving(installation, *arguments):
+def serving(installation: Installation, *arguments: str) -> Iterator[str]:
     process = installation.start("serve", "--bind", "127.0.0.1:0", *arguments)
     try:
         yield re.search(r"Serving (\S+)/admin/", read_until(process, "Serving"))[1]
@@ -56,12 +58,12 @@ def serving(installation, *arguments):
 
 
 class Analyst:
-    def __init__(self, console, session):
+    def __init__(self, console: str, session: str) -> None:
         self.console, self.browser = console, requests.Session()
         self.browser.trust_env = False
         self.browser.cookies["sessionid"] = session
 
-    def seconds_for(self, page):
+    def seconds_for(self, page: Page) -> float:
         url, data = self.console + page.path, None
         if page.posted:
             token = re.search(r'"csrfmiddlewaretoken" value="(\w+)"', self.browser.get(url).text)
@@ -74,7 +76,7 @@ class Analyst:
         return seconds
 
 
-def shared_out_memory(processes):
+def shared_out_memory(processes: list[psutil.Process]) -> int:
     """The sum of proportional set sizes, in which a shared page counts once."""
     total = 0
     for process in processes:

@@ -77,8 +77,8 @@ def pages(large):
 def timed(large, pages):
     """The seconds of each request, the first of which finds the server cold."""
     [session] = inside(large, "large", large_company.analysts, 1)
-    with serving(large, "--roles", "web") as site:
-        analyst = Analyst(f"{site}/admin/t/large/", session)
+    with serving(large, "--only", "web") as site:
+        analyst = Analyst(f"{site}/t/large/admin/", session)
         times = {page.name: [analyst.seconds_for(page) for _ in range(REQUESTS)] for page in pages}
     for name, each in times.items():
         print(f"{name:48} median {statistics.median(each):5.2f} s, slowest {max(each):5.2f} s")
@@ -91,6 +91,20 @@ def test_all_rules(large, score):
     result = f"{done.seconds:.0f} s, {done.memory / MB:,.0f} MB. {done.result.strip()}"
     is_met = done.seconds < 600 and done.memory < 2048 * MB
     score(f"All rules over {ROWS:,} messages and events", result, "600 s and 2 GB", is_met)
+
+
+def test_new_mail(large, score):
+    """It also leaves the small new files that the pages of a live tenant meet."""
+    seconds = {
+        tenant: statistics.median(
+            inside(large, tenant, large_company.seconds_to_judge, rows, NEW_EVENTS, ROUNDS)
+        )
+        for tenant, rows in TENANTS.items()
+    }
+    ratio = seconds["large"] / seconds["small"]
+    result = f"{seconds['large']:.1f} s, which is {ratio:.1f}x the time at {TENANTS['small']:,}"
+    is_met = seconds["large"] < 10 and ratio <= 3
+    score(f"Judging {NEW_EVENTS:,} new at {ROWS:,}", result, "10 s and 3x", is_met)
 
 
 def test_pages(pages, timed, score):
@@ -149,19 +163,6 @@ def test_disk(large, twin, score):
     score("Disk per activity event", f"{ours['activity']:.0f} + {ours['activity derived']:.0f}")
 
 
-def test_new_mail(large, score):
-    seconds = {
-        tenant: statistics.median(
-            inside(large, tenant, large_company.seconds_to_judge, rows, NEW_EVENTS, ROUNDS)
-        )
-        for tenant, rows in TENANTS.items()
-    }
-    ratio = seconds["large"] / seconds["small"]
-    result = f"{seconds['large']:.1f} s, which is {ratio:.1f}x the time at {TENANTS['small']:,}"
-    is_met = seconds["large"] < 10 and ratio <= 3
-    score(f"Judging {NEW_EVENTS:,} new at {ROWS:,}", result, "10 s and 3x", is_met)
-
-
 def test_the_whole_stack(large, pages, score):
     """A backfill with no quota, detection behind it, and analysts who never pause."""
     world = World(synthetic.COMPANY.domain)
@@ -176,7 +177,7 @@ def test_the_whole_stack(large, pages, score):
     is_over, peak = threading.Event(), 0
 
     def work(number):
-        analyst, chance = Analyst(f"{site}/admin/t/large/", sessions[number]), random.Random(number)
+        analyst, chance = Analyst(f"{site}/t/large/admin/", sessions[number]), random.Random(number)
         choices = iter(lambda: is_over.is_set() or chance.choice(opened if number else pages), True)
         return [analyst.seconds_for(page) for page in choices]
 

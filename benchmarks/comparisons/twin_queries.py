@@ -65,7 +65,8 @@ ACTIVITY = {
     "actor": ("actor = %(actor)s", "actor LIKE %(in_actor)s"),
     **{name: f"{name} = %({name})s" for name in ("action", "outcome", "ip")},
     "country": "country = upper(%(country)s)",
-    "words": "concat_ws(' ', raw_action, target, user_agent, device, parameters) ILIKE %(in_words)s",
+    "words": "concat_ws(' ', raw_action, target, user_agent, device, parameters) "
+    "ILIKE %(in_words)s",
     "app": "app_name ILIKE %(in_app)s OR app_id = %(app)s",
     "period": "occurred_at >= %(since)s",
 }

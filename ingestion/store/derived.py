@@ -20,7 +20,7 @@ from ingestion.store.models import EventFile
 from tenants.scope import current_tenant
 
 # A smaller file is quick to read itself, and will soon be merged.
-LEAST_ROWS = 20_000
+LEAST_ROWS = 4_000
 ABANDONED_AFTER_SECONDS = 3_600
 # Longer than a page may take, as one may have opened the file before it was replaced.
 KEPT_FOR = timedelta(minutes=30)

@@ -5,8 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from ingestion.store import cache
-from ingestion.store.derived import LEAST_ROWS, derived_path, making
+from ingestion.store import cache, derived
 from ingestion.store.files import fetch, path_of
 from ingestion.store.models import EventFile
 from ingestion.store.tables import FORMAT_VERSION
@@ -37,7 +36,8 @@ def _keys_of(file: EventFile) -> "pyarrow.Array | None":
     try:
         if file.format_version > FORMAT_VERSION:
             return None
-        return _kept_on_disk(file) if file.rows >= LEAST_ROWS else _remembered(file.name, file)
+        is_large = file.rows >= derived.LEAST_ROWS
+        return _kept_on_disk(file) if is_large else _remembered(file.name, file)
     except (OSError, pyarrow.ArrowException):
         return None
 
@@ -51,13 +51,13 @@ def _remembered(name: str, file: EventFile) -> "pyarrow.Array":
 def _kept_on_disk(file: EventFile) -> "pyarrow.Array":
     import pyarrow
 
-    kept = derived_path(file, "keys")
+    kept = derived.derived_path(file, "keys")
     with suppress(OSError), pyarrow.memory_map(str(kept)) as mapped:
         if mapped.size() == 8 * file.rows:
             buffers = [None, mapped.read_buffer()]
             return pyarrow.Array.from_buffers(pyarrow.int64(), file.rows, buffers)
     keys = _read(file)
-    with suppress(OSError), making(kept) as draft:  # on a full disk it is only slower
+    with suppress(OSError), derived.making(kept) as draft:  # on a full disk it is only slower
         draft.write_bytes(keys.buffers()[1][: 8 * len(keys)])
     return keys
 

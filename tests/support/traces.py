@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import duckdb
 import pyarrow.parquet
 from django.apps import apps
 from django.conf import settings
@@ -38,5 +39,15 @@ def _files():
             text = f"{path.relative_to(root)} {content.decode(errors='replace')}"
             if content.startswith(b"PAR1"):
                 text += str(pyarrow.parquet.ParquetFile(path).read().to_pylist())
+            if path.suffix == ".digest":
+                text += _tables_in(path)
             kind = path.name.partition("-")[0] if path.suffix == ".parquet" else "*"
             yield f"{folder.name}/{kind}", text
+
+
+def _tables_in(database):
+    """Its text is compressed, so a search of the bytes would find little."""
+    with duckdb.connect() as connection:
+        connection.execute(f"ATTACH '{database}' AS kept (TYPE duckdb, READ_ONLY)")
+        names = connection.execute("SELECT table_name FROM duckdb_tables()").fetchall()
+        return str([connection.execute(f"FROM kept.{name}").fetchall() for (name,) in names])

@@ -12,7 +12,9 @@ from analytics.detection.engine import Outcome, detect, is_due
 from analytics.detection.examples import act
 from analytics.detection.models import RuleState
 from analytics.detection.rules import RULES
+from analytics.detection.signals import detection_finished
 from analytics.detection.statuses import rule_statuses
+from analytics.detection.tasks import detect_unless_running
 from analytics.digests.digest import kept_digests
 from analytics.query.fetching import EventsAway
 from core.errors import UserError
@@ -166,6 +168,21 @@ def test_a_rule_says_which_data_it_lacks(client, cast):
     play(act("sign_in", "ava"))
     detect()
     assert rule_statuses()["impossible_travel"].missing == []
+
+
+def test_mail_that_arrives_during_a_run_gets_a_run_of_its_own():
+    def arrive(**_):
+        store(message(FRAUD))
+
+    detect_unless_running()
+    assert not OrmQ.objects.exists()
+    detection_finished.connect(arrive)
+    try:
+        detect_unless_running()
+    finally:
+        detection_finished.disconnect(arrive)
+    run_in_tenant(*OrmQ.objects.get().task["args"])
+    assert Alert.objects.count() == 1
 
 
 class TestStoredSummaries:

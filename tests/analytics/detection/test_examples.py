@@ -3,7 +3,7 @@ import random
 import pytest
 
 from analytics.alerts.models import Evidence, Severity
-from analytics.detection import history
+from analytics.detection import history, slices
 from analytics.detection.engine import detect
 from analytics.detection.rules import RULES
 from ingestion.store import derived
@@ -45,13 +45,14 @@ def test_any_order_of_arrival_settles_on_the_same_findings(db, monkeypatch):
     by_time = sorted(rows, key=lambda row: row.get("received_at") or row["occurred_at"])
     shuffled = random.Random(1).sample(rows, len(rows))
 
-    def findings(*batches):
+    def findings(*batches, is_judged_between=True):
         with scope(OrganisationFactory()):
             add_own_domains(["northwind.example"])
             hire()
             for batch in batches:
                 store_rows(batch)
-                assert detect().failures == {}
+                if is_judged_between or batch is batches[-1]:
+                    assert detect().failures == {}
             fields = ("rule", "event_id", "severity", "reasons", "alert__campaign")
             return sorted(Evidence.objects.values_list(*fields))
 
@@ -65,3 +66,5 @@ def test_any_order_of_arrival_settles_on_the_same_findings(db, monkeypatch):
     monkeypatch.setattr(history, "FEW_EVENTS", 100)
     assert findings(*steps) == at_once
     assert findings(shuffled[::2], shuffled[1::2]) == at_once
+    monkeypatch.setattr(slices, "SLICE_EVENTS", 1)
+    assert findings(*steps, is_judged_between=False) == at_once

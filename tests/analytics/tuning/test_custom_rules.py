@@ -5,6 +5,8 @@ from analytics.detection.engine import detect
 from analytics.detection.examples import SUPPLIER, USUAL_ACCOUNT, Mail, act
 from analytics.detection.models import CustomRule
 from analytics.detection.statuses import rule_statuses
+from analytics.digests.digest import kept_digests
+from ingestion.store import derived
 from tests.support.examples import play
 
 CONSOLE = "/t/northwind/admin/"
@@ -39,6 +41,15 @@ def test_a_rule_starts_silent_then_alerts_and_leaves_nothing_when_deleted(client
 
     client.post(f"{CONSOLE}detection/customrule/{CustomRule.objects.get().pk}/delete/", {"post": 1})
     assert not Alert.objects.exists()
+
+
+def test_a_rule_reads_history_that_is_kept_in_digests(client, monkeypatch):
+    monkeypatch.setattr(derived, "LEAST_ROWS", 1)
+    row, _ = play(Mail("a@new.example", USUAL_ACCOUNT), Mail(SUPPLIER, USUAL_ACCOUNT))
+    write(client, HINTED)
+    assert detect().failures == {}
+    assert kept_digests()
+    assert Alert.objects.get().evidence.get().event_id == row["id"]
 
 
 def test_a_rule_over_activity_groups_by_its_campaign(client):

@@ -128,6 +128,27 @@ def test_the_schedule_queues_one_task_that_holds_only_ids(google):
     assert "detect" in OrmQ.objects.latest("id").task["args"][1]
 
 
+@pytest.mark.parametrize(
+    ("seconds", "changes", "is_queued"),
+    [
+        (50, {}, True),
+        (40, {}, False),
+        (50, {"is_excluded": True}, False),
+        (50, {"wait_until": ago(days=-1)}, False),
+    ],
+)
+def test_an_overdue_mailbox_does_not_wait_for_the_schedule(
+    google, settings, seconds, changes, is_queued
+):
+    google.connect()
+    google.sync()
+    settings.SYNC_INTERVAL_SECONDS = 60
+    Source.objects.update(polled_at=ago(seconds=seconds), **changes)
+    OrmQ.objects.all().delete()
+    tasks.sync_where_mail_is_due()
+    assert OrmQ.objects.count() == is_queued
+
+
 def test_a_task_gives_way_when_its_time_is_up(google, monkeypatch):
     monkeypatch.setattr(tasks, "TIME_BOX_SECONDS", 0)
     google.connect()

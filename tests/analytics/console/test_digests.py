@@ -1,0 +1,87 @@
+"""Digests are a cache: with them, without them or with some, every page says the same."""
+
+import re
+from urllib.parse import urlencode
+
+import pytest
+
+from analytics.digests import digest
+from analytics.digests.digest import kept_digests
+from analytics.digests.upkeep import lacking_digests, make_digests
+from analytics.query.events import open_events
+from ingestion.store import derived
+from ingestion.store.compaction import compact
+from ingestion.store.garbage import collect_garbage
+from tenants.organisations import add_own_domains
+from tenants.scope import scope
+from tests.support.factories import OrganisationFactory
+from tests.support.mail import message, store
+
+CONSOLE = "/t/northwind/admin/"
+
+
+@pytest.fixture(autouse=True)
+def every_file_is_large(monkeypatch):
+    monkeypatch.setattr(derived, "LEAST_ROWS", 1)
+
+
+def column(sql):
+    with open_events() as events:
+        return events.column(sql)
+
+
+def test_pages_are_the_same_whatever_is_kept(client, fraud, monkeypatch):
+    paths = [
+        "?period=all",
+        "mail/?domain=northvvind.example",
+        f"mail/?{urlencode({'link': 'https://pay.evil.example/Login', 'view': 'links'})}",
+        "activity/?actor=dana",
+        "profile/?domain=evil.example",
+        "profile/?address=ann@northvvind.example",
+        "person/?address=dana@northwind.example",
+        f"mail/{fraud.fake['id']}/",
+    ]
+
+    def pages():
+        texts = [client.get(CONSOLE + path).text for path in paths]
+        assert all("northvvind.example" in text or "Outlook" in text for text in texts)
+        return [re.sub(r'value="\w{64}"', "", text) for text in texts]
+
+    store(message("bo@northvvind.example", day=3))
+    without = pages()
+    assert make_digests() == 6
+    assert pages() == without
+    min(kept_digests(), key=lambda path: ".mail-" not in path.name).unlink()
+    monkeypatch.setattr(digest, "HELD_ROWS", 0)
+    assert pages() == without
+
+
+def test_a_new_own_domain_outdates_them(tenant, command):
+    store(message("a@sister.example"))
+    assert lacking_digests() == [tenant]
+    assert command("make_digests", "northwind") == "Digests made: 2.\n"
+    assert (lacking_digests(), column("SELECT is_from_own FROM mail_digest")) == ([], [False])
+    add_own_domains(["sister.example"])
+    assert (lacking_digests(), column("SELECT is_from_own FROM mail_digest")) == ([tenant], [True])
+    assert (make_digests(), len(kept_digests())) == (2, 2)
+
+
+def test_a_tenant_sees_only_its_own(tenant):
+    store(message(subject="Ours"))
+    make_digests()
+    with scope(OrganisationFactory()):
+        store(message(subject="Theirs"))
+        make_digests()
+        assert column("SELECT subject FROM mail_digest") == ["Theirs"]
+    assert column("SELECT subject FROM mail_digest") == ["Ours"]
+
+
+def test_they_go_with_their_files(tenant, settings):
+    settings.REPLACED_FILE_GRACE_HOURS = 0
+    for day in range(4):
+        store(message(day=day))
+    make_digests()
+    compact()
+    collect_garbage()
+    derived.tidy_derived()
+    assert kept_digests() == []

@@ -1,0 +1,35 @@
+"""The sorted keys by which a writer knows which files to look in."""
+
+import pytest
+
+from ingestion.store import derived
+from ingestion.store.files import listed_files
+from ingestion.store.keys import files_holding
+from ingestion.store.writing import writing
+from tests.support.mail import message, store
+
+
+@pytest.fixture(params=[1, 1_000], ids=["on disk", "in memory"])
+def batches(tenant, monkeypatch, request):
+    monkeypatch.setattr(derived, "LEAST_ROWS", request.param)
+    return [store(*(message() for _ in range(size))) for size in (1, 9)]
+
+
+def holding(*hashes):
+    return [file.rows for file in files_holding(listed_files().filter(table="emails"), hashes)]
+
+
+def test_every_key_is_found_in_its_file_alone(batches):
+    for batch in batches:
+        assert [holding(row["id_hash"]) for row in batch] == [[len(batch)]] * len(batch)
+    assert holding(-(2**63), 0, 2**63 - 1) == holding() == []
+
+
+@pytest.mark.parametrize("batches", [1], indirect=True)
+def test_keys_that_were_cut_short_let_no_message_in_twice(batches):
+    holding(0)
+    assert (kept := list(derived.tenant_folder().glob("emails-*.keys")))
+    for path in kept:
+        path.write_bytes(path.read_bytes()[:-8])
+    with writing() as writer:
+        assert writer.add_emails(batches[0] + batches[1]) == 0
