@@ -111,9 +111,9 @@ def _follow(
 
 def _first(events: Events, matches: Matches, found: Breakdown) -> datetime:
     sql = f"SELECT min({matches.time}) FROM {matches.rows} AND day = $first_day"
-    first: datetime
-    [first] = events.column(sql, **matches.values, first_day=min(r["day"] for r in found.days))
-    return first
+    first_day = min(row["day"] for row in found.days)
+    firsts: list[datetime] = events.column(sql, **matches.values, first_day=first_day)
+    return firsts[0]
 
 
 def _brought(roles: dict[str, str]) -> str:

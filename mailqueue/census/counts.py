@@ -76,7 +76,7 @@ def by_due_time(mails: QuerySet[Mail]) -> QuerySet[Mail]:
 def _rows(query: str, **values: Any) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(query, values)
-        return cursor.fetchall()
+        return list(cursor)
 
 
 def _lines(routes: Routes) -> list[Any]:

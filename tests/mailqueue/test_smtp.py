@@ -178,9 +178,10 @@ def test_no_text_follows_a_refusal_even_if_the_server_invites_it(smtp, monkeypat
 
     async def invite(session, argument):
         if session.envelope.rcpt_tos:
-            return await usual(session, argument)
-        await session.push("354 Go on")
-        texts.append(await session._reader.read(1))
+            await usual(session, argument)
+        else:
+            await session.push("354 Go on")
+            texts.append(await session._reader.read(1))
 
     monkeypatch.setattr(CountedSession, "smtp_DATA", invite)
     smtp.offers_pipelining = True

@@ -28,7 +28,8 @@ def test_every_key_is_found_in_its_file_alone(batches):
 @pytest.mark.parametrize("batches", [1], indirect=True)
 def test_keys_that_were_cut_short_let_no_message_in_twice(batches):
     holding(0)
-    assert (kept := list(derived.tenant_folder().glob("emails-*.keys")))
+    kept = list(derived.tenant_folder().glob("emails-*.keys"))
+    assert kept
     for path in kept:
         path.write_bytes(path.read_bytes()[:-8])
     with writing() as writer:
