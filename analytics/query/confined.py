@@ -14,7 +14,6 @@ from typing import IO, Any, Self, cast
 
 from django.conf import settings
 
-from analytics.digests.digest import kept_digests
 from analytics.query.events import Events
 from analytics.query.fetching import fetch_for_query
 from analytics.query.slots import QueryError, analyst_slot
@@ -90,7 +89,7 @@ def run_beside(events: Events, sql: str, *, max_rows: int, seconds: float | None
     limits = replace(Limits(seconds or sys.maxsize).within_settings(), rows=max_rows)
     definitions = events.definitions_for(sql)
     events.fetch(definitions)
-    paths = [*map(path_of, events.files), *kept_digests()]
+    paths = list(map(path_of, events.files))
     with _spool() as spool:
         return _run_child(sql, paths, definitions, limits, spool).load()
 
@@ -109,7 +108,9 @@ def _run_child(
         "sql": sql,
         "configuration": duck.configuration(),
         "paths": list(map(str, paths)),
-        "definitions": list(definitions.values()),
+        # Opening a database looks for files beside it, so it comes before the lock.
+        "attachments": [each for each in definitions.values() if each.startswith("ATTACH ")],
+        "definitions": [each for each in definitions.values() if not each.startswith("ATTACH ")],
         "seconds": limits.seconds,
         "max_rows": limits.rows,
         "max_bytes": limits.size,

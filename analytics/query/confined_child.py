@@ -65,6 +65,8 @@ def resident_mb() -> float:
 def run(request: dict[str, Any]) -> dict[str, Any]:
     connection = duckdb.connect(config=request["configuration"] | {"temp_directory": ""})
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    for attachment in request["attachments"]:
+        connection.execute(attachment)
     connection.execute("SET allowed_paths = ?::VARCHAR[]", [request["paths"]])
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     require_one_select(connection, request["sql"])

@@ -67,4 +67,4 @@ def test_any_order_of_arrival_settles_on_the_same_findings(db, monkeypatch):
     assert findings(*steps) == at_once
     assert findings(shuffled[::2], shuffled[1::2]) == at_once
     monkeypatch.setattr(slices, "SLICE_EVENTS", 1)
-    assert findings(*steps, is_judged_between=False) == at_once
+    assert findings(by_time[:-200], by_time[-200:], is_judged_between=False) == at_once
