@@ -24,6 +24,14 @@ class Breakdown:
     def total(self) -> int:
         return sum(row["events"] for row in self.days)
 
+    @property
+    def first(self) -> date | None:
+        return min((row["day"] for row in self.days), default=None)
+
+    @property
+    def last(self) -> date | None:
+        return max((row["day"] for row in self.days), default=None)
+
     def tally(self, name: str) -> int:
         return sum(row["events"] for row in self.days if row.get(f"is_{name}"))
 

@@ -16,7 +16,6 @@ from ingestion.parsing.links import describe_links
 from ingestion.parsing.sentences import INVISIBLE
 
 MOST_INDICATORS = 10_000
-# So many characters tell links apart, and still fit in the address of a page.
 LONGEST_WORD = 8_000
 SHA256 = re.compile(r"[0-9a-f]{64}")
 

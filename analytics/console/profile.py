@@ -111,8 +111,7 @@ def _follow(
 
 def _first(events: Events, matches: Matches, found: Breakdown) -> datetime:
     sql = f"SELECT min({matches.time}) FROM {matches.rows} AND day = $first_day"
-    first_day = min(row["day"] for row in found.days)
-    firsts: list[datetime] = events.column(sql, **matches.values, first_day=first_day)
+    firsts: list[datetime] = events.column(sql, **matches.values, first_day=found.first)
     return firsts[0]
 
 

@@ -18,7 +18,7 @@ from analytics.detection.needs import Need, lacking
 from analytics.detection.rule import Mode
 from analytics.detection.signals import detection_finished
 from analytics.detection.slices import slices_from
-from analytics.digests.upkeep import make_digests
+from analytics.digests.upkeep import DigestsFailed, make_digests
 from analytics.query.events import Events, Row
 from analytics.query.fetching import EventsAway
 from core.locks import advisory_lock
@@ -46,7 +46,7 @@ def detect(*, wait: bool = True) -> Outcome:
             due = due_rules(is_patient=not wait)
             turn = [each for each in due if bool(each.tuned.rule.follows) == reads_findings]
             if turn:
-                make_digests(history_digests())
+                _keep_history()
             is_lacking: dict[Need, bool] = {}
             for group in _sharing_history(turn):
                 _Group(group, is_lacking, outcome).run()
@@ -56,6 +56,13 @@ def detect(*, wait: bool = True) -> Outcome:
 
 def is_due() -> bool:
     return bool(due_rules(is_patient=True))
+
+
+def _keep_history() -> None:
+    try:
+        make_digests(history_digests())
+    except DigestsFailed as failure:
+        logger.warning("The rules run, but more slowly. %s", failure)
 
 
 def _sharing_history(due: list[Due]) -> list[list[Due]]:

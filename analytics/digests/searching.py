@@ -11,7 +11,8 @@ from analytics.query.views import own_domain_macro
 from ingestion.store.models import EventFile
 from ingestion.store.tables import ACTIVITY, EMAILS
 
-LINK_CHARACTERS = 1_000  # of a link that pages compare
+# So many characters tell links apart, and still fit in the address of a page.
+LINK_CHARACTERS = 1_000
 FILE_KEY_CHARACTERS = 16  # of a SHA-256
 
 # No stored text holds a NUL, so that can separate them.

@@ -11,11 +11,16 @@ from analytics.detection.history import history_digests
 from analytics.digests.digest import Digest
 from analytics.digests.searching import search_digests
 from analytics.query.slots import query_slot
+from core.errors import UserError
 from ingestion.store import derived
 from ingestion.store.files import listed_files
 from ingestion.store.models import EventFile
 from tenants.models import Organisation
 from tenants.scope import current_tenant, scope
+
+
+class DigestsFailed(UserError):
+    pass
 
 
 def lacking_digests() -> list[Organisation]:
@@ -30,19 +35,36 @@ def lacking_digests() -> list[Organisation]:
 
 
 def make_digests(digests: Iterable[Digest] | None = None) -> int:
-    """For the current tenant, the newest first. Returns how many it made."""
-    made = 0
+    """For the current tenant, the newest first. Returns how many it made.
+
+    One that fails stops no other, and is named at the end.
+    """
+    import duckdb
+
+    made, failures = 0, []
     for digest in _all_digests() if digests is None else digests:
         for file in digest.missing(listed_files().reverse()):
-            lock_name = f"digests-{current_tenant().pk}-{digest.name}.lock"
-            with Path(settings.DATA_DIR, "run", lock_name).open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                # While we worked or waited, it may have been merged away, or done by another.
-                if digest.missing(listed_files().filter(pk=file.pk)):
-                    with query_slot(math.inf, background=True):
-                        digest.make(file)
-                    made += 1
+            try:
+                made += _make(digest, file)
+            except (OSError, UserError, duckdb.Error) as error:
+                # DuckDB's errors may quote mail, which does not belong in a log.
+                is_plain = not isinstance(error, duckdb.Error)
+                failures.append(f"{file.name}: {error if is_plain else type(error).__name__}")
+    if failures:
+        raise DigestsFailed(f"Digests that could not be made: {len(failures):,}. {failures[0]}")
     return made
+
+
+def _make(digest: Digest, file: EventFile) -> bool:
+    lock_name = f"digests-{current_tenant().pk}-{digest.name}.lock"
+    with Path(settings.DATA_DIR, "run", lock_name).open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        # While we worked or waited, it may have been merged away, or done by another.
+        if not digest.missing(listed_files().filter(pk=file.pk)):
+            return False
+        with query_slot(math.inf, background=True):
+            digest.make(file)
+    return True
 
 
 def _all_digests() -> list[Digest]:

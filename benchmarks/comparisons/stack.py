@@ -60,6 +60,7 @@ def serving(installation: Installation, *arguments: str) -> Iterator[str]:
 class Analyst:
     def __init__(self, console: str, session: str) -> None:
         self.console, self.browser = console, requests.Session()
+        self.texts: dict[str, str] = {}
         self.browser.trust_env = False
         self.browser.cookies["sessionid"] = session
 
@@ -71,6 +72,7 @@ class Analyst:
         began = time.perf_counter()
         response = self.browser.request("POST" if data else "GET", url, data=data)
         seconds = time.perf_counter() - began
+        self.texts[page.name] = response.text
         assert response.status_code == 200, f"{page.name}: {response.status_code}"
         assert page.expected in response.text, f"{page.name} lacks {page.expected}"
         return seconds

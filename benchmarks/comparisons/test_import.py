@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from tempfile import TemporaryFile
 from typing import NamedTuple
@@ -63,12 +62,11 @@ def test_import_beside_peers(installation, scratch, score):
     ours = import_mail(installation, "beside", [files(MESSAGES)], MESSAGES, "--no-detect")
     score("import_mail", str(ours), "under 1 GB", ours.peak < MOST_MEMORY)
 
-    with ThreadPoolExecutor() as pool:  # each keeps one core busy
-        plain = pool.submit(import_plainly, files(PLAIN_MESSAGES), PLAIN_MESSAGES, scratch)
-        notmuch = pool.submit(notmuch_new, files(NOTMUCH_MESSAGES), NOTMUCH_MESSAGES, scratch)
+    plain = import_plainly(files(PLAIN_MESSAGES), PLAIN_MESSAGES, scratch)
+    notmuch = notmuch_new(files(NOTMUCH_MESSAGES), NOTMUCH_MESSAGES, scratch)
     for name, peer, target in (
-        ("the plain design", plain.result(), 15),
-        ("notmuch new, which builds a full-text index", notmuch.result(), 10),
+        ("the plain design", plain, 15),
+        ("notmuch new, which builds a full-text index", notmuch, 10),
     ):
         ratio = ours.rate / peer.rate
         caveat = "" if peer.messages == MESSAGES else "by rate, as it read another number: "
@@ -91,7 +89,7 @@ def test_import_time_is_linear(installation, scratch, score):
 def test_import_with_detection(installation, scratch, score):
     mail = corpus.write_files(scratch / "mail", DETECTED_MESSAGES)
     run = import_mail(installation, "detected", [mail], DETECTED_MESSAGES)
-    assert installation.query("detected", "SELECT count(*) AS alerts FROM alerts")[0]["alerts"]
+    assert installation.sql("SELECT 1 FROM detection_rulestate WHERE last_batch > 0 AND error = ''")
     score("import_mail with detection", str(run))
 
 

@@ -5,6 +5,7 @@ With LARGE_DIR, the data stays there and a later run starts from it. ROWS makes 
 
 import os
 import random
+import re
 import statistics
 import threading
 import time
@@ -40,7 +41,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def large(folder):
+def large(folder, score):
     installed = Installation(folder / "big")
     installed.environment["REPLACED_FILE_GRACE_HOURS"] = "0.05"
     installed.run("migrate")
@@ -48,7 +49,8 @@ def large(folder):
         if not installed.sql(f"SELECT 1 FROM tenants_organisation WHERE slug = '{tenant}'"):
             installed.run("create_tenant", tenant, "--domain", synthetic.COMPANY.domain)
         inside(installed, tenant, large_company.fill, rows)
-        run_long(installed, "make_digests", tenant)
+        made = run_long(installed, "make_digests", tenant)
+        score(f"At {rows:,}, beforehand", f"{made.seconds:.0f} s. {made.result.strip()}")
     yield installed
     installed.run("stop")
 
@@ -74,12 +76,18 @@ def pages(large):
 
 
 @pytest.fixture(scope="module")
-def timed(large, pages):
+def texts():
+    return {}
+
+
+@pytest.fixture(scope="module")
+def timed(large, pages, texts):
     """The seconds of each request, the first of which finds the server cold."""
     [session] = inside(large, "large", large_company.analysts, 1)
     with serving(large, "--only", "web") as site:
         analyst = Analyst(f"{site}/t/large/admin/", session)
         times = {page.name: [analyst.seconds_for(page) for _ in range(REQUESTS)] for page in pages}
+    texts |= analyst.texts
     for name, each in times.items():
         print(f"{name:48} median {statistics.median(each):5.2f} s, slowest {max(each):5.2f} s")
     return times
@@ -124,8 +132,10 @@ def test_pages(pages, timed, score):
     score(f"The slowest of {len(pages)} pages", result, "3 s", slowest[0][0] < 3)
 
 
-def test_beside_postgresql(pages, timed, twin, score):
-    scans, indexed = {}, {}
+def test_beside_postgresql(pages, timed, texts, twin, score):
+    """A period counts back from the newest event, so the numbers of matches may differ a little."""
+    scans, indexed, disagreements = {}, {}, {}
+    twin.execute("SELECT (SELECT max(size) FROM emails), (SELECT max(city) FROM activity)")  # warm
     for page in pages:
         if answer := twin_queries.ask(twin, page):
             ours = statistics.median(timed[page.name])
@@ -136,14 +146,16 @@ def test_beside_postgresql(pages, timed, twin, score):
                 f"{answer.matches:,} rows",
                 flush=True,
             )
-            assert (
-                answer.matches or page.expected == console_pages.NOTHING or page.kind == "profile"
-            )
+            if page.kind == "search":
+                shown = re.search(r"([\d,]+)\s+(message|event)s?\b", texts[page.name])[1]
+                if int(shown.replace(",", "")) != pytest.approx(answer.matches, rel=0.05, abs=1):
+                    disagreements[page.name] = shown, answer.matches
     least = min(scans, key=scans.get)
     result = f"median {statistics.median(scans.values()):.1f}x, least {scans[least]:.1f}x ({least})"
     score(f"{len(scans)} pages for which PostgreSQL scans", result, "5x", scans[least] >= 5)
     wins = [f"{name} {1 / ratio:.0f}x" for name, ratio in indexed.items() if ratio < 1]
     score(f"PostgreSQL's indexes win {len(wins)} of the other {len(indexed)}", "; ".join(wins))
+    assert disagreements == {}
 
 
 def test_disk(large, twin, score):

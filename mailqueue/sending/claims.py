@@ -59,9 +59,7 @@ ANY_DUE = """
 # A queue grows faster than its statistics, so the planner is told to keep to the indexes.
 KEEP_TO_INDEXES = """
     SELECT set_config('enable_sort', 'off', true), set_config('enable_seqscan', 'off', true),
-        set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true),
-        -- A claim need not wait for the disk: if a crash undoes it, its mail is simply due again.
-        set_config('synchronous_commit', 'off', true)
+        set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)
 """
 COLUMNS = [field.attname for field in Mail._meta.concrete_fields if field.name != "arguments"]
 # `status || ''` keeps the planner on the primary key, and off the indexes of all pending mail.
@@ -115,7 +113,7 @@ class Lane:
 def claim(routes: Routes, channel: Channel, most: int) -> Grant:
     """Lease mails for `most` free lines of this channel. `routes` must be locked.
 
-    Where no rate limit makes its slot matter, mail is also leased for lines that will soon be free.
+    Where no limit makes its slot matter, mail is also leased for lines that will soon be free.
     """
     now, gate = clock.seconds(), routes.gate(channel)
     if gate.closed_until() > now + HORIZON:

@@ -76,8 +76,10 @@ class Gate:
         return self.pace.slowed_at + min(RECOVERED_AFTER, CLIMB_SECONDS * math.sqrt(doublings))
 
     def is_unpaced(self, now: float) -> bool:
+        """A quota counts, as a slot that is taken ahead and not used would be lost to it."""
         is_starting = self.ramp and self.ramp.seconds_left
-        return self.rate(now) == math.inf and not (is_starting or self.pace.strikes)
+        is_limited = self.rate(now) < math.inf or any(self.quotas())
+        return not (is_limited or is_starting or self.pace.strikes)
 
     def is_failing(self, now: float) -> bool:
         """Its hold ends in another try, not in a known recovery."""

@@ -18,7 +18,7 @@ from core.errors import UserError
 from mailqueue import environment
 from mailqueue.composers import COMPOSERS
 from mailqueue.enqueue import enqueue_composed
-from mailqueue.models import Attempt, Channel, Mail, Pace, Suppression
+from mailqueue.models import Attempt, Channel, Mail, Pace, Stream, Suppression
 from mailqueue.preflight.logins import check_login
 from mailqueue.preflight.probes import Probe, settle
 from mailqueue.redaction import redact
@@ -207,6 +207,15 @@ def test_mail_claimed_ahead_returns_untried_when_its_sender_stops(smtp):
     assert Mail.objects.filter(status="sent").count() == len(smtp.delivered) < max(claimed)
     assert Attempt.objects.count() == len(smtp.delivered)
     assert not Mail.objects.filter(status="sending").exists()
+
+
+@pytest.mark.parametrize("limited", [Channel, Stream])
+def test_nothing_is_claimed_ahead_of_a_quota(fake_time, limited):
+    channel = make_channel()
+    Pace.objects.create(key=channel.pace_key, recent_rate=10_000)
+    limited.objects.update(per_day=1_000)
+    queue(30)
+    assert len(fake_time.claim(channel, most=2)) == 2
 
 
 def test_a_composer_that_breaks_stalls_nothing(outbox, monkeypatch):

@@ -1,4 +1,5 @@
 import hashlib
+import re
 
 from analytics.detection.examples import DANA, PAT, act
 from analytics.searches.models import SavedSearch
@@ -110,6 +111,11 @@ def test_activity_by_every_filter(client, fraud):
     assert list(response.context["chart"]["legend"]) == ["sign-ins", "failures", "changes"]
     assert "<b>" not in response.text
     assert AuditEvent.objects.latest("pk").details == {"filters": {"country": "SG"}}
+
+
+def test_activity_says_which_days_it_spans(client, fraud):
+    page = client.get("/t/northwind/admin/activity/").text
+    assert re.search(r"6 events <small>from [^<]*\d{4} to [^<]*\d{4}</small>", page)
 
 
 def test_activity_pages_are_stable_through_ties_and_new_events(client, cast, tenant):

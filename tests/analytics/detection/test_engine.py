@@ -185,6 +185,21 @@ def test_mail_that_arrives_during_a_run_gets_a_run_of_its_own():
     assert Alert.objects.count() == 1
 
 
+def test_a_cache_that_cannot_be_written_stops_no_rule(monkeypatch, command, caplog):
+    monkeypatch.setattr(derived, "LEAST_ROWS", 1)
+    store(message(FRAUD))
+    derived.forget_derived()
+    derived.tenant_folder().parent.mkdir(parents=True, exist_ok=True)
+    derived.tenant_folder().touch()
+    try:
+        assert detect() == Outcome(new_alerts=1)
+        with pytest.raises(UserError, match=r"could not be made: 4\..*File exists"):
+            command("make_digests", "northwind")
+    finally:
+        derived.tenant_folder().unlink()
+    assert "more slowly" in caplog.text
+
+
 class TestStoredSummaries:
     """We wrote to a lookalike first, which history on disk must not remember once it is untrue."""
 
