@@ -33,6 +33,8 @@ class Retention(TenantModel):
     # How far expiry has got, for detection.
     events_gone_before = models.DateTimeField(null=True, editable=False)
     alerts_gone_before = models.DateTimeField(null=True, editable=False)
+    # Nothing reads it. It stays because all that a release has stored must open whole.
+    generation = models.PositiveIntegerField(default=0, editable=False)
 
     class Meta:
         constraints = [models.UniqueConstraint("organisation", name="one_retention")]
