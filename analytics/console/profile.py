@@ -126,7 +126,7 @@ def _mail_facets(about: Indicator, roles: dict[str, str]) -> dict[str, str]:
         "mailbox": f"if(NOT in_sent AND ({_brought(roles)}), mailbox, NULL)",
         "name": f"if({is_its_own}, from_name, NULL)",
         "trust": f"if(NOT in_sent AND ({is_its_own}), {TRUST_SQL}, NULL)",
-        "reply_to": f"if({is_its_own}, nullif(reply_to[1], from_address), NULL)",
+        "reply_to": f"if({is_its_own}, nullif(first_of(reply_addresses), from_address), NULL)",
     }
     if about.kind is Kind.FILE:
         facets["name"] = mentions.file_name("$about")

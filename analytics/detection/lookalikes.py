@@ -4,12 +4,11 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import combinations
 from typing import NamedTuple
 
-from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from analytics.detection.near_words import NearWords
 from core.domains import is_free_mail, is_ip_address, registrable_domain, to_unicode
 from ingestion.parsing.confusables import fold_shapes
 
@@ -49,7 +48,8 @@ class Lookalikes:
         self._by_shape: dict[str, list[_Name]] = defaultdict(list)
         for genuine in map(_Name.of, sorted(domains)):
             self._by_shape[genuine.shape].append(genuine)
-        self._shapes = list(self._by_shape)
+        self._shapes = NearWords(self._by_shape)
+        self._lengths = set(map(len, self._by_shape)) - {0}
 
     def check(self, host: str) -> Resemblance | None:
         """The closest resemblance, unless the host is itself one of the domains."""
@@ -67,12 +67,10 @@ class Lookalikes:
 
     def _near(self, host: str, name: _Name) -> list[_Name]:
         """A few candidates, so that thousands of suppliers cost little more than one."""
-        close = process.extract(
-            name.shape, self._shapes, scorer=OSA.distance, score_cutoff=3, limit=MOST_NEIGHBOURS
-        )
+        close = self._shapes.nearest(name.shape, MOST_NEIGHBOURS)
         whole = _shape(to_unicode(host)[-LONGEST_SEARCHED:]).replace(".", "")
-        pieces = {whole[start:end] for start, end in combinations(range(len(whole) + 1), 2)}
-        shapes = {shape for shape, *_ in close} | (pieces & self._by_shape.keys())
+        pieces = {whole[at : at + n] for n in self._lengths for at in range(len(whole) - n + 1)}
+        shapes = {*close} | (pieces & self._by_shape.keys())
         return [genuine for shape in sorted(shapes) for genuine in self._by_shape[shape]]
 
 

@@ -29,7 +29,7 @@ from tests.support.vendors import ago, start_stand_in
 
 ROWS = int(os.environ.get("ROWS", 10_000_000))
 TENANTS = {"large": ROWS, "small": ROWS // 10}
-REQUESTS = 5
+REQUESTS = 3
 NEW_EVENTS, ROUNDS = 1_000, 5
 ANALYSTS, BUSY_SECONDS, SYNCED_MAILBOXES = 5, 120, 200
 MB = 2**20

@@ -1,10 +1,13 @@
+import random
 import socket
 
 import dnstwist
 import pytest
+from rapidfuzz.distance import OSA
 
 from analytics.detection.lookalikes import Lookalikes
 from analytics.detection.names import StaffNames
+from analytics.detection.near_words import MOST_EDITS, NearWords
 from core.domains import to_ascii
 from ingestion.people.models import Person
 
@@ -125,3 +128,12 @@ def test_dnstwist_s_permutations_are_recognised(domain):
     missed = {host for host in hosts if not ours.check(host)}
     assert len(hosts) > 100
     assert len(missed) <= 0.05 * len(hosts), sorted(missed)[:20]
+
+
+def test_near_words_are_all_those_that_a_full_comparison_finds():
+    chance = random.Random(1)
+    words = sorted({"".join(chance.choices("abcde", k=chance.randrange(12))) for _ in range(500)})
+    near = NearWords(words[::2])
+    for word in words:
+        expected = {each for each in words[::2] if OSA.distance(word, each) <= MOST_EDITS}
+        assert set(near.nearest(word, len(words))) == expected
