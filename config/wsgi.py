@@ -14,11 +14,13 @@ data_dir.prepare(data_dir.locate())
 application = get_wsgi_application()
 log_crashes()
 
-from core.encryption import check_keys  # noqa: E402 (its model needs the apps loaded)
+from analytics.query.warm import keep_databases_warm  # noqa: E402 (models need the apps loaded)
+from core.encryption import check_keys  # noqa: E402
 from core.peers import join_peers  # noqa: E402
 
 check_keys()
 join_peers()
+keep_databases_warm()
 # gunicorn forks after this, so no worker's first visitor waits for the pages to be imported.
 import_module(settings.ROOT_URLCONF)
 connections.close_all()

@@ -178,8 +178,11 @@ def _answers(events: Events, copies: list[Row]) -> list[Row]:
             WHERE cited IN (SELECT unnest($keys::BIGINT[]))
             UNION ALL
             SELECT id_hash FROM later WHERE to_addresses IN (
-                SELECT to_addresses FROM (SELECT DISTINCT to_addresses FROM later)
-                WHERE list_has_any(items_of(to_addresses), $outsiders::TEXT[])
+                SELECT to_addresses FROM (
+                    SELECT *, unnest(items_of(to_addresses)) AS address
+                    FROM (SELECT DISTINCT to_addresses FROM later)
+                )
+                WHERE address IN (SELECT unnest($outsiders::TEXT[]))
             )
           )
           AND (in_sent OR direction != 'inbound' OR NOT is_from_own)

@@ -16,7 +16,8 @@ from analytics.digests.searching import digest_definitions
 from analytics.query.fetching import EventsAway, fetch_for_query
 from analytics.query.slots import PATIENCE_SECONDS, QueryError, analyst_slot, query_slot
 from analytics.query.views import readable_files, table_of, view_definitions
-from ingestion.store import duck
+from analytics.query.warm import Database, database_for
+from ingestion.store import cache, duck
 from ingestion.store.derived import forget_derived
 from ingestion.store.models import EventFile
 
@@ -34,14 +35,14 @@ class Events:
 
     def __init__(
         self,
-        connection: "duck.Connection",
+        database: Database,
         files: list[EventFile],
         definitions: dict[str, str],
         deadline: float,
     ) -> None:
         self.files = files
         self._deadline = deadline
-        self._connection = connection
+        self._database, self._connection = database, database.connection
         self._definitions = definitions
         self._made: set[str] = set()
 
@@ -61,7 +62,7 @@ class Events:
         for name, definition in self.definitions_for(sql).items():
             if name not in self._made:
                 self.fetch([name])
-                self._connection.execute(definition)
+                self._database.make(name, definition)
                 self._made.add(name)
         named = set(re.findall(r"\$(\w+)", _TEXT_OR_COMMENT.sub(" ", sql)))
         values = {name: _naive(value) for name, value in parameters.items() if name in named}
@@ -109,7 +110,7 @@ def open_events(*, excerpts: bool = False, background: bool = False) -> Iterator
     deadline = time.monotonic() + seconds
     with (
         query_slot(deadline, background=background),
-        _snapshot(deadline, too_slow, excerpts=excerpts, people=background) as events,
+        _snapshot(deadline, too_slow, excerpts=excerpts, is_page=not background) as events,
     ):
         yield events
 
@@ -121,21 +122,25 @@ def open_for_download(*, excerpts: bool = False, advice: str) -> Iterator[Events
     too_slow = f"The export was stopped after {seconds:g} seconds (SQL_DEADLINE_SECONDS). {advice}"
     with (
         analyst_slot(time.monotonic() + PATIENCE_SECONDS),
-        _snapshot(time.monotonic() + seconds, too_slow, excerpts=excerpts, people=True) as events,
+        _snapshot(time.monotonic() + seconds, too_slow, excerpts=excerpts, is_page=False) as events,
     ):
         yield events
 
 
 @contextmanager
-def _snapshot(deadline: float, too_slow: str, *, excerpts: bool, people: bool) -> Iterator[Events]:
+def _snapshot(deadline: float, too_slow: str, *, excerpts: bool, is_page: bool) -> Iterator[Events]:
     import duckdb
 
-    with duck.connect() as connection, _interrupting(connection, deadline):
+    with cache.reading():
         files = readable_files(excerpts=excerpts)
-        definitions = view_definitions(files, excerpts=excerpts, people=people)
+        definitions = view_definitions(files, excerpts=excerpts, people=not is_page)
         definitions |= digest_definitions(files)
         try:
-            yield Events(connection, files, definitions, deadline)
+            with (
+                database_for(definitions, may_be_kept=is_page) as database,
+                _interrupting(database.connection, deadline),
+            ):
+                yield Events(database, files, definitions, deadline)
         except duckdb.InterruptException as error:
             raise QueryError(too_slow) from error
         except duckdb.OutOfMemoryException as error:

@@ -58,18 +58,27 @@ def spill_root() -> Path:
 def connect() -> Iterator["Connection"]:
     import duckdb  # 80 MB, which most processes never need
 
-    spill_root().mkdir(parents=True, exist_ok=True)
-    spill = spill_root() / uuid.uuid4().hex
-    connection = duckdb.connect(config={**configuration(), "temp_directory": str(spill)})
     try:
-        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        with cache.reading():
+        with open_database() as connection, cache.reading():
             yield connection
     except duckdb.Error as error:
         if not names_event_file(error):
             raise
         logger.error("An event file cannot be read: %s", error)
         raise UserError(UNREADABLE) from error
+
+
+@contextmanager
+def open_database() -> Iterator["Connection"]:
+    """For a caller that sees to `cache.reading` and to errors itself."""
+    import duckdb
+
+    spill_root().mkdir(parents=True, exist_ok=True)
+    spill = spill_root() / uuid.uuid4().hex
+    connection = duckdb.connect(config={**configuration(), "temp_directory": str(spill)})
+    try:
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        yield connection
     finally:
         connection.close()
         shutil.rmtree(spill, ignore_errors=True)

@@ -1,0 +1,114 @@
+"""A web worker keeps its last DuckDB open for a while, with the digests that it has read.
+
+The tenant's views live in the database `memory`, and whatever a page makes in `page`, which ends
+with that page. One page at a time has it, so the limit on memory is still that of one query.
+"""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ingestion.store import duck
+from tenants.scope import current_tenant
+
+KEPT_SECONDS = 60  # and so, at most, does erased text outlast its file in memory
+
+_lock = threading.Lock()
+_idle: list["Database"] = []
+_is_wanted = False
+
+
+def keep_databases_warm(is_wanted: bool = True) -> None:
+    """Only for a process that will not fork once it has served a page."""
+    global _is_wanted
+    _is_wanted = is_wanted
+    with _lock:
+        while _idle:
+            _idle.pop().close()
+
+
+class Database:
+    def __init__(self, key: object) -> None:
+        self.key = key
+        self.expiry: threading.Timer | None = None
+        self._closing = ExitStack()
+        self.connection = self._closing.enter_context(duck.open_database())
+        self._lasting: dict[str, str] = {}
+        self._made: dict[str, str] = {}
+        self._attached: dict[str, str] = {}
+
+    def begin_page(self, lasting: dict[str, str]) -> None:
+        self._lasting = dict(lasting)
+        for name, definition in list(self._made.items()):
+            if lasting.get(name) != definition:
+                kind = re.findall(r"CREATE (\w+)", definition)[0]
+                self.connection.execute(f"DROP {kind} {name}")
+                del self._made[name]
+        self.connection.execute("ATTACH ':memory:' AS page; SET search_path = 'page,memory'")
+
+    def make(self, name: str, definition: str) -> None:
+        if definition.startswith("ATTACH "):  # which is for the whole instance, whoever asks
+            if self._attached.get(name) != definition:
+                self.connection.execute(f"DETACH DATABASE IF EXISTS {name}; {definition}")
+                self._attached[name] = definition
+        elif self._lasting.get(name) != definition:
+            self.connection.execute(definition)
+        elif name not in self._made:
+            self.connection.execute("SET search_path = 'memory'")
+            self.connection.execute(definition)
+            self.connection.execute("SET search_path = 'page,memory'")
+            self._made[name] = definition
+
+    def end_page(self) -> None:
+        self.connection.execute("SET search_path = 'memory'; DETACH page")
+
+    def close(self) -> None:
+        self._closing.close()
+
+
+@contextmanager
+def database_for(definitions: dict[str, str], *, may_be_kept: bool) -> Iterator[Database]:
+    """After any error it is closed, as it may be damaged or interrupted."""
+    attached = [each for each in definitions.values() if each.startswith("ATTACH ")]
+    key = current_tenant().pk, definitions["is_own"], attached
+    is_kept = may_be_kept and _is_wanted
+    database = (is_kept and _take(key)) or Database(key)
+    try:
+        if is_kept:
+            database.begin_page(definitions)
+        yield database
+        if is_kept:
+            database.end_page()
+    except BaseException:
+        database.close()
+        raise
+    if is_kept:
+        _keep(database)
+    else:
+        database.close()
+
+
+def _take(key: object) -> Database | None:
+    with _lock:
+        if not _idle or _idle[0].key != key:
+            return None
+        database = _idle.pop()
+        if database.expiry:
+            database.expiry.cancel()
+        return database
+
+
+def _keep(database: Database) -> None:
+    def expire() -> None:
+        with _lock:
+            if database in _idle and database.expiry is timer:
+                _idle.pop().close()
+
+    database.expiry = timer = threading.Timer(KEPT_SECONDS, expire)
+    timer.daemon = True
+    with _lock:
+        while _idle:
+            _idle.pop().close()
+        _idle.append(database)
+    timer.start()
