@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
@@ -22,7 +22,7 @@ from analytics.console.event_rows import (
 )
 from analytics.console.indicators import Indicator, Kind, of_kind
 from analytics.console.pages import DIRECTIONS, console_page, page_url, profile_url, search_url
-from analytics.console.paging import Matches, newest, newest_query
+from analytics.console.paging import Matches, newest_query
 from analytics.detection.models import ApprovedAccount
 from analytics.query.events import Events, Row, open_events
 from core.domains import is_free_mail, registrable_domain, to_unicode
@@ -37,6 +37,14 @@ MOST_ACCOUNTS = 20
 MOST_ALERTS = 20
 # Replies and alerts are looked up for this many of the newest events.
 MOST_FOLLOWED = 5_000
+
+
+class Followed(NamedTuple):
+    """The newest events."""
+
+    ids: list[str]
+    since: datetime
+    latest: list[Row]
 
 
 @console_page("analytics/profile.html", "Profile")
@@ -78,11 +86,12 @@ def _mail(events: Events, about: Indicator) -> dict[str, Any]:
     if not found.total:
         return {}
     is_received = f"NOT in_sent AND ({_brought(roles)})"
-    ids, since = _follow(events, matches, found, f"if({is_received}, message_key, NULL) AS key")
+    columns = f"{MAIL_COLUMNS}, if({is_received}, message_key, NULL) AS key"
+    followed = _follow(events, matches, found, columns)
     url = partial(search_url, about=about)
     return {
         "found": found,
-        "first": _first(events, matches, found),
+        "first": _first(events, matches, found, followed),
         "url": url(),
         "roles": [
             {"label": mentions.ROLES[role], "count": count, "url": url(role=role)}
@@ -92,24 +101,28 @@ def _mail(events: Events, about: Indicator) -> dict[str, Any]:
         ],
         "chart": histogram(found.days, DIRECTIONS, url),
         "facets": _shown_facets(about, found),
-        "rows": described(newest(events, matches, MAIL_COLUMNS, found.days, size=LATEST)[:LATEST]),
-        "ids": ids,
-        "repliers": repliers(events, "SELECT key FROM followed_emails", since, only_ours=True),
+        "rows": described(followed.latest),
+        "ids": followed.ids,
+        "repliers": repliers(
+            events, "SELECT key FROM followed_emails", followed.since, only_ours=True
+        ),
         "accounts": _accounts(events, about) if found.tally("from") else [],
     }
 
 
-def _follow(
-    events: Events, matches: Matches, found: Breakdown, columns: str = ""
-) -> tuple[list[str], datetime]:
-    """Makes a table of the newest. Returns their ids, and the time of the earliest of them."""
+def _follow(events: Events, matches: Matches, found: Breakdown, columns: str) -> Followed:
+    """Also leaves them in a table."""
+    table = f"followed_{matches.table}"
     sql, values = newest_query(matches, columns, found.days, size=MOST_FOLLOWED - 1)
-    events.rows(f"CREATE TABLE followed_{matches.table} AS {sql}", **values)
-    ids, since = events.column(f"SELECT list(id), min(moment) FROM followed_{matches.table}")
-    return ids, since
+    events.rows(f"CREATE TABLE {table} AS {sql}", **values)
+    ids, since = events.column(f"SELECT list(id), min(moment) FROM {table}")
+    latest = events.rows(f"FROM {table} ORDER BY moment DESC, id DESC LIMIT {LATEST}")
+    return Followed(ids, since, latest)
 
 
-def _first(events: Events, matches: Matches, found: Breakdown) -> datetime:
+def _first(events: Events, matches: Matches, found: Breakdown, followed: Followed) -> datetime:
+    if len(followed.ids) == found.total:
+        return followed.since
     sql = f"SELECT min({matches.time}) FROM {matches.rows} AND day = $first_day"
     firsts: list[datetime] = events.column(sql, **matches.values, first_day=found.first)
     return firsts[0]
@@ -191,7 +204,7 @@ def _activity(events: Events, about: Indicator) -> dict[str, Any]:
     if not found.total:
         return {}
     url, person_url = partial(page_url, "activity", about=about), partial(profile_url, "person")
-    rows = newest(events, matches, ACTIVITY_COLUMNS, found.days, size=LATEST)
+    followed = _follow(events, matches, found, ACTIVITY_COLUMNS)
     shown = [
         found.facet("entered", "Who signed in", person_url),
         found.facet("actor", "Accounts concerned", person_url),
@@ -199,12 +212,12 @@ def _activity(events: Events, about: Indicator) -> dict[str, Any]:
     ]
     return {
         "found": found,
-        "first": _first(events, matches, found),
+        "first": _first(events, matches, found, followed),
         "url": url(),
         "chart": histogram(found.days, ACTIVITY_SERIES, url),
         "facets": [facet for facet in shown if facet["rows"]],
-        "rows": described(rows[:LATEST]),
-        "ids": _follow(events, matches, found)[0],
+        "rows": described(followed.latest),
+        "ids": followed.ids,
     }
 
 

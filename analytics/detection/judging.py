@@ -16,8 +16,8 @@ from ingestion.store.duck import literal
 @contextmanager
 def open_history(span: Span, reach: timedelta) -> Iterator[Events]:
     with open_events(background=True) as events:
-        define_history(events, Span(span.since - reach, span.until + reach))
-        hold_if_few(events)
+        define_history(events, wider := Span(span.since - reach, span.until + reach))
+        hold_if_few(events, wider)
         yield events
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import psycopg
 from django.db import connection
 
-from benchmarks import synthetic
 from ingestion.store import duck
 from ingestion.store.files import listed_files, scan
 from ingestion.store.tables import ACTIVITY, EMAILS, Table
@@ -52,9 +51,6 @@ def load(socket_folder: str, since: str = "1900-01-01") -> None:
     """Adds the quarters that it lacks."""
     with _connect(socket_folder) as twin:
         twin.execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")
-        twin.execute("CREATE TABLE IF NOT EXISTS staff (email text PRIMARY KEY, department text)")
-        staff = [(each["email"], each["department"]) for each in synthetic.STAFF]
-        twin.cursor().executemany("INSERT INTO staff VALUES (%s, %s) ON CONFLICT DO NOTHING", staff)
         wanted = []
         for table in (EMAILS, ACTIVITY):
             columns = ", ".join(f'"{name}" {_type(kind)}' for name, kind in _columns(table))

@@ -132,49 +132,6 @@ def test_pages(pages, timed, score):
     score(f"The slowest of {len(pages)} pages", result, "3 s", slowest[0][0] < 3)
 
 
-def test_beside_postgresql(pages, timed, texts, twin, score):
-    """A period counts back from the newest event, so the numbers of matches may differ a little."""
-    scans, indexed, disagreements = {}, {}, {}
-    twin.execute("SELECT (SELECT max(size) FROM emails), (SELECT max(city) FROM activity)")  # warm
-    for page in pages:
-        if answer := twin_queries.ask(twin, page):
-            ours = statistics.median(timed[page.name])
-            (scans if answer.is_scan else indexed)[page.name] = answer.seconds / ours
-            how = "scan" if answer.is_scan else "index"
-            print(
-                f"{page.name:48} {ours:5.2f} s beside {answer.seconds:6.3f} s by {how}, "
-                f"{answer.matches:,} rows",
-                flush=True,
-            )
-            if page.kind == "search":
-                shown = re.search(r"([\d,]+)\s+(message|event)s?\b", texts[page.name])[1]
-                if int(shown.replace(",", "")) != pytest.approx(answer.matches, rel=0.05, abs=1):
-                    disagreements[page.name] = shown, answer.matches
-    least = min(scans, key=scans.get)
-    result = f"median {statistics.median(scans.values()):.1f}x, least {scans[least]:.1f}x ({least})"
-    score(f"{len(scans)} pages for which PostgreSQL scans", result, "5x", scans[least] >= 5)
-    wins = [f"{name} {1 / ratio:.0f}x" for name, ratio in indexed.items() if ratio < 1]
-    score(f"PostgreSQL's indexes win {len(wins)} of the other {len(indexed)}", "; ".join(wins))
-    assert disagreements == {}
-
-
-def test_disk(large, twin, score):
-    ours = inside(large, "large", large_company.sizes)
-    [(heap, whole)] = twin.execute(
-        "SELECT sum(pg_table_size(relid)), sum(pg_total_relation_size(relid)) "
-        "FROM pg_partition_tree('emails')"
-    )
-    without = ours["emails"] + ours["emails derived"]
-    result = (
-        f"{ours['emails']:.0f} bytes stored and {ours['emails derived']:.0f} of caches; "
-        f"{without + ours['excerpts'] + ours['excerpts derived']:.0f} in all with excerpts; "
-        f"raw mail {ours['raw']:,.0f}; PostgreSQL {heap / ROWS:,.0f}, or {whole / ROWS:,.0f} "
-        "with indexes"
-    )
-    score("Disk per message", result, "300 bytes without excerpts", without < 300)
-    score("Disk per activity event", f"{ours['activity']:.0f} + {ours['activity derived']:.0f}")
-
-
 def test_the_whole_stack(large, pages, score):
     """A backfill with no quota, detection behind it, and analysts who never pause."""
     world = World(synthetic.COMPANY.domain)
@@ -211,3 +168,46 @@ def test_the_whole_stack(large, pages, score):
         f"p95 {percentile(times, 0.95):.1f} s; {stand_in.calls['download']:,} messages synced"
     )
     score(f"The stack with a sync and {ANALYSTS} analysts", result, "4 GB", peak < 4096 * MB)
+
+
+def test_disk(large, twin, score):
+    ours = inside(large, "large", large_company.sizes)
+    [(heap, whole)] = twin.execute(
+        "SELECT sum(pg_table_size(relid)), sum(pg_total_relation_size(relid)) "
+        "FROM pg_partition_tree('emails')"
+    )
+    without = ours["emails"] + ours["emails derived"]
+    result = (
+        f"{ours['emails']:.0f} bytes stored and {ours['emails derived']:.0f} of caches; "
+        f"{without + ours['excerpts'] + ours['excerpts derived']:.0f} in all with excerpts; "
+        f"raw mail {ours['raw']:,.0f}; PostgreSQL {heap / ROWS:,.0f}, or {whole / ROWS:,.0f} "
+        "with indexes"
+    )
+    score("Disk per message", result, "300 bytes without excerpts", without < 300)
+    score("Disk per activity event", f"{ours['activity']:.0f} + {ours['activity derived']:.0f}")
+
+
+def test_beside_postgresql(pages, timed, texts, twin, score):
+    """A period counts back from the newest event, so the numbers of matches may differ a little."""
+    scans, indexed, disagreements = {}, {}, {}
+    twin.execute("SELECT (SELECT max(size) FROM emails), (SELECT max(city) FROM activity)")  # warm
+    for page in pages:
+        if answer := twin_queries.ask(twin, page):
+            ours = statistics.median(timed[page.name])
+            (scans if answer.is_scan else indexed)[page.name] = answer.seconds / ours
+            how = "scan" if answer.is_scan else "index"
+            print(
+                f"{page.name:48} {ours:5.2f} s beside {answer.seconds:6.3f} s by {how}, "
+                f"{answer.matches:,} rows",
+                flush=True,
+            )
+            if page.kind == "search":
+                shown = re.search(r"([\d,]+)\s+(message|event)s?\b", texts[page.name])[1]
+                if int(shown.replace(",", "")) != pytest.approx(answer.matches, rel=0.05, abs=1):
+                    disagreements[page.name] = shown, answer.matches
+    least = min(scans, key=scans.get)
+    result = f"median {statistics.median(scans.values()):.1f}x, least {scans[least]:.1f}x ({least})"
+    score(f"{len(scans)} pages for which PostgreSQL scans", result, "5x", scans[least] >= 5)
+    wins = [f"{name} {1 / ratio:.0f}x" for name, ratio in indexed.items() if ratio < 1]
+    score(f"PostgreSQL's indexes win {len(wins)} of the other {len(indexed)}", "; ".join(wins))
+    assert disagreements == {}

@@ -22,7 +22,6 @@ DIRECTION = f"""
     CASE WHEN from_domain <> '{synthetic.COMPANY.domain}' THEN 'inbound'
         WHEN recipient_domains = ARRAY[from_domain] THEN 'internal' ELSE 'outbound' END
 """
-STAFF = "ARRAY(SELECT email FROM staff WHERE department = %(department)s)"
 LINKING = """
     link_domains @> ARRAY[%(site)s] AND EXISTS (
         SELECT FROM jsonb_array_elements(links) AS link WHERE strpos(link ->> 'url', %(link)s) > 0
@@ -47,9 +46,7 @@ MAIL = {
         "OR (mailbox LIKE %(in_recipient)s AND NOT in_sent)",
     ),
     "mailbox": "mailbox = %(mailbox)s",
-    "department": f"mailbox = ANY ({STAFF}) OR EXISTS ("
-    "SELECT FROM unnest(recipient_addresses) AS address WHERE address IN ("
-    "SELECT email FROM staff WHERE department = %(department)s))",
+    "department": "mailbox = ANY (%(staff)s) OR recipient_addresses && %(staff)s::text[]",
     "subject": "subject ILIKE %(first_word)s AND subject ILIKE %(last_word)s",
     "attachment": "attachment_names::text ILIKE %(in_attachment)s",
     "file": HAS_FILE,
@@ -133,6 +130,10 @@ def _values(page: Page) -> dict[str, object]:
         values |= {"first_word": f"%{words[0]}%", "last_word": f"%{words[-1]}%"}
     if link := without_scheme(values.get("link", "")):
         values |= {"link": link, "site": ".".join(link.partition("/")[0].split(".")[-2:])}
+    department = values.get("department")
+    values["staff"] = [
+        each["email"] for each in synthetic.STAFF if each["department"] == department
+    ]
     if period := values.get("period"):
         values["since"] = synthetic.NEWEST.date() - timedelta(DAYS[period] - 1)
     return values

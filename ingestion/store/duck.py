@@ -78,6 +78,7 @@ def open_database() -> Iterator["Connection"]:
     connection = duckdb.connect(config={**configuration(), "temp_directory": str(spill)})
     try:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        connection.execute("SET parquet_metadata_cache = true")  # files never change
         yield connection
     finally:
         connection.close()

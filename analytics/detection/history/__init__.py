@@ -12,7 +12,8 @@ from analytics.detection.history.activity_summaries import activity_summaries
 from analytics.detection.history.mail_summaries import mail_summaries
 from analytics.digests.digest import Digest
 from analytics.query.events import Events
-from ingestion.store.tables import TEXT
+from ingestion.store.files import scan_later
+from ingestion.store.tables import ACTIVITY, EMAILS, TEXT
 from tenants.models import own_domains
 
 FEW_EVENTS = 2_000
@@ -53,13 +54,16 @@ def define_history(events: Events, span: Span, **conditions: str) -> None:
     )
 
 
-def hold_if_few(events: Events) -> None:
+def hold_if_few(events: Events, span: Span) -> None:
     """A few events are read once, and then DuckDB knows to look up only their keys in history."""
-    for table, judged, time in (
-        ("emails", "judged", "received_at"),
-        ("activity", "judged_activity", "occurred_at"),
-    ):
-        if sum(file.rows for file in events.files if file.table == table) <= FEW_EVENTS:
-            events.hold(table)
-        if events.column(f"SELECT count(*) FROM {table} WHERE is_judged({time})")[0] <= FEW_EVENTS:
+    for table, judged in ((EMAILS, "judged"), (ACTIVITY, "judged_activity")):
+        files = [file for file in events.files if file.table == table.name]
+        if sum(file.rows for file in files) <= FEW_EVENTS:
+            events.hold(table.name)
+        events.fetch([table.name])
+        near = scan_later(
+            table, [f for f in files if f.latest >= span.since and f.earliest < span.until]
+        )
+        [count] = events.column(f"SELECT count(*) FROM {near} WHERE is_judged({table.time_column})")
+        if count <= FEW_EVENTS:
             events.hold(judged)
