@@ -132,44 +132,6 @@ def test_pages(pages, timed, score):
     score(f"The slowest of {len(pages)} pages", result, "3 s", slowest[0][0] < 3)
 
 
-def test_the_whole_stack(large, pages, score):
-    """A backfill with no quota, detection behind it, and analysts who never pause."""
-    world = World(synthetic.COMPANY.domain)
-    for person in synthetic.STAFF[:SYNCED_MAILBOXES]:
-        for age in range(100):
-            world.deliver(person["email"], message(to=person["email"]), at=ago(minutes=age))
-    stand_in = start_stand_in("microsoft", world, latency=0.05)
-    add_connection(large, "large", "microsoft", stand_in, **WITHOUT_QUOTAS)
-    sessions = inside(large, "large", large_company.analysts, ANALYSTS)
-    # One analyst's SQL or download turns the next one's away, by design.
-    opened = [page for page in pages if not page.path.startswith(("sql/", "exports/"))]
-    is_over, peak = threading.Event(), 0
-
-    def work(number):
-        analyst, chance = Analyst(f"{site}/t/large/admin/", sessions[number]), random.Random(number)
-        choices = iter(lambda: is_over.is_set() or chance.choice(opened if number else pages), True)
-        return [analyst.seconds_for(page) for page in choices]
-
-    try:
-        with serving(large) as site, ThreadPoolExecutor(ANALYSTS) as threads:
-            wait_until(lambda: stand_in.calls["download"], seconds=300)
-            working = [threads.submit(work, number) for number in range(ANALYSTS)]
-            deadline = time.monotonic() + BUSY_SECONDS
-            while time.monotonic() < deadline:
-                peak = max(peak, shared_out_memory(large.processes()))
-                time.sleep(0.5)
-            is_over.set()
-            times = [seconds for each in working for seconds in each.result()]
-    finally:
-        large.sql("UPDATE connections_connection SET state = 'paused'")
-        stand_in.stop()
-    result = (
-        f"peak {peak / MB:,.0f} MB; {len(times)} pages, median {statistics.median(times):.1f} s, "
-        f"p95 {percentile(times, 0.95):.1f} s; {stand_in.calls['download']:,} messages synced"
-    )
-    score(f"The stack with a sync and {ANALYSTS} analysts", result, "4 GB", peak < 4096 * MB)
-
-
 def test_disk(large, twin, score):
     ours = inside(large, "large", large_company.sizes)
     [(heap, whole)] = twin.execute(
@@ -211,3 +173,43 @@ def test_beside_postgresql(pages, timed, texts, twin, score):
     wins = [f"{name} {1 / ratio:.0f}x" for name, ratio in indexed.items() if ratio < 1]
     score(f"PostgreSQL's indexes win {len(wins)} of the other {len(indexed)}", "; ".join(wins))
     assert disagreements == {}
+
+
+def test_the_whole_stack(large, pages, score):
+    """A backfill with no quota, detection behind it, and analysts who never pause. It adds mail, so
+    it comes last.
+    """
+    world = World(synthetic.COMPANY.domain)
+    for person in synthetic.STAFF[:SYNCED_MAILBOXES]:
+        for age in range(100):
+            world.deliver(person["email"], message(to=person["email"]), at=ago(minutes=age))
+    stand_in = start_stand_in("microsoft", world, latency=0.05)
+    add_connection(large, "large", "microsoft", stand_in, **WITHOUT_QUOTAS)
+    sessions = inside(large, "large", large_company.analysts, ANALYSTS)
+    # One analyst's SQL or download turns the next one's away, by design.
+    opened = [page for page in pages if not page.path.startswith(("sql/", "exports/"))]
+    is_over, peak = threading.Event(), 0
+
+    def work(number):
+        analyst, chance = Analyst(f"{site}/t/large/admin/", sessions[number]), random.Random(number)
+        choices = iter(lambda: is_over.is_set() or chance.choice(opened if number else pages), True)
+        return [analyst.seconds_for(page) for page in choices]
+
+    try:
+        with serving(large) as site, ThreadPoolExecutor(ANALYSTS) as threads:
+            wait_until(lambda: stand_in.calls["download"], seconds=300)
+            working = [threads.submit(work, number) for number in range(ANALYSTS)]
+            deadline = time.monotonic() + BUSY_SECONDS
+            while time.monotonic() < deadline:
+                peak = max(peak, shared_out_memory(large.processes()))
+                time.sleep(0.5)
+            is_over.set()
+            times = [seconds for each in working for seconds in each.result()]
+    finally:
+        large.sql("UPDATE connections_connection SET state = 'paused'")
+        stand_in.stop()
+    result = (
+        f"peak {peak / MB:,.0f} MB; {len(times)} pages, median {statistics.median(times):.1f} s, "
+        f"p95 {percentile(times, 0.95):.1f} s; {stand_in.calls['download']:,} messages synced"
+    )
+    score(f"The stack with a sync and {ANALYSTS} analysts", result, "4 GB", peak < 4096 * MB)
