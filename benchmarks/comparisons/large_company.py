@@ -15,6 +15,7 @@ from analytics.detection.engine import detect
 from analytics.detection.models import RuleState
 from analytics.query.events import open_events
 from benchmarks import synthetic
+from ingestion.connections.models import Connection
 from ingestion.people.directory import save_people
 from ingestion.store import derived
 from ingestion.store.compaction import compact
@@ -97,6 +98,10 @@ def _later(
     newest = latest + timedelta(7 + 2 * count * synthetic.DAYS // rows)
     later = takewhile(lambda row: row[table.time_column] > latest, generate(rows, newest))
     return list(later)[::-1][:count]
+
+
+def disconnect() -> None:
+    Connection.objects.all().delete()
 
 
 def analysts(count: int) -> list[str]:

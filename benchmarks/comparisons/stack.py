@@ -1,6 +1,7 @@
 """A served installation, as a comparison sees it from outside."""
 
 import json
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -64,7 +65,7 @@ class Analyst:
         self.browser.trust_env = False
         self.browser.cookies["sessionid"] = session
 
-    def seconds_for(self, page: Page) -> float:
+    def seconds_for(self, page: Page, *, may_time_out: bool = False) -> float:
         url, data = self.console + page.path, None
         if page.posted:
             token = re.search(r'"csrfmiddlewaretoken" value="(\w+)"', self.browser.get(url).text)
@@ -73,6 +74,8 @@ class Analyst:
         response = self.browser.request("POST" if data else "GET", url, data=data)
         seconds = time.perf_counter() - began
         self.texts[page.name] = response.text
+        if may_time_out and response.status_code == 503:
+            return math.inf
         assert response.status_code == 200, f"{page.name}: {response.status_code}"
         assert page.expected in response.text, f"{page.name} lacks {page.expected}"
         return seconds

@@ -3,6 +3,7 @@
 With LARGE_DIR, the data stays there and a later run starts from it. ROWS makes a trial smaller.
 """
 
+import math
 import os
 import random
 import re
@@ -193,7 +194,7 @@ def test_the_whole_stack(large, pages, score):
     def work(number):
         analyst, chance = Analyst(f"{site}/t/large/admin/", sessions[number]), random.Random(number)
         choices = iter(lambda: is_over.is_set() or chance.choice(opened if number else pages), True)
-        return [analyst.seconds_for(page) for page in choices]
+        return [analyst.seconds_for(page, may_time_out=True) for page in choices]
 
     try:
         with serving(large) as site, ThreadPoolExecutor(ANALYSTS) as threads:
@@ -206,10 +207,11 @@ def test_the_whole_stack(large, pages, score):
             is_over.set()
             times = [seconds for each in working for seconds in each.result()]
     finally:
-        large.sql("UPDATE connections_connection SET state = 'paused'")
+        inside(large, "large", large_company.disconnect)
         stand_in.stop()
     result = (
         f"peak {peak / MB:,.0f} MB; {len(times)} pages, median {statistics.median(times):.1f} s, "
-        f"p95 {percentile(times, 0.95):.1f} s; {stand_in.calls['download']:,} messages synced"
+        f"p95 {percentile(times, 0.95):.1f} s, {times.count(math.inf)} timed out; "
+        f"{stand_in.calls['download']:,} messages synced"
     )
     score(f"The stack with a sync and {ANALYSTS} analysts", result, "4 GB", peak < 4096 * MB)
