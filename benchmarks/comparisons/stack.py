@@ -65,7 +65,7 @@ class Analyst:
         self.browser.trust_env = False
         self.browser.cookies["sessionid"] = session
 
-    def seconds_for(self, page: Page, *, may_time_out: bool = False) -> float:
+    def seconds_for(self, page: Page, *, is_busy: bool = False) -> float:
         url, data = self.console + page.path, None
         if page.posted:
             token = re.search(r'"csrfmiddlewaretoken" value="(\w+)"', self.browser.get(url).text)
@@ -74,8 +74,9 @@ class Analyst:
         response = self.browser.request("POST" if data else "GET", url, data=data)
         seconds = time.perf_counter() - began
         self.texts[page.name] = response.text
-        if may_time_out and response.status_code == 503:
-            return math.inf
+        if is_busy:  # a page may time out, and new mail moves the periods
+            assert response.status_code in (200, 503), f"{page.name}: {response.status_code}"
+            return seconds if response.ok else math.inf
         assert response.status_code == 200, f"{page.name}: {response.status_code}"
         assert page.expected in response.text, f"{page.name} lacks {page.expected}"
         return seconds

@@ -194,7 +194,7 @@ def test_the_whole_stack(large, pages, score):
     def work(number):
         analyst, chance = Analyst(f"{site}/t/large/admin/", sessions[number]), random.Random(number)
         choices = iter(lambda: is_over.is_set() or chance.choice(opened if number else pages), True)
-        return [analyst.seconds_for(page, may_time_out=True) for page in choices]
+        return [analyst.seconds_for(page, is_busy=True) for page in choices]
 
     try:
         with serving(large) as site, ThreadPoolExecutor(ANALYSTS) as threads:
