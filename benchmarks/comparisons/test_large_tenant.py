@@ -33,6 +33,7 @@ TENANTS = {"large": ROWS, "small": ROWS // 10}
 REQUESTS = 3
 NEW_EVENTS, ROUNDS = 1_000, 5
 ANALYSTS, BUSY_SECONDS, SYNCED_MAILBOXES = 5, 120, 200
+LEAST_SYNCED = 1_000  # or the sync was hardly at work
 MB = 2**20
 
 
@@ -214,4 +215,5 @@ def test_the_whole_stack(large, pages, score):
         f"p95 {percentile(times, 0.95):.1f} s, {times.count(math.inf)} timed out; "
         f"{stand_in.calls['download']:,} messages synced"
     )
-    score(f"The stack with a sync and {ANALYSTS} analysts", result, "4 GB", peak < 4096 * MB)
+    is_met = peak < 4096 * MB and stand_in.calls["download"] >= LEAST_SYNCED
+    score(f"The stack with a sync and {ANALYSTS} analysts", result, "4 GB, syncing", is_met)
