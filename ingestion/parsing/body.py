@@ -5,6 +5,7 @@ from typing import Any
 
 from ingestion.parsing import charsets, limits
 from ingestion.parsing.attachments import describe_attachment
+from ingestion.parsing.brands import brand_columns
 from ingestion.parsing.calendars import is_calendar
 from ingestion.parsing.content import content_columns
 from ingestion.parsing.defects import Defect
@@ -24,8 +25,13 @@ _COMPARED_LINES = 1_000  # each is searched for in the whole body
 
 
 def body_columns(
-    parts: list[Part], subject: str, origin: Origin, hashing_key: bytes, defects: set[Defect]
+    parts: list[Part],
+    header_columns: dict[str, Any],
+    origin: Origin,
+    hashing_key: bytes,
+    defects: set[Defect],
 ) -> Steps[dict[str, Any]]:
+    subject = header_columns["subject"] or ""
     own = [part for part in parts if not part.in_attached_message]
     visible, anchors = _read_text([part for part in own if not part.may_repeat_body], defects)
     _, attached_anchors = _read_text([p for p in parts if p.in_attached_message], defects)
@@ -39,6 +45,8 @@ def body_columns(
         text = text[: limits.SCANNED_CHARACTERS]
     yield
 
+    brand = brand_columns(header_columns, subject, text)
+    yield
     placed = chain(
         (
             (anchor, "quote" if _is_quoted(anchor, text) else "text")
@@ -57,7 +65,11 @@ def body_columns(
     pdfs, documents = _read_files(files, attachments, defects)
     names = [each["name"] for each in attachments if each["name"]]
     facts = _facts(links, attachments)
-    steps = content_columns(subject, text, pdfs, documents, names, facts, hashing_key)
+    is_nearly_empty = len(text) <= limits.NEARLY_EMPTY_CHARACTERS
+    attached_text = "\n\n".join(pdfs)[: limits.ATTACHED_CHARACTERS] if is_nearly_empty else ""
+    steps = content_columns(
+        subject, text, attached_text, pdfs, documents, names, facts, hashing_key
+    )
     # A small file can unpack to much text, which must not wait in memory for other messages.
     content = at_once(steps) if pdfs or documents else (yield from steps)
     return {
@@ -66,6 +78,7 @@ def body_columns(
         "links": links,
         "link_domains": sorted({link["domain"] for link in links if link["domain"]}),
         "has_calendar": any(map(is_calendar, files)),
+        **brand,
         **content,
     }
 

@@ -19,6 +19,7 @@ _AROUND_A_PASSWORD = ".,;:()*\"'«»“”‘’"
 def content_columns(
     subject: str,
     text: str,
+    attached_text: str,
     pdfs: list[str],
     documents: list[str],
     file_names: list[str],
@@ -47,9 +48,10 @@ def content_columns(
         "file_name": masking.find_in_name(stems) if stems else [],
     }
     yield
-    has_phone_number = any(map(sensitive.has_phone_number, (text, subject, *pdfs)))
+    has_phone_number = any(map(sensitive.has_phone_number, (text, subject, attached_text, *pdfs)))
     yield
-    phrases = _phrases(f"{subject}\n\n{text}", pdfs, facts | {PHONE} if has_phone_number else facts)
+    said = "\n\n".join(filter(None, (subject, text, attached_text)))
+    phrases = _phrases(said, pdfs, facts | {PHONE} if has_phone_number else facts)
     yield
     signals = {phrase.signal for phrase in phrases}
     if any(finding.kind == "password" for finding in findings):

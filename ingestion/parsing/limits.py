@@ -11,6 +11,8 @@ RTF_BYTES = 2**19  # compressed, inside winmail.dat
 TEXT_BYTES = 8 * 2**20
 HTML_TAGS = 30_000  # HTML parsers take quadratic time on deep nesting
 SCANNED_CHARACTERS = 100_000
+NEARLY_EMPTY_CHARACTERS = 300  # of new text; then what its files show is read as well
+ATTACHED_CHARACTERS = 5_000  # of that
 LINKS = 1_000
 ARCHIVE_MEMBERS = 100
 

@@ -16,7 +16,7 @@ from ingestion.parsing.masking import Masker
 from ingestion.parsing.mime import read_parts
 from ingestion.parsing.origin import Origin
 
-PARSER_VERSION = 4
+PARSER_VERSION = 5
 
 _NO_BODY = {Defect.TOO_LARGE, Defect.BODY_WITHHELD, Defect.PARSER_FAILED}
 
@@ -102,7 +102,7 @@ def _read(
     row |= envelope.time_columns(headers, origin)
     yield
     if has_body:
-        row |= yield from _body(raw, headers, row["subject"] or "", origin, hashing_key)
+        row |= yield from _body(raw, headers, row, origin, hashing_key)
     yield
     row |= {"journal_report_id": report_id, "fingerprint": _fingerprint(row, headers)}
     yield
@@ -111,7 +111,7 @@ def _read(
 
 
 def _body(
-    raw: bytes, headers: Headers, subject: str, origin: Origin, hashing_key: bytes
+    raw: bytes, headers: Headers, row: dict[str, Any], origin: Origin, hashing_key: bytes
 ) -> Steps[dict[str, Any]]:
     """No columns, and so NULLs, if the body defeats us: the headers are still worth having."""
     defects = headers.defects
@@ -120,7 +120,7 @@ def _body(
             raw = without_stray_lines(raw, headers.end)
         parts = open_containers(read_parts(raw, defects), defects)
         yield
-        return (yield from body_columns(parts, subject, origin, hashing_key, defects))
+        return (yield from body_columns(parts, row, origin, hashing_key, defects))
     except Exception as error:
         logger.warning("A body could not be parsed: %s", type(error).__name__)
         defects.add(Defect.UNREADABLE_BODY)

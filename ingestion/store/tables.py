@@ -119,6 +119,8 @@ EMAILS = Table(
         "link_domains": TEXTS,
         "has_calendar": FLAG,
         "has_phone_number": FLAG,
+        "claimed_brand": TEXT,
+        "from_claimed_brand": FLAG,
         "text_length": NUMBER,
         "signals": TEXTS,
         "phrases": _records(signal=TEXT, phrase=TEXT),

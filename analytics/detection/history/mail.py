@@ -126,7 +126,9 @@ DEFINITIONS = {
     # A domain that has authenticated before, or has a policy, is a stranger when it fails.
     "from_outside": """
         CREATE VIEW from_outside AS
-        SELECT *, sender_state IN ('new', 'unknown') AS is_stranger
+        SELECT *, sender_state IN ('new', 'unknown') AS is_stranger,
+            CASE WHEN NOT from_claimed_brand OR authenticated IS false THEN claimed_brand END
+                AS imitated_brand
         FROM (
             SELECT judged.*, first_tried, partner_since,
                 authenticated IS false AND (

@@ -84,14 +84,15 @@ def test_the_confined_parser_reads_a_pdf_too():
     assert found(parse_isolated(raw, Origin(mailbox="pat"), KEY)) == [("iban", "attachment")]
 
 
-def test_a_pdf_gives_only_accounts_a_phone_number_and_three_signals():
+def test_a_pdf_is_read_for_all_wording_only_if_the_body_is_nearly_empty():
     lines = (
         "URGENT: please pay this invoice. Our bank details have changed.",
         f"Your card {CARD} has been charged. To cancel, call 1-888-555-0199.",
     )
-    row = read(build_pdf(drawn(*lines)))
+    assert "payment_request" in read(build_pdf(drawn(*lines)))["signals"]
+    row = read(build_pdf(drawn(*lines)), body=(letter := "Good morning. " * 30))
     assert row["signals"] == ["bank_change", "call_back", "charge"]
-    assert (row["has_phone_number"], found(row), row["excerpt"]) == (True, [], "See the attached.")
+    assert (row["has_phone_number"], found(row), row["excerpt"]) == (True, [], letter.strip())
 
 
 def test_a_note_typed_over_a_page_is_read():
