@@ -1,10 +1,10 @@
-"""Addresses, domains, links, file hashes and IPs, read as people paste them."""
+"""Addresses, domains, links, file hashes, IPs and IP ranges, read as people paste them."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum, auto
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network, summarize_address_range
 from typing import NamedTuple
 
 from analytics.digests.searching import LINK_CHARACTERS
@@ -18,17 +18,19 @@ from ingestion.parsing.sentences import INVISIBLE
 MOST_INDICATORS = 10_000
 LONGEST_WORD = 8_000
 SHA256 = re.compile(r"[0-9a-f]{64}")
+FILE_HASH = re.compile(r"[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}")  # MD5, SHA-1 or SHA-256
 
 _INVISIBLE = re.compile(f"[{INVISIBLE}]")
-_LABEL = re.compile(r"(?i)\A(?:mailto|smtp|sha-?256|ip|url|domain|email)[:=]")
+_LABEL = re.compile(r"(?i)\A(?:mailto|smtp|sha-?256|sha-?1|md5|ip|url|domain|email)[:=]")
 _WITH_PORT = re.compile(r"\[(.+)\](?::\d+)?|([^:]+):\d+")
 _HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.){1,20}[a-z][a-z0-9-]{1,62}")
 _HOST_WITH_QUERY = re.compile(r"[\w.-]+(?::\d+)?[?#]")
 _MAILTO_QUERY = re.compile(r"\A([^\s/?#:@]+@[\w.-]+)(?:/?\?.*|/)\Z")
+_RANGE = re.compile(r"([\da-f:.]+)(?:/([\d.]+)|-([\da-f:.]+))")
 _UNLISTED_SUFFIXES = (".test", ".invalid", ".local", ".internal")
 _PUNCTUATION = ",;|.'`‘’“”„«»"
 _BETWEEN_WORDS = re.compile(r'[\s"“”<>]+')
-_MEANT_AS_INDICATOR = re.compile(r"\w[.@]\w|://|[0-9A-Fa-f]{32}")
+MEANT_AS_INDICATOR = re.compile(r"\w[.@]\w|://|[0-9A-Fa-f]{32}")
 
 
 class Kind(StrEnum):
@@ -51,6 +53,14 @@ class Indicator(NamedTuple):
         return f"{self.kind}:{self.value}"
 
     @property
+    def is_range(self) -> bool:
+        return self.kind is Kind.IP and "/" in self.value
+
+    @property
+    def label(self) -> str:
+        return "IP range" if self.is_range else self.kind.label
+
+    @property
     def shown(self) -> str:
         return reveal(defang(self.value) if self.kind is Kind.LINK else self.value)
 
@@ -58,10 +68,6 @@ class Indicator(NamedTuple):
 class Unread(NamedTuple):
     line: int
     text: str
-
-    @property
-    def is_other_hash(self) -> bool:
-        return re.fullmatch(r"(?i)[0-9a-f]{32}|[0-9a-f]{40}", self.text) is not None
 
 
 def refang(text: str) -> str:
@@ -99,8 +105,8 @@ def of_kind(kind: Kind, text: str) -> Indicator:
         if (ip := as_ip(plain)) is None:
             raise UserError("That is not an IP address.")
         return Indicator(kind, ip)
-    if kind is Kind.FILE and not SHA256.fullmatch(plain.lower()):
-        raise UserError("A file is known by its SHA-256, which has 64 hexadecimal digits.")
+    if kind is Kind.FILE and not FILE_HASH.fullmatch(plain.lower()):
+        raise UserError("Give a file's MD5, SHA-1 or SHA-256: 32, 40 or 64 hexadecimal digits.")
     local, at, host = plain.rpartition("@")
     return Indicator(kind, local.lower() + at + to_ascii(host))
 
@@ -126,6 +132,16 @@ def recognise(word: str) -> Indicator | None:
     return Indicator(Kind.DOMAIN, host.removeprefix("www.") if host.count(".") > 1 else host)
 
 
+def recognise_listed(word: str) -> list[Indicator]:
+    """As `recognise`, and also MD5, SHA-1 and IP ranges. A range may take several networks."""
+    bare = _LABEL.sub("", _unwrapped(word)).lower() if len(word) <= LONGEST_WORD else ""
+    if FILE_HASH.fullmatch(bare):
+        return [Indicator(Kind.FILE, bare)]
+    if networks := _networks(bare):
+        return [Indicator(Kind.IP, each) for each in networks]
+    return [found] if (found := recognise(word)) else []
+
+
 def read_list(text: str) -> tuple[list[Indicator], list[Unread]]:
     """Words beside an indicator, such as a name or a remark, are passed over."""
     indicators: dict[Indicator, None] = {}
@@ -135,10 +151,11 @@ def read_list(text: str) -> tuple[list[Indicator], list[Unread]]:
         if not line or line.startswith("#"):
             continue
         has_any, missed = False, []
-        for word in filter(None, _words(line)):
-            if found := recognise(word):
-                has_any, indicators[found] = True, None
-            elif _MEANT_AS_INDICATOR.search(word):
+        for word in filter(None, words_of(line)):
+            if found := recognise_listed(word):
+                has_any = True
+                indicators |= dict.fromkeys(found)
+            elif MEANT_AS_INDICATOR.search(word):
                 missed.append(word)
             if len(indicators) > MOST_INDICATORS:
                 raise UserError(f"A sweep takes up to {MOST_INDICATORS:,} indicators. Split it.")
@@ -146,7 +163,7 @@ def read_list(text: str) -> tuple[list[Indicator], list[Unread]]:
     return list(indicators), unread
 
 
-def _words(line: str) -> Iterator[str]:
+def words_of(line: str) -> Iterator[str]:
     for run in _BETWEEN_WORDS.split(line):
         word = ""
         for piece in re.split("(?=[,;|])", run):
@@ -168,6 +185,19 @@ def _unwrapped(word: str) -> str:
         word = word.lstrip(_PUNCTUATION + "([{")
     closers = "".join(closer for opener, closer in ("()", "[]", "{}") if opener not in word)
     return word.rstrip(_PUNCTUATION + closers)
+
+
+def _networks(text: str) -> list[str]:
+    """Those of `192.0.2.0/24` or `192.0.2.5-192.0.2.9`. One of a single address is that address."""
+    if found := _RANGE.fullmatch(text):
+        with suppress(ValueError, TypeError):
+            networks = (
+                summarize_address_range(ip_address(found[1]), ip_address(found[3]))
+                if found[3]
+                else [ip_network(text, strict=False)]
+            )
+            return [str(each if each.num_addresses > 1 else each[0]) for each in networks]
+    return []
 
 
 def _without_path(text: str, kind: Kind) -> Indicator | None:

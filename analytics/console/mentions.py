@@ -30,12 +30,12 @@ def is_under(host: str, domain: str) -> str:
     return f"({host} = {domain} OR ends_with({host}, '.' || {domain}))"
 
 
-def has_file(sha256: str) -> str:
-    return f"has_key(file_keys, {sha256}[:{FILE_KEY_CHARACTERS}])"
+def has_file(file_hash: str) -> str:
+    return f"has_key(file_keys, {file_hash}[:{FILE_KEY_CHARACTERS}])"
 
 
-def file_name(sha256: str) -> str:
-    return f"value_at(file_keys, {sha256}[:{FILE_KEY_CHARACTERS}])"
+def file_name(file_hash: str) -> str:
+    return f"value_at(file_keys, {file_hash}[:{FILE_KEY_CHARACTERS}])"
 
 
 def link_domain(indicator: Indicator) -> str | None:

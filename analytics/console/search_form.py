@@ -21,7 +21,7 @@ from analytics.console.filter_form import (
     text_field,
 )
 from analytics.console.indicators import (
-    SHA256,
+    FILE_HASH,
     Indicator,
     Kind,
     as_link,
@@ -74,7 +74,7 @@ class SearchForm(FilterForm):
     subject = text_field("Words in the subject")
     direction = choice_field(ANY + list(DIRECTIONS.items()))
     period = choice_field(PERIOD_CHOICES)
-    attachment = text_field("Name or SHA-256")
+    attachment = text_field("Name or hash")
     has_attachment = choice_field([*ANY, ("yes", "With"), ("no", "Without")], "Attachments")
     link = text_field("URL or domain", longest=2 * LINK_CHARACTERS)
     message_id = text_field("<id@example.com>", "Message-ID", longest=LINK_CHARACTERS)
@@ -214,7 +214,8 @@ class SearchForm(FilterForm):
             return f"[link FOR link IN links IF {_link(self.cleaned_data['link'])[1]}]"
         if self.cleaned_data["view"] == "attachments":
             is_named = "NOT file.inline AND contains(folded(coalesce(file.name, '')), $attachment)"
-            return f"[file FOR file IN attachments IF file.sha256 = $attachment OR ({is_named})]"
+            has_hash = "$attachment IN (file.sha256, file.sha1, file.md5)"
+            return f"[file FOR file IN attachments IF {has_hash} OR ({is_named})]"
         return "[]"
 
 
@@ -276,7 +277,7 @@ def _about(about: Indicator | None, role: str) -> str:
 
 
 def _attachment(typed: str) -> str:
-    if SHA256.fullmatch(typed):
+    if FILE_HASH.fullmatch(typed):
         return mentions.has_file("$attachment")
     return "contains(file_names, $attachment)"
 

@@ -26,9 +26,9 @@ class SweepForm(forms.Form):
         widget=forms.Textarea(
             {"rows": 7, "class": "code", "spellcheck": "false", "placeholder": EXAMPLE}
         ),
-        help_text=f"Up to {MOST_INDICATORS:,} addresses, domains, links, SHA-256 hashes and IP "
-        "addresses (no ranges), in up to 2.5 MB. They may be defanged, quoted or separated by "
-        "commas.",
+        help_text=f"Up to {MOST_INDICATORS:,} addresses, domains, links, IP addresses or ranges, "
+        "and MD5, SHA-1 or SHA-256 hashes, in up to 2.5 MB. They may be defanged, quoted or "
+        "separated by commas.",
         error_messages={"required": "Paste at least one indicator."},
     )
     since = date_field("From date (UTC, optional)")
@@ -61,8 +61,11 @@ def sweep(request: HttpRequest) -> dict[str, Any]:
     return {
         "form": form,
         "count": len(indicators),
-        "kinds": Counter(each.kind.label for each in indicators).most_common(),
+        "kinds": Counter(each.label for each in indicators).most_common(),
         "since": since,
+        "seen": len(
+            {each for hit in hits for each in (hit.indicator, *hit.within)} & {*indicators}
+        ),
         "hits": [_shown(hit, since) for hit in hits],
         "unread": unread[:MOST_UNREAD],
         "unread_count": len(unread),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from analytics.console import mentions
 from analytics.console.indicators import Indicator, Kind
+from analytics.console.ip_ranges import ranges_holding
 from analytics.console.paging import DIGESTS, TIME_COLUMNS
 from analytics.digests.searching import FILE_KEY_CHARACTERS
 from analytics.query.events import Events, Row
@@ -70,13 +71,17 @@ class Hit:
     last: datetime
     counts: dict[str, int] = field(default_factory=dict)  # by table
     exact: int | None = None  # of the messages, those with the link's own query
+    within: list[Indicator] = field(default_factory=list)  # the sought ranges that hold this IP
 
 
 def sweep_for(events: Events, indicators: list[Indicator], since: date) -> list[Hit]:
-    """Those that were seen, the most recent first."""
+    """Those that were seen, the most recent first. A range gives each IP that was seen in it."""
+    ranges = [each.value for each in indicators if each.is_range]
+    held = ranges_holding(_ips_seen(events, since), ranges) if ranges else {}
     wanted: dict[Kind, list[Indicator]] = defaultdict(list)
-    for indicator in indicators:
-        wanted[indicator.kind].append(indicator)
+    for indicator in dict.fromkeys([*indicators, *(Indicator(Kind.IP, ip) for ip in held)]):
+        if not indicator.is_range:
+            wanted[indicator.kind].append(indicator)
 
     hits: dict[Indicator, Hit] = {}
     for kind, sought in wanted.items():
@@ -95,7 +100,18 @@ def sweep_for(events: Events, indicators: list[Indicator], since: date) -> list[
                 hit.first, hit.last = min(hit.first, row["first"]), max(hit.last, row["last"])
                 hit.counts[table] = row["events"]
                 hit.exact = row["exact"] if mentions.has_query(indicator) else None
+                hit.within = [Indicator(kind, each) for each in held.get(indicator.value, ())]
     return sorted(hits.values(), key=lambda hit: (hit.last, hit.indicator), reverse=True)
+
+
+def _ips_seen(events: Events, since: date) -> list[str]:
+    return events.column(
+        f"""
+        SELECT unnest({SERVERS}) FROM (SELECT DISTINCT hosts FROM mail_digest WHERE day >= $since)
+        UNION SELECT ip FROM activity_digest WHERE day >= $since AND ip IS NOT NULL
+        """,
+        since=since,
+    )
 
 
 def _forms_of(indicator: Indicator) -> set[str]:

@@ -16,7 +16,7 @@ from ingestion.store.tables import ACTIVITY, EMAILS
 
 # So many characters tell links apart, and still fit in the address of a page.
 LINK_CHARACTERS = 1_000
-FILE_KEY_CHARACTERS = 16  # of a SHA-256
+FILE_KEY_CHARACTERS = 16  # of each of a file's hashes
 NO_CAPITAL = r"\x00-@\[-\x7f\p{Ll}\p{Lo}"
 WITHOUT_ACCENTS = f"""
     array_to_string([
@@ -118,10 +118,13 @@ MAIL = {
                 || in_role('S', [client_ip]) AS hosts,
             len(attachment_names) AS files,
             folded(joined(attachment_names)) AS file_names,
-            joined([
-                file.sha256[:{FILE_KEY_CHARACTERS}] || coalesce(file.name, '')
+            joined(flatten([
+                [
+                    file_hash[:{FILE_KEY_CHARACTERS}] || coalesce(file.name, '')
+                    FOR file_hash IN [file.sha256, file.sha1, file.md5]
+                ]
                 FOR file IN attachments
-            ]) AS file_keys,
+            ])) AS file_keys,
             -- A link counts whatever its scheme, and also without a last slash or the query, which
             -- often names the recipient.
             list_distinct(flatten([

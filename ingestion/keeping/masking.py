@@ -21,7 +21,7 @@ DEEPEST_ESCAPING = 4
 # A name beside an erased address goes however it is spelt.
 NAMED_BY = {"from_address": ("from_name", "from_header"), "address": ("name",)}
 # Direction and history depend on domains, and a firm may bear its founder's name.
-_NEVER_MASKED = re.compile(r"id|email_id|sha256|hash|host|(\w+_)?domains?")
+_NEVER_MASKED = re.compile(r"id|email_id|sha256|sha1|md5|hash|host|(\w+_)?domains?")
 _PIECE_OF_LINK = re.compile(r"[^\s&=?/#\"<>]+")
 
 Span = tuple[int, int, str]

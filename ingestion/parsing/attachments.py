@@ -13,6 +13,8 @@ import puremagic
 from ingestion.parsing import charsets, limits, tnef
 from ingestion.parsing.parts import ATTACHED_MESSAGE_TYPES, Part
 
+# MD5 and SHA-1 are stored only because many indicator lists give nothing else.
+FILE_HASHES = ("sha256", "sha1", "md5")
 # The formats that fraud uses, which puremagic misses or can only guess at without a name.
 _SIGNATURES = (
     (0, b"\x89PNG", "image/png"),
@@ -56,7 +58,7 @@ def describe_attachment(part: Part) -> dict[str, Any]:
         "declared_type": part.content_type[:200],
         "sniffed_type": findings.sniffed_type,
         "size": None if part.is_absent else len(part.content),
-        "sha256": None if part.is_absent else hashlib.sha256(part.content).hexdigest(),
+        **{name: None if part.is_absent else _hash(name, part.content) for name in FILE_HASHES},
         "inline": _is_inline(part),
         "in_attached_message": part.in_attached_message,
         "encrypted": part.is_encrypted or findings.encrypted,
@@ -64,6 +66,10 @@ def describe_attachment(part: Part) -> dict[str, Any]:
         "has_script": findings.has_script,
         "members": findings.members,
     }
+
+
+def _hash(algorithm: str, content: bytes) -> str:
+    return hashlib.new(algorithm, content, usedforsecurity=False).hexdigest()
 
 
 def _is_inline(part: Part) -> bool:

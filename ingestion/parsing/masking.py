@@ -28,7 +28,7 @@ HASH_CHARACTERS = 12
 _FILE_NAMES = {"name", "attachment_names", "members"}
 _URLS = {"url", "wrapped_url"}
 _NO_SENDER_S_WORDS = re.compile(
-    r"(?:\w+_)?(?:ids?|hash|sha256|address(?:es)?|domains?|hosts?|type|keys)"
+    r"(?:\w+_)?(?:ids?|hash|sha256|sha1|md5|address(?:es)?|domains?|hosts?|type|keys)"
     r"|mailbox|excerpt|parameters|people|allowable|actor|target|reply_to|in_reply_to|sensitive"
 )
 _ID_OR_ADDRESS = re.compile(r"[0-9a-f]{32,}|[^\s/=:]+@[^\s/]+")

@@ -26,6 +26,12 @@ SAFE_LINK = "https://eur01.safelinks.protection.outlook.com/?url=https%3A%2F%2Fe
         (SAFE_LINK, ["link:https://evil.example/a"]),
         (f"SHA256:{HASH.upper()}", [f"file:{HASH}"]),
         ("203.0.113[.]9:25|[2001:DB8:0::1]:443", ["ip:203.0.113.9", "ip:2001:db8::1"]),
+        (f"md5:{HASH[:32]} {HASH[:40]}", [f"file:{HASH[:32]}", f"file:{HASH[:40]}"]),
+        ("192.0.2[.]7/24, 192.0.2.7/32", ["ip:192.0.2.0/24", "ip:192.0.2.7"]),
+        (
+            "192.0.2.4-192.0.2.6 2001:DB8::/32",
+            ["ip:192.0.2.4/31", "ip:192.0.2.6", "ip:2001:db8::/32"],
+        ),
         ("# from a feed\n\n::ffff:203.0.113.9", ["ip:203.0.113.9"]),
     ],
 )
@@ -35,11 +41,10 @@ def test_a_list_is_read_as_people_paste_it(pasted, expected):
 
 
 def test_what_is_not_understood_is_named_with_its_line():
-    lines = ["indicator,type", "10.0.0.0/8", "a" * 32, "invoice.pdf", "1/2/2024", "n/a"]
+    lines = ["indicator,type", "10.0.0.0/33", "a" * 33, "invoice.pdf", "1/2/2024", "n/a"]
     indicators, unread = read_list("\n".join([*lines, "", "a.example, 999.1.1.1"]))
     assert list(map(str, indicators)) == ["domain:a.example"]
     assert unread == [*enumerate(lines, start=1), (8, "999.1.1.1")]
-    assert [each.line for each in unread if each.is_other_hash] == [3]
 
 
 def test_the_limit_counts_distinct_indicators():

@@ -207,3 +207,13 @@ def test_a_count_says_what_it_counts_and_equals_the_list_that_it_opens(client, f
     _, countries, apps = client.get(PERSON, {"address": DANA}).context["facets"]
     for row in (*countries["rows"], *apps["rows"]):
         assert client.get(row["url"]).context["found"].total == row["count"]
+
+
+def test_a_sweep_finds_ranges_and_every_hash_of_a_file(client, fraud):
+    hashes = [hashlib.new(name, b"y").hexdigest() for name in ("md5", "sha1")]
+    pasted = "\n".join([*hashes, "203.0.113.0/25", "203.0.113.128/25"])
+    page = client.post(f"{CONSOLE}sweep/", {"indicators": pasted})
+    assert {hit["indicator"].value for hit in page.context["hits"]} == {*hashes, "203.0.113.9"}
+    assert "3 of 4 seen" in page.text
+    assert "IP address in 203.0.113.0/25" in page.text
+    assert roles(client.get(PROFILE, {"file": hashes[0]})) == {"Carrying it": 1}

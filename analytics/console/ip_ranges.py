@@ -1,0 +1,26 @@
+"""Finds the IP ranges that hold an address, in time that does not grow with their number."""
+
+from collections.abc import Collection, Iterable
+from ipaddress import ip_address
+
+
+def ranges_holding(ips: Iterable[str], ranges: Collection[str]) -> dict[str, list[str]]:
+    """For each of `ips` that lies in any of the ranges, those ranges. Other text is ignored."""
+    prefixes = {int(each.rpartition("/")[2]) for each in ranges}
+    known = set(ranges)
+    found = ((ip, [each for each in ranges_above(ip, prefixes) if each in known]) for ip in ips)
+    return {ip: holding for ip, holding in found if holding}
+
+
+def ranges_above(ip: str, prefixes: Iterable[int]) -> list[str]:
+    """The networks of these prefix lengths that hold the address, the narrowest first."""
+    try:
+        address = ip_address(ip)
+    except ValueError:
+        return []
+    bits, number, as_address = address.max_prefixlen, int(address), type(address)
+    return [
+        f"{as_address(number >> (bits - prefix) << (bits - prefix))}/{prefix}"
+        for prefix in sorted(prefixes, reverse=True)
+        if prefix < bits
+    ]
