@@ -14,9 +14,13 @@ from core.models import KeyFingerprint
 
 
 def encrypt(secret: bytes) -> str:
-    token = _cipher().encrypt(secret).decode()
+    return encrypt_each(secret)[0]
+
+
+def encrypt_each(*secrets: bytes) -> list[str]:
+    tokens = [_cipher().encrypt(secret).decode() for secret in secrets]
     KeyFingerprint.objects.get_or_create(fingerprint=fingerprint(settings.ENCRYPTION_KEYS[0]))
-    return token
+    return tokens
 
 
 def decrypt(token: str) -> bytes:

@@ -51,9 +51,12 @@ def rows_for(message: EmailMessage, stream: str) -> list[Mail]:
         raise ValueError(f"There is no stream {stream!r}. Use {' or '.join(Stream.Name.values)}.")
     recipients = {each.lower(): each for each in map(bare_address, message.recipients())}
     given_ids = [str(v) for k, v in message.extra_headers.items() if k.lower() == "message-id"]
+    content, subject = encryption.encrypt_each(
+        serialise(message), redact(str(message.subject)).encode()
+    )
     shared: dict[str, Any] = {
-        "encrypted_content": encryption.encrypt(serialise(message)),
-        "subject": redact(str(message.subject)),
+        "encrypted_content": content,
+        "encrypted_subject": subject,
         "sender": "" if _has_usual_sender(message) else bare_address(message.from_email),
         "message_id": "".join(given_ids[:1]),
     }

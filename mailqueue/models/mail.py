@@ -1,9 +1,11 @@
 """The queue, and what happened to each mail in it."""
 
+from cryptography.fernet import InvalidToken
 from django.db import models
 from django.db.models import F, Q
 from django.db.models.functions import Upper
 
+from core import encryption
 from mailqueue.addresses import with_ascii_domain
 from mailqueue.models.limits import Stream
 from mailqueue.sending.faults import Fault
@@ -37,7 +39,7 @@ class Mail(models.Model):
     arguments = models.JSONField(default=dict)
     encrypted_content = models.TextField(blank=True, editable=False, default="")
     sender = models.TextField(blank=True, help_text="Of the envelope. Empty means the stream's.")
-    subject = models.TextField(blank=True)
+    encrypted_subject = models.TextField(blank=True, editable=False, default="")
 
     queued_at = models.DateTimeField("queued")
     next_attempt_at = models.DateTimeField("next attempt")
@@ -98,6 +100,14 @@ class Mail(models.Model):
 
     def __str__(self) -> str:
         return f"Mail to {self.recipient}"
+
+    @property
+    def subject(self) -> str:
+        """For the operators' list of mail. It is empty if a composer writes the mail."""
+        try:
+            return self.encrypted_subject and encryption.decrypt(self.encrypted_subject).decode()
+        except InvalidToken:
+            return "(encrypted with a missing key)"
 
 
 class Attempt(models.Model):

@@ -62,8 +62,8 @@ KEEP_TO_INDEXES = """
     SELECT set_config('enable_sort', 'off', true), set_config('enable_seqscan', 'off', true),
         set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)
 """
-# The arguments come as text. Times are slow to read, and sending needs neither of these.
-LEFT_OUT = ("arguments", "next_attempt_at", "leased_until")
+# The arguments come as text. Times are slow to read, and sending needs none of the others.
+LEFT_OUT = ("arguments", "next_attempt_at", "leased_until", "encrypted_subject")
 COLUMNS = [field.attname for field in Mail._meta.concrete_fields if field.name not in LEFT_OUT]
 # `status || ''` keeps the planner on the primary key, and off the indexes of all pending mail.
 LEASE = f"""

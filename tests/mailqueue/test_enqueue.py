@@ -55,10 +55,10 @@ def test_each_recipient_has_a_row_and_all_of_the_message_arrives(outbox):
     assert {mail.encrypted_content for mail in Mail.objects.all()} == {""}
 
 
-def test_a_waiting_body_is_encrypted_and_outlasts_a_change_of_keys(outbox, settings, command):
+def test_a_body_and_a_subject_are_encrypted_and_outlast_a_change_of_keys(outbox, settings, command):
     send_mail("Sent", "Its row keeps no body.", None, ["a@people.example"])
     outbox()
-    send_mail("Waiting", "The code is 4711-0815.", None, ["a@people.example"])
+    send_mail("Your code: 4711-0815", "The code is 4711-0815.", None, ["a@people.example"])
     row = Mail.objects.values().get(status="pending")
     stored = [bytes(each) if isinstance(each, memoryview) else each for each in row.values()]
     assert "4711-0815" not in str(stored)
@@ -67,6 +67,7 @@ def test_a_waiting_body_is_encrypted_and_outlasts_a_change_of_keys(outbox, setti
     command("rotate_keys")
     settings.ENCRYPTION_KEYS = ["a new key"]
     assert b"The code is 4711-0815." in outbox()[1].content
+    assert Mail.objects.latest("pk").subject == "Your code: 4711-0815"
 
 
 def test_a_body_that_cannot_be_decrypted_is_kept_and_names_the_setting(outbox):

@@ -24,6 +24,8 @@ for mail in holdings["mailqueue_mail"]:
     if "encrypted_content" in mail:  # up to 0.2.0 it was kept in clear
         token = mail["encrypted_content"]
         mail["content"] = "\\x" + (encryption.decrypt(token).hex() if token else "")
+        token = mail["encrypted_subject"]
+        mail["subject"] = encryption.decrypt(token).decode() if token else ""
 with scope(Organisation.objects.get()):
     for view in VIEWS:
         result = run_confined(f"FROM {view}", excerpts=True)
