@@ -13,7 +13,7 @@ from analytics.queue_health.mail_admin import MailAdmin, SuppressionAdmin, Unsub
 from analytics.queue_health.page import queue_health
 from analytics.queue_health.preflight_page import preflight
 from analytics.queue_health.reputation import reputation
-from config.ops.backups import restore_warnings
+from config.ops.backups import restore_warnings, resuming
 from config.ops.health import healthz
 from config.ops.metrics.view import metrics
 from config.ops.retention.pages import erased_organisations
@@ -43,6 +43,7 @@ main_site.add_page("account/", account_pages.account, label="Your account", icon
 main_site.add_page("account/second-factor/", account_pages.second_factor)
 main_site.add_page("password_change/", account_pages.password_change)
 main_site.add_page(restore_warnings.ROUTE, restore_warnings.restore_warnings)
+main_site.add_page(resuming.ROUTE, resuming.resume_page)
 main_site.add_model(Organisation, OrganisationAdmin, "Operator", icon="building")
 main_site.add_operator_page(
     "erased/", erased_organisations, "Operator", label="Erased organisations", icon="ban"

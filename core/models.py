@@ -49,6 +49,15 @@ class HandledSubmission(models.Model):
         return self.id
 
 
+class RestorePause(models.Model):
+    """While this row exists, the installation is paused. See `core.restore_pause`."""
+
+    restored_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"Paused since {self.restored_at}"
+
+
 def any_of(values: Iterable[object], type_: str = "text") -> RawSQL:
     """For `__in`. As one array, thousands of values cost little more than one."""
     return RawSQL(f"SELECT unnest(%s::{type_}[])", [list(values)])

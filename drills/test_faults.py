@@ -111,6 +111,7 @@ def test_backup_wipe_and_restore(system, tmp_path):
     shutil.rmtree(system.installation.data_dir)
     after_the_backup = system.signed_up[promised:]
     assert "agree" in system.installation.run("restore", tmp_path / "backup")
+    system.installation.run("resume")
     system.serve()
     system.assert_nothing_lost(excused=after_the_backup)
 

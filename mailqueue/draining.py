@@ -35,6 +35,8 @@ class Drain:
 
 
 def _can_move(routes: Routes, stream: str) -> bool:
+    if routes.is_paused_by_restore:
+        return False
     soon = clock.seconds() + LONGEST_WAIT
 
     def is_usable(channel: Channel) -> bool:

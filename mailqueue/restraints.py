@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from core import restore_pause
 from mailqueue import clock, holds
 from mailqueue.census.counts import by_due_time
 from mailqueue.census.tallies import Census
@@ -46,6 +47,8 @@ def subject_of(routes: Routes, pace_key: str) -> str | None:
 
 def _restraints(routes: Routes, census: Census, now: float) -> Iterator[Restraint]:
     pending = by_due_time(holds.waiting())
+    if routes.is_paused_by_restore:
+        yield Restraint("All mail", "stopped", restore_pause.MESSAGE)
     if not senders():
         reason = "None is running. Start `mailward serve`, `mail_cluster` or `send_queued`."
         yield Restraint("Workers", "stopped", reason)

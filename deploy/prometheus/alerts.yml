@@ -92,6 +92,13 @@ groups:
         annotations:
           summary: "The last backup failed. `mailward health` names the cause."
 
+      - alert: MailwardPausedAfterRestore
+        expr: mailward_paused_after_restore > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A restored installation syncs and sends nothing until `mailward resume`."
+
       - alert: MailwardBackupOld
         expr: mailward_backup_age_seconds > 2 * 86400
         for: 5m

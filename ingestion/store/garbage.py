@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from core import restore_pause
 from core.locks import advisory_lock, shared_lock
 from ingestion.store.files import StoreAway, key_of, storage
 from ingestion.store.models import EventFile
@@ -25,9 +26,9 @@ def keeping_every_file() -> Iterator[None]:
 
 @contextmanager
 def leave_to_delete() -> Iterator[bool]:
-    """Yields False while somebody keeps every file."""
+    """Yields False while somebody keeps every file, or the store may be another installation's."""
     with shared_lock("event files") as granted:
-        yield granted
+        yield granted and not restore_pause.is_on()
 
 
 def collect_garbage() -> None:

@@ -1,8 +1,10 @@
 from datetime import timedelta
+from functools import partial
 
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
+from core import restore_pause
 from ingestion.connections.models import Connection, Source
 from ingestion.store.tasks import postponed_while_store_is_away
 from ingestion.sync.planning import IS_COVERED, poll_interval
@@ -34,6 +36,8 @@ def sync_where_mail_is_due() -> None:
 
 
 def _sync(*conditions: Exists, **values: bool) -> None:
+    if restore_pause.is_on():
+        return
     connections = Connection.across_tenants.filter(runnable(), *conditions, **values)
     for connection in connections.only("organisation"):
         with scope(connection.organisation):
@@ -49,7 +53,8 @@ def sync_soon(connection_id: int) -> None:
 
 @postponed_while_store_is_away()
 def sync_for_a_while(connection_id: int) -> None:
-    run = run_sync(connection_id, TIME_BOX_SECONDS, lambda: events_synced.send(sender=Connection))
+    on_stored = partial(events_synced.send, sender=Connection)
+    run = None if restore_pause.is_on() else run_sync(connection_id, TIME_BOX_SECONDS, on_stored)
     if run is None:
         Connection.objects.filter(pk=connection_id).update(queued_at=None)
         return

@@ -10,7 +10,7 @@ from functools import partial
 from django.conf import settings
 from django.contrib.auth import get_user_model
 
-from core import teams, webhooks
+from core import restore_pause, teams, webhooks
 from core.errors import UserError
 from core.hostile_text import defang_within, reveal
 from mailqueue import clock
@@ -51,6 +51,8 @@ def as_subject(text: str) -> str:
 
 
 def deliver_due() -> None:
+    if restore_pause.is_on():
+        return
     mail = DirectMail()
     for notice in Notice.objects.filter(next_try_at__lte=clock.now()):
         routes: dict[str, Callable[[], str]] = {}

@@ -64,7 +64,7 @@ def excuse(routes: Routes) -> str:
     if not channels:
         return NO_CHANNEL
     is_paused = routes.streams[TRANSACTIONAL].is_paused or all(c.is_paused for c in channels)
-    return PAUSED if is_paused else ""
+    return PAUSED if is_paused or routes.is_paused_by_restore else ""
 
 
 def can_leave(routes: Routes) -> bool:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from django.db import transaction
 
+from core import restore_pause
 from core.locks import lock_until_commit
 from core.prepared import run_prepared
 from mailqueue import clock
@@ -40,13 +41,14 @@ class Setup:
         self.streams = {stream.name: stream for stream in Stream.objects.all()}
         self.receivers = {receiver.name: receiver for receiver in Receiver.objects.all()}
         self.brakes = list(Brake.objects.filter(released_at=None))
+        self.is_paused_by_restore = restore_pause.is_on()
 
 
 class Routes:
     def __init__(self, setup: Setup | None = None) -> None:
         setup = setup or Setup()
         self.channels, self.streams, self.receivers = setup.channels, setup.streams, setup.receivers
-        self.brakes = setup.brakes
+        self.brakes, self.is_paused_by_restore = setup.brakes, setup.is_paused_by_restore
         [(rows,)] = run_prepared(READ_PACES, [])
         self.paces = {row["key"]: Pace(**row) for row in rows}
         self._gates: dict[str, Gate] = {}

@@ -128,6 +128,8 @@ class Sender:
         if not (self._uncredited or has_due_mail()):
             return
         setup = self._current_setup()
+        if setup.is_paused_by_restore:
+            return
         channels = [
             channel
             for channel in setup.channels.values()

@@ -26,6 +26,7 @@ from analytics.detection.models import CustomRule
 from config.ops.backups.models import RestoreWarning
 from config.ops.retention import decisions
 from config.ops.retention.models import Removal
+from core import restore_pause
 from core.encryption import encrypt
 from core.sites import console_site, main_site
 from ingestion.connections.models import Connection, Source
@@ -199,6 +200,9 @@ def visits(ours):
                 )
     RestoreWarning.objects.create(text="The log of decisions is not in the store.")
     yield owner, "/admin/restore-warnings/", {}
+    restore_pause.begin()
+    yield owner, "/admin/resume/", {}
+    restore_pause.end()
     yield owner, f"{ROOT}rules/success_after_failures/", {}
     yield owner, f"{ROOT}connections/connection/add/?provider=microsoft", {}
     with scope(ours.organisation):

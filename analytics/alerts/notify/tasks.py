@@ -6,6 +6,7 @@ from django.utils import timezone
 from analytics.alerts.notify.dispatch import dispatch
 from analytics.alerts.notify.models import Delivery, News, Subscription, Webhook
 from analytics.alerts.notify.outbox import deliver_due
+from core import restore_pause
 from tenants.models import Organisation
 from tenants.scope import scope
 from tenants.tasks import run_later
@@ -32,5 +33,7 @@ def notify_of_fresh_news() -> None:
 
 
 def notify() -> None:
+    if restore_pause.is_on():
+        return
     dispatch()
     deliver_due()

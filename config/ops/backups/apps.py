@@ -6,9 +6,10 @@ class BackupsConfig(AppConfig):
 
     def ready(self) -> None:
         from config.ops.backups.restore_warnings import restore_banners
+        from config.ops.backups.resuming import pause_banners
         from config.ops.backups.runs import failing_backups
         from mailqueue.incidents.watches import WATCHES
         from tenants.banners import BANNER_SOURCES
 
         WATCHES.append(failing_backups)
-        BANNER_SOURCES.append(restore_banners)
+        BANNER_SOURCES.extend([pause_banners, restore_banners])

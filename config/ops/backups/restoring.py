@@ -3,14 +3,17 @@
 import os
 import shutil
 from contextlib import suppress
+from datetime import datetime
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
+from django.utils import timezone
 
 from analytics.alerts.api.feed import replay_every_feed
+from analytics.alerts.models import Alert
 from config import data_dir
 from config.ops.backups.dumps import finish_restore, has_unfinished_restore, load_database
 from config.ops.backups.folders import Backup
@@ -18,7 +21,7 @@ from config.ops.backups.manifest import EVENTS, SECRETS
 from config.ops.backups.models import RestoreWarning
 from config.ops.backups.runs import record_restore
 from config.ops.decision_log.replaying import Replayed, read_log, replay
-from core import encryption
+from core import encryption, restore_pause
 from core.errors import UserError
 from ingestion.store.contents import Damaged, put_back
 from tenants.accounts.models import User
@@ -28,6 +31,8 @@ OTHER_CLIENTS = """
     SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
     AND backend_type = 'client backend' AND pid <> pg_backend_pid()
 """
+SKIPPED_IDS = 100_000  # and one more for each second since the backup
+SKIP_IDS = "SELECT setval(ids, nextval(ids) + %s) FROM pg_get_serial_sequence(%s, 'id') AS ids"
 
 
 def check_backup(backup: Backup) -> None:
@@ -46,7 +51,7 @@ def check_backup(backup: Backup) -> None:
         )
 
 
-def restore(backup: Backup, *, replace: bool = False) -> Replayed:
+def restore(backup: Backup, *, replace: bool = False, resume: bool = False) -> Replayed:
     check_backup(backup)
     folder, manifest = backup
     secrets = {
@@ -80,14 +85,26 @@ def restore(backup: Backup, *, replace: bool = False) -> Replayed:
     shutil.rmtree(settings.DATA_DIR / "cache", ignore_errors=True)
     connection.close()  # its prepared statements name tables that are gone
     call_command("migrate", verbosity=0, interactive=False)
+    if resume:
+        restore_pause.end()  # the backup may be of a paused installation
+    else:
+        restore_pause.begin()
     Session.objects.all().delete()  # the backups of 0.2.0 hold them
     replay_every_feed()
+    _skip_lost_alert_ids(datetime.fromisoformat(manifest.made_at))
     record_restore(folder.path, manifest.made_at)
     replayed = replay(log)
     for text in replayed.warnings:
         RestoreWarning.objects.update_or_create(text=text)
     finish_restore()
     return replayed
+
+
+def _skip_lost_alert_ids(made_at: datetime) -> None:
+    """SIEMs and sent links know the alerts raised since. A later restore skips further."""
+    seconds = max(0, int((timezone.now() - made_at).total_seconds()))
+    with connection.cursor() as cursor:
+        cursor.execute(SKIP_IDS, [SKIPPED_IDS + seconds, Alert._meta.db_table])
 
 
 def _require_free_database(*, replace: bool) -> None:

@@ -6,6 +6,7 @@ from prometheus_client import Metric
 from config.ops.backups.models import BackupTarget
 from config.ops.backups.runs import failures
 from config.ops.metrics.gauge import age, gauge
+from core import restore_pause
 
 
 def gauges() -> Iterator[Metric]:
@@ -13,3 +14,5 @@ def gauges() -> Iterator[Metric]:
     last = BackupTarget.objects.aggregate(at=Max("succeeded_at"))["at"]
     ages = [[age(last)]] if last else []
     yield gauge("backup_age_seconds", "Since the last backup that succeeded.", [], ages)
+    paused = [[int(restore_pause.is_on())]]
+    yield gauge("paused_after_restore", "1 until a restore is resumed.", [], paused)

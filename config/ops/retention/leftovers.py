@@ -15,6 +15,7 @@ from analytics.query.events import BACKGROUND_DEADLINE_SECONDS
 from config.ops.retention.interruptions import Waiting
 from config.ops.retention.models import ErasedOrganisation, Removal
 from config.ops.retention.terms import Terms
+from core import restore_pause
 from core.locks import advisory_lock
 from ingestion.store.duck import spill_root
 from ingestion.store.files import key_of, storage
@@ -42,6 +43,8 @@ def once_unread(unlisted_at: datetime, held_until: datetime | None) -> Iterator[
         if until and until > timezone.now():
             minute = (until + timedelta(minutes=1)).astimezone(UTC)
             raise Waiting(f"{who}, until {minute:%d %b %H:%M} UTC.")
+    if restore_pause.is_on():
+        raise Waiting("No file is deleted until an operator resumes Mailward after its restore.")
     with leave_to_delete() as granted:
         if not granted:
             raise Waiting("A backup or a check of the store is running.")

@@ -48,7 +48,7 @@ def test_what_is_written_and_compacted_meanwhile_leaves_the_backup_whole(
     live_alert()
     command("backup", folder)
     assert subjects() == ["First", "Meanwhile"]
-    live_alert()
+    lost = live_alert()
     cursor = read_page("", 10).cursor
 
     with pytest.raises(UserError, match="--replace"):
@@ -57,6 +57,7 @@ def test_what_is_written_and_compacted_meanwhile_leaves_the_backup_whole(
     assert "agree" in command("restore", folder, "--replace")
     assert (subjects(), Batch.objects.filter(table="emails").count()) == (["First"], 1)
     after = live_alert()
+    assert after.pk > lost.pk, "a SIEM or a link may still know that number"
     assert after in [alert for _, alert in read_page(cursor, 10).entries]
 
 

@@ -5,6 +5,7 @@ from django.db import Error
 
 from config.ops.backups.runs import failures
 from config.ops.supervision.pid_files import trouble_by_role
+from core import restore_pause
 from core.errors import UserError
 
 
@@ -21,10 +22,12 @@ class Command(BaseCommand):
             raise UserError(f"Not at work: {', '.join(ailing)}.")
         # Only now, as a PostgreSQL that hangs is a role's trouble, and would hang this too.
         try:
-            failed = failures()
+            failed, is_paused = failures(), restore_pause.is_on()
         except Error as error:
             raise UserError(f"PostgreSQL does not say how the last backup ended: {error}") from None
         for folder, cause in failed.items():
             self.stdout.write(f"backup to {folder}: {cause}")
+        if is_paused:
+            raise UserError(restore_pause.MESSAGE)
         if failed:
             raise UserError("The last backup failed.")

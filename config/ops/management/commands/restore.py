@@ -6,6 +6,7 @@ from django.core.management.base import BaseCommand, CommandParser
 
 from config.ops.backups.folders import open_backup
 from config.ops.backups.restoring import check_backup, restore
+from core import restore_pause
 from core.commands import failures_explained
 from core.errors import UserError
 from tenants.audit.trail import audit
@@ -19,6 +20,9 @@ class Command(BaseCommand):
         choice = parser.add_mutually_exclusive_group()
         choice.add_argument("--replace", action="store_true", help="lose what is stored now")
         choice.add_argument("--check", action="store_true", help="only see that it is whole")
+        parser.add_argument(
+            "--resume", action="store_true", help="do not pause it: the original is gone for good"
+        )
 
     def handle(self, *args: Any, folder: Path, replace: bool, check: bool, **options: Any) -> None:
         with failures_explained("The restore failed"):
@@ -30,7 +34,7 @@ class Command(BaseCommand):
                 if manifest.left_out:
                     raise UserError(f"It lacks damaged event files: {', '.join(manifest.left_out)}")
                 return
-            replayed = restore(backup, replace=replace)
+            replayed = restore(backup, replace=replace, resume=options["resume"])
         audit("backup.restored", made_at=manifest.made_at, log_is_whole=not replayed.warnings)
         self.stdout.write(f"Restored the state of {manifest.made_at}.")
         if replayed.changes:
@@ -39,5 +43,7 @@ class Command(BaseCommand):
         try:
             call_command("verify", stdout=self.stdout)
         finally:
+            if restore_pause.is_on():
+                self.stdout.write(f"\n{restore_pause.MESSAGE}", self.style.WARNING)
             for warning in replayed.warnings:  # last, where it is seen
                 self.stdout.write(f"\nWARNING: {warning}", self.style.WARNING)

@@ -9,6 +9,7 @@ from config.ops.backups.models import RestoreWarning
 from config.ops.backups.restore_warnings import PATH
 from config.ops.supervision.address import DEFAULT_BIND, listen, site_url
 from config.ops.supervision.pid_files import ROLES, only_server
+from core import restore_pause
 from tenants.accounts.first_operator import setup_path
 
 
@@ -36,6 +37,8 @@ class Command(BaseCommand):
                     server.run(listener, lambda: self.announce(site_url(listener), roles), roles)
 
     def warn_of_restore(self) -> None:
+        if restore_pause.is_on():
+            self.stdout.write(restore_pause.MESSAGE, self.style.WARNING)
         for warning in (warnings := RestoreWarning.objects.all()):
             self.stdout.write(f"WARNING: {warning}", self.style.WARNING)
         if warnings:

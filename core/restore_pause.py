@@ -1,0 +1,24 @@
+"""Keeps a restored copy from acting until an operator resumes it, as the original may still run.
+
+Meanwhile it syncs nothing, sends nothing, imports no upload and deletes no event file.
+"""
+
+from core.models import RestorePause
+
+STATUS = "Sync, notifications and outgoing mail are paused since a restore"
+ADVICE = "Once the installation that was backed up has stopped for good, run `mailward resume`."
+MESSAGE = f"{STATUS}. {ADVICE}"
+
+
+def is_on() -> bool:
+    return RestorePause.objects.exists()
+
+
+def begin() -> None:
+    end()
+    RestorePause.objects.create()
+
+
+def end() -> bool:
+    """Returns whether it was on."""
+    return RestorePause.objects.all().delete()[0] > 0
