@@ -14,6 +14,7 @@ MINUTES_BETWEEN_RUNS = {
     "analytics.alerts.notify.tasks.notify_where_due": 1,
     "ingestion.sync.tasks.sync_every_connection": 1,
     "ingestion.uploads.tasks.look_after_uploads": 1,
+    "ingestion.uploads.tasks.delete_orphaned_files": 24 * 60,
     "ingestion.store.tasks.tidy_every_store": 10,
     "config.ops.retention.tasks.expire_where_due": 24 * 60,
     "config.ops.retention.tasks.carry_on_removals": 1,

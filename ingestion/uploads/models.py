@@ -10,6 +10,8 @@ from ingestion.store.files import storage
 from ingestion.sync.models import UPLOAD_SIGNATURE, Job
 from tenants.models import TenantModel
 
+SUFFIX = ".upload"
+
 
 class Upload(TenantModel):
     """A file that an owner sent. Its row comes before its bytes, so none goes unlisted.
@@ -39,6 +41,8 @@ class Upload(TenantModel):
     outcome = models.TextField(blank=True)
     attempts = models.PositiveSmallIntegerField(default=0, help_text="Since one ended in order.")
     has_bytes = models.BooleanField(default=True, db_index=True)
+    # The age identity that the file is encrypted to. Release 0.2.0 stored files without one.
+    encrypted_key = models.TextField(blank=True, default="", db_default="", editable=False)
 
     created_at = models.DateTimeField("uploaded", default=timezone.now)
     queued_at = models.DateTimeField(default=timezone.now)
@@ -50,7 +54,7 @@ class Upload(TenantModel):
     @property
     def key(self) -> str:
         """In the event store, which every host reaches, and whose listings show only Parquet."""
-        return f"{self.organisation_id}/{self.token.hex}.upload"
+        return f"{self.organisation_id}/{self.token.hex}{SUFFIX}"
 
     @property
     def signature(self) -> str:

@@ -5,8 +5,8 @@ import io
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
@@ -19,7 +19,9 @@ from core.locks import advisory_lock
 from ingestion.parsing.charsets import storable
 from ingestion.people import directory_csv
 from ingestion.store import cache
+from ingestion.store.age_files import Write
 from ingestion.store.files import storage
+from ingestion.uploads import encrypted_files
 from ingestion.uploads.models import Upload
 from ingestion.uploads.tasks import import_soon
 from tenants.audit.trail import audit
@@ -62,6 +64,7 @@ def receiving(request: HttpRequest, kind: str) -> Iterator[Upload]:
     if Upload.objects.filter(finished_at=None).count() >= MOST_UNFINISHED:
         raise Refused(f"{MOST_UNFINISHED} uploads are unfinished. Wait for one to end.", 429)
     upload = Upload(kind=kind, made_by=request.user.get_username())
+    upload.encrypted_key = encrypted_files.new_encrypted_key()
     with advisory_lock(upload.signature):
         upload.save()
         try:
@@ -91,11 +94,11 @@ def accept(request: HttpRequest, upload: Upload, options: dict[str, Any]) -> Non
 
 def _read(request: HttpRequest, upload: Upload, announced: int) -> None:
     draft = storage().draft_path(upload.key)
-    if shutil.disk_usage(draft.parent).free < announced + SPARE_BYTES:
+    # Twice, as the import reads a decrypted copy.
+    if shutil.disk_usage(draft.parent).free < 2 * announced + SPARE_BYTES:
         raise OSError(errno.ENOSPC, "No space left on device")
-    with ExitStack() as stack:
-        draft.touch(mode=0o600)
-        request.upload_handlers = [_Handler(upload, stack.enter_context(draft.open("wb")))]
+    with encrypted_files.writing(upload, draft) as write:
+        request.upload_handlers = [_Handler(upload, write)]
         request.FILES  # noqa: B018 (this reads it)
 
 
@@ -113,10 +116,10 @@ def _storing() -> Iterator[None]:
 
 
 class _Handler(FileUploadHandler):
-    def __init__(self, upload: Upload, draft: IO[bytes]) -> None:
+    def __init__(self, upload: Upload, write: Write) -> None:
         super().__init__()
         self._upload = upload
-        self._draft = draft
+        self._write = write
 
     def new_file(self, field_name: str, file_name: str, *args: Any, **kwargs: Any) -> None:
         if field_name != "file":
@@ -129,7 +132,7 @@ class _Handler(FileUploadHandler):
         self._upload.size += len(raw_data)
         if self._upload.size > largest_size(self._upload.kind):
             raise Refused(too_large(self._upload.kind), 413)
-        self._draft.write(raw_data)
+        self._write(raw_data)
 
     def file_complete(self, file_size: int) -> UploadedFile:
         return UploadedFile(io.BytesIO(), self._upload.name, size=file_size)  # for the form to see

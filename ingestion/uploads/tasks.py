@@ -1,32 +1,32 @@
 """Imports an upload in turns that end well before django-q2's time-out, and then deletes it."""
 
-import io
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
-from typing import IO
 
 from django.db.models import F
 from django.utils import timezone
 
+from core import restore_pause
 from core.errors import UserError
 from core.locks import advisory_lock
-from ingestion.files.streams import CHUNK_BYTES, Unreadable, spooled
+from ingestion.files.streams import Unreadable
 from ingestion.files.walk import OpenFile
 from ingestion.keeping.screening import without_erased
 from ingestion.people.directory_csv import read_directory
 from ingestion.people.directory_import import import_directory
+from ingestion.store.contents import Damaged
 from ingestion.store.files import storage
 from ingestion.sync.mail_import import Watcher, import_mail
 from ingestion.sync.models import Job
 from ingestion.sync.owners import NoOwner
 from ingestion.sync.signals import events_synced
-from ingestion.uploads.models import Upload
+from ingestion.uploads.encrypted_files import decrypted
+from ingestion.uploads.models import SUFFIX, Upload
 from tenants.accounts.models import User
+from tenants.models import Organisation
 from tenants.permissions import Permission, permissions_of
 from tenants.scope import current_tenant, scope
 from tenants.tasks import run_later
@@ -49,7 +49,7 @@ def import_soon(upload: Upload) -> None:
 
 
 def import_upload(upload_id: int) -> None:
-    if (upload := Upload.objects.filter(pk=upload_id).first()) is None:
+    if restore_pause.is_on() or (upload := Upload.objects.filter(pk=upload_id).first()) is None:
         return
     with advisory_lock(upload.signature, wait=False) as is_ours:
         due = Upload.objects.filter(pk=upload_id, state__in=(State.WAITING, State.RUNNING))
@@ -64,12 +64,27 @@ def import_upload(upload_id: int) -> None:
 
 def look_after_uploads() -> None:
     """Picks up after killed processes, and after a store that was away."""
+    if restore_pause.is_on():
+        return
     for upload in Upload.across_tenants.filter(has_bytes=True).select_related("organisation"):
         with scope(upload.organisation), suppress(Upload.DoesNotExist, OSError):
             with advisory_lock(upload.signature, wait=False) as is_idle:
                 is_lost = is_idle and _tidy(upload)
             if is_lost:
                 import_soon(upload)
+
+
+def delete_orphaned_files() -> None:
+    """Deletes the files of uploads that a restore has dropped."""
+    if restore_pause.is_on():
+        return
+    for pk in Organisation.objects.values_list("pk", flat=True):
+        with suppress(OSError):  # the next run tries again
+            # Listed first, as a new upload's row comes before its file.
+            found = {each.key for each in storage().contents(str(pk), SUFFIX)}
+            known = Upload.across_tenants.filter(organisation=pk, has_bytes=True)
+            for key in found - {each.key for each in known}:
+                storage().delete(key)
 
 
 def cancel_if_idle(upload: Upload) -> None:
@@ -137,6 +152,8 @@ def _take_turn(upload: Upload) -> bool:
         return True
     except FileNotFoundError:
         _finish(upload, State.FAILED, f"The file is gone, as after a restore. {_AGAIN}")
+    except Damaged:
+        _finish(upload, State.FAILED, f"The file was damaged while it waited. {_AGAIN}")
     except (OSError, Unreadable) as error:
         _postpone(upload, error)
     except UserError as error:
@@ -150,7 +167,7 @@ def _take_turn(upload: Upload) -> bool:
 def _import_mail(upload: Upload) -> tuple[State, str]:
     job = upload.job()
     if not (job and job.finished_at):  # a worker may have been killed just after it
-        with _opened(upload) as file:
+        with decrypted(upload) as file:
             given = OpenFile(upload.name, file, upload.signature)
             try:
                 job = import_mail(given, **upload.options, watcher=_Timer(upload)).job
@@ -166,7 +183,7 @@ def _import_mail(upload: Upload) -> tuple[State, str]:
 
 def _import_people(upload: Upload) -> tuple[State, str]:
     encoding, option = upload.options["encoding"], "an encoding"
-    with _opened(upload) as file:
+    with decrypted(upload) as file:
         path = Path(f"/dev/fd/{file.fileno()}")
         try:
             directory = read_directory(path, encoding)
@@ -174,16 +191,6 @@ def _import_people(upload: Upload) -> tuple[State, str]:
             reason = str(error).replace("--encoding", option).replace(str(path), upload.name, 1)
             return State.FAILED, reason
     return State.DONE, "\n".join(import_directory(directory, None if encoding else option)[1])
-
-
-@contextmanager
-def _opened(upload: Upload) -> Iterator[IO[bytes]]:
-    with storage().open(upload.key) as stored:
-        if isinstance(stored, io.BufferedReader):
-            yield stored
-            return
-        with spooled(iter(partial(stored.read, CHUNK_BYTES), b"")) as copy:
-            yield copy
 
 
 def _postpone(upload: Upload, error: Exception) -> None:
@@ -210,5 +217,7 @@ def _finish(upload: Upload, state: State, outcome: str) -> None:
 
 
 def _delete_bytes(upload: Upload) -> None:
+    if restore_pause.is_on():
+        return
     storage().delete(upload.key)
-    Upload.objects.filter(pk=upload.pk).update(has_bytes=False)
+    Upload.objects.filter(pk=upload.pk).update(has_bytes=False, encrypted_key="")

@@ -11,11 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, NamedTuple
 
-from config.ops.backups import age_files
 from config.ops.backups.manifest import EVENTS, FORMAT, PART, Manifest
 from config.ops.backups.passphrase import ask_passphrase
 from core.durable_files import replacing
 from core.errors import UserError
+from ingestion.store import age_files
 from ingestion.store.contents import Contents, Damaged
 from ingestion.store.duck import spill_root
 

@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from config import data_dir
-from config.ops.backups import age_files, making, passphrase
+from config.ops.backups import making, passphrase
 from config.ops.backups.folders import ENCRYPTED_MANIFEST, KEY, NAME
 from core.errors import UserError
+from ingestion.store import age_files
 from ingestion.store.files import listed_files, path_of
 from tests.support.backups import (
     PASSPHRASE,

@@ -1,7 +1,9 @@
 import io
+import os
 import shutil
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -65,7 +67,7 @@ def test_an_export_is_imported_in_the_background_and_then_deleted(send, kept, cl
     waiting = send(content, name, mailbox=MAILBOX, trust="server", server="MX.google.com")
     assert "waiting for a worker" in waiting.text
     assert waiting.headers["Refresh"]
-    assert [file.read_bytes() for file in kept()] == [content]
+    assert len(kept()) == 1
     assert not list(storage().contents(str(tenant.pk)))
 
     work()
@@ -189,3 +191,55 @@ def test_mail_that_shows_no_owner_asks_for_a_mailbox(send):
     work()
     upload = Upload.objects.get()
     assert (upload.state, "Upload it with a mailbox" in upload.outcome) == ("failed", True)
+
+
+def test_a_waiting_file_is_encrypted_and_outlasts_a_change_of_keys(
+    send, kept, settings, command, monkeypatch
+):
+    def named_copies():
+        folders = settings.DATA_DIR / "run", settings.EVENT_STORE
+        files = [each for folder in folders for each in folder.rglob("*") if each.is_file()]
+        return [each for each in files if b"Quillon" in each.read_bytes()]
+
+    def look_and_import(*arguments, **options):
+        assert named_copies() == []  # so a kill at this point leaves none
+        return mail_import.import_mail(*arguments, **options)
+
+    send(mbox(message(body="Dear Quillon\n" * 20_000), message()), mailbox=MAILBOX)
+    assert (len(kept()), named_copies()) == (1, [])
+    settings.ENCRYPTION_KEYS = ["a new key", *settings.ENCRYPTION_KEYS]
+    command("rotate_keys")
+    settings.ENCRYPTION_KEYS = ["a new key"]
+    monkeypatch.setattr(tasks, "import_mail", look_and_import)
+    work()
+    assert (Job.objects.get().stored, Upload.objects.get().encrypted_key) == (2, "")
+
+
+def test_a_file_that_0_2_0_left_waiting_is_imported_and_a_damaged_one_is_not(send, kept):
+    for _ in range(2):
+        send(message(), mailbox=MAILBOX)
+    old, damaged = Upload.objects.order_by("id")
+    storage().local_path(old.key).write_bytes(message())
+    Upload.objects.filter(pk=old.pk).update(encrypted_key="")
+    os.truncate(path := storage().local_path(damaged.key), path.stat().st_size - 1)
+    work()
+    old, damaged = Upload.objects.order_by("id")
+    assert (old.state, damaged.state, Job.objects.get().stored) == ("done", "failed", 1)
+    assert (damaged.outcome.startswith("The file was damaged"), kept()) == (True, [])
+
+
+@pytest.mark.parametrize("size", [10, 2**20])
+def test_a_disk_that_fills_up_meanwhile_refuses_the_upload(send, monkeypatch, size):
+    monkeypatch.setattr(Folder, "draft_path", lambda *_: Path("/dev/full"))
+    monkeypatch.setattr(Path, "touch", lambda *_, **__: None)
+    monkeypatch.setattr(receiving, "SPARE_BYTES", -(2**30))
+    response = send(bytes(size))
+    assert (response.status_code, "has no room" in response.text) == (507, True)
+
+
+def test_a_file_whose_row_a_restore_dropped_is_deleted(send, kept):
+    send(message())
+    [waiting] = kept()
+    waiting.with_name("forgotten.upload").write_bytes(message())
+    tasks.delete_orphaned_files()
+    assert kept() == [waiting]

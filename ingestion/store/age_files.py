@@ -1,6 +1,9 @@
 """Encryption of streams with age, through pyrage."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, TypeAlias
 
@@ -15,6 +18,32 @@ Write = Callable[[bytes], object]
 
 def encrypt(identity: Identity, read: Read, target: IO[bytes]) -> None:
     _Streams(read, target.write).run(partial(pyrage.encrypt_io, recipients=[identity.to_public()]))
+
+
+@contextmanager
+def encrypting(identity: Identity, target: IO[bytes]) -> Iterator[Write]:
+    """Yields a function to write with. pyrage can only read its input, so it gets a pipe."""
+
+    def drain() -> None:
+        with os.fdopen(read_end, "rb") as source:
+            encrypt(identity, source.read, target)
+
+    def write(data: bytes) -> None:
+        try:
+            pipe.write(data)
+        except BrokenPipeError:
+            encrypted.result()  # raises the cause
+
+    read_end, write_end = os.pipe()
+    pipe = os.fdopen(write_end, "wb")
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            encrypted = thread.submit(drain)
+            yield write
+        finally:
+            with suppress(BrokenPipeError):
+                pipe.close()
+        encrypted.result()
 
 
 def decrypt(identity: Identity, source: IO[bytes], write: Write) -> None:
