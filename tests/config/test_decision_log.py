@@ -1,12 +1,13 @@
 """A restore must not undo what was decided after its backup."""
 
 import io
+import json
 import shutil
 import uuid
 from contextlib import nullcontext
 
 import pytest
-from django.core.mail import send_mail
+from django.core.mail import EmailMessage, send_mail
 from django.core.management import call_command
 from django.db import transaction
 from django.test import Client
@@ -27,9 +28,10 @@ from config.ops.retention.terminal import see_through
 from core.errors import UserError
 from ingestion.connections.models import Connection
 from ingestion.keeping.masking import current_mask
-from ingestion.keeping.models import Hold, Retention
+from ingestion.keeping.models import KINDS, Hold, Retention
 from ingestion.people.models import Person
 from ingestion.store import bucket
+from mailqueue.enqueue import enqueue
 from mailqueue.models import Suppression
 from mailqueue.reputation.feedback import suppress
 from mailqueue.reputation.models import Unsubscription
@@ -43,6 +45,7 @@ from tests.support.factories import MembershipFactory, OrganisationFactory, Pers
 from tests.support.forms import confirm
 from tests.support.mail import MAILBOX, message, store
 from tests.support.object_store import BUCKET, ObjectStore
+from tests.support.outbox import parse
 from tests.support.traces import traces
 from tests.support.vendors import rows
 
@@ -66,7 +69,7 @@ def restore(command, folder):
 
     def run():
         Decision.objects.all().delete()
-        return command("restore", folder, "--replace")
+        return command("restore", folder, "--replace", "--resume")
 
     return run
 
@@ -173,6 +176,7 @@ def test_erasures_holds_and_periods_are_applied_again(command, folder, restore, 
     decisions.set_periods({"events": None})
     decisions.release_hold(released.pk)
     erase(ANN)
+    erase("unknown@elsewhere.example")
     decisions.place_hold(DANA, "Matter 2")
     decisions.place_hold(SUPPLIER, "Matter 3")
     decisions.place_hold("stranger@elsewhere.example", "Matter 4")
@@ -186,7 +190,7 @@ def test_erasures_holds_and_periods_are_applied_again(command, folder, restore, 
     subjects = rows("SELECT subject FROM emails ORDER BY ALL")
     assert subjects == [("Ask [erased]",), ("Dana's",)]
     assert [each.email for each in Person.objects.all()] == [DANA]
-    assert current_mask().number_of(ANN)
+    assert all(map(current_mask().number_of, (ANN, "unknown@elsewhere.example")))
     holds = [(hold.address, hold.aliases) for hold in Hold.objects.all()]
     assert holds == [(DANA, ["dee@northwind.example"]), (SUPPLIER, []), ("", [])]
     assert "Stands in for a hold" in said
@@ -223,8 +227,13 @@ def test_a_restore_says_when_it_lacks_the_log_or_was_cut_short(
 
     shutil.copytree(old_log, settings.EVENT_STORE / "decisions", dirs_exist_ok=True)
     (damaged := settings.EVENT_STORE / "decisions" / f"{uuid.uuid4()}.json").write_text("{")
+    details = {"organisation_id": str(member.organisation_id), **dict.fromkeys(KINDS, 30)}
+    forged = {"at": timezone.now().isoformat(), "kind": "retention_changed", "details": details}
+    damaged.with_stem(str(uuid.uuid4())).write_text(json.dumps(forged))
     said = restore()
-    assert (said.count("WARNING"), f"{damaged} is damaged" in said) == (1, True)
+    assert Retention.current().events is None
+    assert (said.count("WARNING"), f"{damaged} is damaged" in said) == (2, True)
+    assert "not written by this installation: 1." in said
     assert not Membership.objects.exists()
 
 
@@ -270,7 +279,7 @@ def test_a_connection_that_was_limited_since_comes_back_paused(command, folder, 
 
 
 @restores
-def test_addresses_that_were_blocked_since_get_no_mail(command, folder, restore, settings):
+def test_addresses_that_were_blocked_since_get_no_mail(command, folder, restore, settings, outbox):
     full, pardoned = "full@northwind.example", "pardoned@northwind.example"
     for each in (ANN, DANA, pardoned):
         User.objects.create_user(each)
@@ -278,7 +287,8 @@ def test_addresses_that_were_blocked_since_get_no_mail(command, folder, restore,
     Suppression.objects.create(address=full, expires_at=timezone.now())
     command("backup", folder, "--plain")
 
-    Client().post(unsubscribe_url(ANN))
+    for each in (ANN, "reader@elsewhere.example"):
+        Client().post(unsubscribe_url(each))
     Suppression.objects.create(address=DANA, expires_at=timezone.now())
     for each in (SUPPLIER, full, pardoned, "stranger@elsewhere.example"):
         suppress(each, "Complaint")
@@ -292,7 +302,17 @@ def test_addresses_that_were_blocked_since_get_no_mail(command, folder, restore,
         SUPPLIER: None,
         full: None,
     }
-    assert "as the backup does not know them: 1." in said
+    assert "blocked as soon as mail is queued for them: 2." in said
+
+    strangers = ["Stranger@elsewhere.example", "reader@elsewhere.example"]
+    for stream in ("marketing", "transactional"):
+        enqueue(EmailMessage(stream, "Text", to=strangers), stream=stream)
+    assert [(each.recipient, parse(each)["Subject"]) for each in outbox()] == [
+        ("reader@elsewhere.example", "transactional")
+    ]
+    Suppression.objects.get(address="stranger@elsewhere.example").delete()
+    send_mail("Pardoned", "Text", None, strangers[:1])
+    assert len(outbox()) == 2
 
 
 @restores

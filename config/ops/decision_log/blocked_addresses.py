@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 
-from config.ops.decision_log.models import AddressKey, Decision
+from config.ops.decision_log.models import AddressKey, BlockedHash, Decision
 from mailqueue.models import Mail, Suppression
 from mailqueue.reputation.feedback import suppress
 from mailqueue.reputation.models import Unsubscription
@@ -20,6 +20,8 @@ def block_again(decisions: list[Decision]) -> list[str]:
     latest = {(d.kind, d.details["id"]): d.details for d in decisions if d.kind in KINDS}
     if not (blocked := [key for key, details in latest.items() if details["is_blocked"]]):
         return []
+    if not AddressKey.objects.exists():
+        return [f"Blocked addresses that this backup is too old to recognise: {len(blocked):,}."]
     found = _find_addresses({digest for _, digest in blocked})
     known = [(kind, found[digest]) for kind, digest in blocked if digest in found]
     for kind, address in known:
@@ -27,11 +29,13 @@ def block_again(decisions: list[Decision]) -> list[str]:
             suppress(address, REASON)
         else:
             Unsubscription.objects.get_or_create(address=address)
-    unknown = len(blocked) - len(known)
+    hashes = [BlockedHash(kind=kind, digest=each) for kind, each in blocked if each not in found]
+    BlockedHash.objects.bulk_create(hashes, ignore_conflicts=True, batch_size=1_000)
+    unknown = len(hashes)
     audit("decision.replayed", target="blocked_addresses", applied=len(known), unknown=unknown)
     said = [f"Addresses that are suppressed or unsubscribed again: {len(known):,}."]
     if unknown:
-        said.append(f"Addresses that are not, as the backup does not know them: {unknown:,}.")
+        said.append(f"Addresses that are blocked as soon as mail is queued for them: {unknown:,}.")
     return said
 
 

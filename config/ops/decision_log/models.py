@@ -58,7 +58,7 @@ class Decision(models.Model):
 
 
 class AddressKey(models.Model):
-    """Keys the log's hashes of the mail queue's addresses, which belong to no tenant.
+    """Signs the log's files, and keys its hashes of the mail queue's addresses.
 
     It is not encrypted, as a trigger reads it, and the database has those addresses anyway.
     """
@@ -72,3 +72,19 @@ class AddressKey(models.Model):
     @classmethod
     def current(cls) -> "AddressKey":
         return cls.objects.get_or_create(pk=1)[0]
+
+
+class BlockedHash(models.Model):
+    """An address that was blocked after a backup that has nothing of it.
+
+    When mail is queued for it, a trigger turns this row into a suppression or an unsubscription.
+    """
+
+    digest = models.CharField(max_length=32)
+    kind = models.CharField(max_length=30)  # of its decision
+
+    class Meta:
+        constraints = [models.UniqueConstraint("digest", "kind", name="blocked_hash_once")]
+
+    def __str__(self) -> str:
+        return self.digest

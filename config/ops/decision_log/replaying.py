@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db import connection
 
 from config.ops.decision_log import access, blocked_addresses, connections, holds, privacy
-from config.ops.decision_log.models import Decision
+from config.ops.decision_log.models import AddressKey, Decision
 from config.ops.decision_log.storing import (
     FOLDER,
     StoredLog,
     read_stored,
+    signature_of,
     store_missing_decisions,
     stored_ids,
 )
@@ -77,7 +79,7 @@ def read_log(*, with_database: bool) -> StoredLog:
     if known:
         store_missing_decisions()  # in case this restore is cut short
     stored = read_stored(stored_ids() - {each.pk for each in known})
-    return StoredLog(known + stored.decisions, stored.unreadable)
+    return stored._replace(decisions=known + stored.decisions)
 
 
 def replay(log: StoredLog) -> Replayed:
@@ -86,6 +88,12 @@ def replay(log: StoredLog) -> Replayed:
     warnings = [
         f"{place} is damaged, or from a newer Mailward. {AT_RISK}" for place in log.unreadable
     ]
+    if foreign := _wrongly_signed(later, log):
+        later = [each for each in later if each.pk not in foreign]
+        warnings.append(
+            f"Entries in {storage().address(FOLDER)} that were left out, as they were altered or "
+            f"not written by this installation: {len(foreign):,}. {AT_RISK}"
+        )
     if gap := _gap_in(log):
         warnings.append(gap)
 
@@ -107,6 +115,13 @@ def replay(log: StoredLog) -> Replayed:
         Decision.objects.filter(kind=Kind.BACKUP).delete()
     store_missing_decisions()
     return Replayed(changes, warnings)
+
+
+def _wrongly_signed(decisions: list[Decision], log: StoredLog) -> set[UUID]:
+    if (key := AddressKey.objects.first()) is None:
+        return set()  # a backup of 0.2.0, which has no key and gets a warning anyway
+    stored = (each for each in decisions if each.pk in log.signatures)
+    return {each.pk for each in stored if log.signatures[each.pk] != signature_of(each, key)}
 
 
 def _gap_in(log: StoredLog) -> str:

@@ -1,5 +1,6 @@
 """Copies the log of decisions to EVENT_STORE, one file each, where a restore does not reach."""
 
+import hmac
 import json
 import logging
 from collections.abc import Collection
@@ -11,6 +12,7 @@ from django.db import transaction
 
 from config.ops.decision_log.models import AddressKey, Decision
 from config.ops.tables import has_table
+from core import restore_pause
 from core.durable_files import replacing
 from ingestion.store.files import storage
 
@@ -22,6 +24,7 @@ logger = logging.getLogger(__name__)
 class StoredLog(NamedTuple):
     decisions: list[Decision]
     unreadable: list[str]  # their addresses
+    signatures: dict[UUID, str]  # of those that were read from the store
 
 
 def store_after_commit(update_fields: Collection[str] | None = None, **kwargs: Any) -> None:
@@ -29,8 +32,13 @@ def store_after_commit(update_fields: Collection[str] | None = None, **kwargs: A
         transaction.on_commit(store_new_decisions, robust=True)
 
 
-@transaction.atomic
 def store_new_decisions() -> None:
+    if not restore_pause.is_on():  # what is tried in a rehearsal must not reach the original's log
+        _store_unstored()
+
+
+@transaction.atomic
+def _store_unstored() -> None:
     """A store that is away must not prevent a revocation. A schedule tries again."""
     try:
         for decision in Decision.objects.filter(is_stored=False).select_for_update(
@@ -46,7 +54,7 @@ def store_missing_decisions() -> None:
     """Completes the log in a store that is new, or has lost files."""
     missing = set(Decision.objects.values_list("pk", flat=True)) - stored_ids()
     Decision.objects.filter(pk__in=missing).update(is_stored=False)
-    store_new_decisions()
+    _store_unstored()
 
 
 def mark_backup() -> None:
@@ -69,7 +77,7 @@ def stored_ids() -> set[UUID]:
 
 
 def read_stored(ids: Collection[UUID]) -> StoredLog:
-    log = StoredLog([], [])
+    log = StoredLog([], [], {})
     for pk in ids:
         with storage().open(_key(pk)) as file:
             text = file.read()
@@ -77,13 +85,21 @@ def read_stored(ids: Collection[UUID]) -> StoredLog:
             fields = json.loads(text)
             at, details = datetime.fromisoformat(fields["at"]), dict(fields["details"])
             log.decisions.append(Decision(pk, at, Decision.Kind(fields["kind"]), details))
+            log.signatures[pk] = str(fields.get("signature"))
         except (ValueError, LookupError, TypeError):
             log.unreadable.append(storage().address(_key(pk)))
     return log
 
 
+def signature_of(decision: Decision, key: AddressKey) -> str:
+    """Keyed from the database, so that the right to write to the store forges no decision."""
+    signed = [str(decision.pk), decision.at.isoformat(), decision.kind, decision.details]
+    return hmac.digest(key.value.bytes, json.dumps(signed, sort_keys=True).encode(), "sha256").hex()
+
+
 def _write(decision: Decision) -> None:
     fields = {"at": decision.at.isoformat(), "kind": decision.kind, "details": decision.details}
+    fields["signature"] = signature_of(decision, AddressKey.current())
     store, key = storage(), _key(decision.pk)
     with replacing(store.draft_path(key)) as draft:
         draft.write(json.dumps(fields).encode())
