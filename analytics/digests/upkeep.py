@@ -1,4 +1,4 @@
-"""Makes the digests that this host lacks."""
+"""Makes the digests, and the masked copies of older mail, that this host lacks."""
 
 import fcntl
 import math
@@ -14,6 +14,7 @@ from analytics.query.slots import query_slot
 from core.errors import UserError
 from ingestion.store import derived
 from ingestion.store.files import listed_files
+from ingestion.store.masked_copies import MaskedCopies
 from ingestion.store.models import EventFile
 from tenants.models import Organisation
 from tenants.scope import current_tenant, scope
@@ -28,7 +29,7 @@ def lacking_digests() -> list[Organisation]:
     lacking = []
     for organisation in Organisation.objects.filter(pk__in=large.values("organisation")):
         with scope(organisation):
-            files = list(listed_files())
+            files = list(listed_files().filter(rows__gte=derived.LEAST_ROWS))
             if any(digest.missing(files) for digest in _all_digests()):
                 lacking.append(organisation)
     return lacking
@@ -55,7 +56,7 @@ def make_digests(digests: Iterable[Digest] | None = None) -> int:
     return made
 
 
-def _make(digest: Digest, file: EventFile) -> bool:
+def _make(digest: Digest | MaskedCopies, file: EventFile) -> bool:
     lock_name = f"digests-{current_tenant().pk}-{digest.name}.lock"
     with Path(settings.DATA_DIR, "run", lock_name).open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -67,5 +68,5 @@ def _make(digest: Digest, file: EventFile) -> bool:
     return True
 
 
-def _all_digests() -> list[Digest]:
-    return [*search_digests(), *history_digests()]
+def _all_digests() -> list[Digest | MaskedCopies]:
+    return [*search_digests(), *history_digests(), MaskedCopies()]

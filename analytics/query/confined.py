@@ -17,10 +17,12 @@ from django.conf import settings
 
 from analytics.query.events import Events
 from analytics.query.fetching import fetch_for_query
-from analytics.query.slots import QueryError, analyst_slot
+from analytics.query.slots import Busy, QueryError, analyst_slot
 from analytics.query.views import files_named_in, readable_files, view_definitions
 from ingestion.store import cache, duck
 from ingestion.store.files import path_of
+from ingestion.store.masked_copies import MaskedCopies
+from ingestion.store.models import EventFile
 from ingestion.store.unmasked import mask_table
 
 LONGEST_SQL = 1_000_000
@@ -84,7 +86,7 @@ def spool_confined(sql: str, limits: Limits, *, excerpts: bool) -> Iterator[Spoo
     with _spool() as spool:
         with analyst_slot(time.monotonic() + limits.patience), cache.reading():
             fetch_for_query(files, time.monotonic() + limits.seconds)
-            result = _run_child(sql, list(map(path_of, files)), definitions, limits, spool)
+            result = _run_child(sql, files, definitions, limits, spool)
         yield result
 
 
@@ -93,9 +95,8 @@ def run_beside(events: Events, sql: str, *, max_rows: int, seconds: float | None
     limits = replace(Limits(seconds or sys.maxsize).within_settings(), rows=max_rows)
     definitions = events.definitions_for(sql)
     events.fetch(definitions)
-    paths = list(map(path_of, events.files))
     with _spool() as spool:
-        return _run_child(sql, paths, definitions, limits, spool).load()
+        return _run_child(sql, events.files, definitions, limits, spool).load()
 
 
 def _spool() -> IO[bytes]:
@@ -104,10 +105,11 @@ def _spool() -> IO[bytes]:
 
 
 def _run_child(
-    sql: str, paths: list[Path], definitions: dict[str, str], limits: Limits, spool: IO[bytes]
+    sql: str, files: list[EventFile], definitions: dict[str, str], limits: Limits, spool: IO[bytes]
 ) -> Spooled:
     if len(sql) > LONGEST_SQL:
         raise QueryError(f"The query is over the limit of {LONGEST_SQL:,} characters.")
+    paths, definitions = _masked(files, definitions, time.monotonic() + limits.seconds)
     attachments = list(filter(duck.is_attachment, definitions.values()))
     request = {
         "sql": sql,
@@ -134,6 +136,23 @@ def _run_child(
     spool.seek(0)
     rows = mask_table(ending["columns"], map(json.loads, spool))
     return Spooled(ending["columns"], rows, ending["was_cut"], count)
+
+
+def _masked(
+    files: list[EventFile], definitions: dict[str, str], deadline: float
+) -> tuple[list[Path], dict[str, str]]:
+    """Returns the paths to read and the definitions, with masked copies in place of older mail."""
+    copies = MaskedCopies()
+    for file in copies.missing(files):
+        if time.monotonic() > deadline:
+            raise Busy("Older mail is still being masked for SQL. Try again in a few minutes.")
+        copies.make(file)
+    paths = [copies.path_to_read(file) for file in files]
+    for original, path in zip(map(path_of, files), paths, strict=True):
+        if path != original:
+            old, new = duck.literal(original), duck.literal(path)
+            definitions = {name: text.replace(old, new) for name, text in definitions.items()}
+    return paths, definitions
 
 
 def _explained(error: str, paths: list[Path]) -> str:

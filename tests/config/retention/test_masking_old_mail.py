@@ -11,14 +11,21 @@ from analytics.alerts.models import Alert, Evidence
 from analytics.console.indicators import recognise
 from analytics.console.sweeping import sweep_for
 from analytics.detection.engine import detect
+from analytics.detection.models import CustomRule
+from analytics.digests.upkeep import lacking_digests, make_digests
+from analytics.query.confined import run_confined
 from analytics.query.events import open_events
+from analytics.query.slots import QueryError
 from config.ops.retention import decisions
 from config.ops.retention.models import Removal
 from config.ops.retention.terminal import see_through
 from core.errors import UserError
+from ingestion.keeping.subject import Subject
 from ingestion.parsing.masking import Masker
 from ingestion.parsing.message import parse_message
 from ingestion.parsing.origin import Origin
+from ingestion.store import derived
+from ingestion.store.files import listed_files, path_of
 from tenants.models import Organisation
 from tenants.scope import scope
 from tests.support.detection import only_rules
@@ -118,3 +125,30 @@ def test_what_is_held_stays_on_disk_and_masked_on_pages(old, tenant, command):
     decisions.release_hold(hold.pk)
     see_through(Removal.objects.get(finished_at=None))
     assert on_disk() == set()
+
+
+def test_sql_cannot_take_it_apart(old, tenant):
+    def reversed_in(column, source):
+        found = run_confined(f"SELECT reverse({column}) FROM {source}", excerpts=False).rows
+        return sorted(text[::-1] for (text,) in found)
+
+    original = path_of(listed_files().get(table="emails"))
+    store(parse(secretive()) | {"subject": "Nothing to mask", "links": [], "attachments": []})
+    decisions.place_hold(MAILBOX, "A dispute")  # which the job would leave unmasked
+    assert reversed_in("subject", "emails") == ["Card •••• 0366", "Nothing to mask"]
+    assert reversed_in("url", "links") == [Masker(tenant.hashing_key).url(LINK)]
+    with pytest.raises(QueryError):
+        reversed_in("subject", f"'{original}' AS emails")
+
+    sql = "SELECT id, reverse(subject) AS reason FROM incoming WHERE subject LIKE 'Card%'"
+    CustomRule.objects.create(title="Ours", slug="ours", severity=3, sql=sql, family="reported")
+    assert detect().failures == {}
+    assert Alert.objects.get(title__startswith="Ours").reasons == ["Card •••• 0366"[::-1]]
+
+
+def test_the_copies_for_sql_are_made_ahead_and_go_with_an_erasure(old, monkeypatch):
+    monkeypatch.setattr(derived, "LEAST_ROWS", 1)
+    assert make_digests()
+    assert (len(list(derived.tenant_folder().glob("*.masked"))), lacking_digests()) == (1, [])
+    see_through(decisions.request_erasure(Subject([MAILBOX])))
+    assert traces("0366") == set()

@@ -1,0 +1,46 @@
+"""Copies of older event files with their secrets masked, for analysts' SQL.
+
+Masking a result is not enough, as SQL can take a subject apart, or read a file past its view.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ingestion.store import derived, duck
+from ingestion.store.files import path_of, scan
+from ingestion.store.models import EventFile
+from ingestion.store.tables import EMAILS
+from ingestion.store.unmasked import masked_emails
+from tenants.scope import current_tenant
+
+GROUP_ROWS = 8_192  # DuckDB holds a whole row group in memory as it writes
+
+
+class MaskedCopies:
+    """An empty copy marks a file that has nothing to mask."""
+
+    name = "masked"
+
+    def missing(self, files: Iterable[EventFile]) -> list[EventFile]:
+        return [file for file in files if _may_need_one(file) and not self._path(file).exists()]
+
+    def make(self, file: EventFile) -> None:
+        with derived.making(self._path(file)) as draft, duck.connect() as connection:
+            masked = masked_emails(connection, scan(EMAILS, [file]))
+            if masked.changed:
+                options = f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {GROUP_ROWS}"
+                connection.execute(f"COPY ({masked.query}) TO {duck.literal(draft)} ({options})")
+            else:
+                draft.touch()
+
+    def path_to_read(self, file: EventFile) -> Path:
+        """The file itself if it has nothing to mask. Its copy must not be `missing`."""
+        has_copy = _may_need_one(file) and self._path(file).stat().st_size > 0
+        return self._path(file) if has_copy else path_of(file)
+
+    def _path(self, file: EventFile) -> Path:
+        return derived.derived_path(file, self.name)
+
+
+def _may_need_one(file: EventFile) -> bool:
+    return file.table == EMAILS.name and current_tenant().has_unmasked_mail
