@@ -183,6 +183,7 @@ MIDDLEWARE = [
     "core.https.redirect_to_https",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "config.ops.logs.context.log_request",
+    "config.ops.untrusted_proxies.notice_untrusted_proxy",
     "core.forms.idempotency.submit_once",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -201,6 +202,10 @@ MIDDLEWARE = [
 REPEATABLE_FORMS = r"/signup/|/t/[^/]+/admin/(sql|sweep|mail)/"
 # A connection's People page posts up to four fields for each of 300 people.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 1_500
+FILE_UPLOAD_HANDLERS = [
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "core.upload_handlers.NamelessFileUploadHandler",
+]
 
 ROOT_URLCONF = "config.urls"
 CONSOLE_URLCONF = "config.console_urls"

@@ -15,12 +15,13 @@ class OpsConfig(AppConfig):
         )
         from config.ops.deploy_checks import check_deployment
         from config.ops.schedules import install_schedules
+        from config.ops.untrusted_proxies import untrusted_proxy
         from core import peers
         from ingestion.store.files import storage
         from mailqueue.incidents.watches import WATCHES
         from tenants.signup.uptake import falling_confirmations
 
-        WATCHES.append(falling_confirmations)
+        WATCHES.extend([falling_confirmations, untrusted_proxy])
         peers.SHARED["e"] = peers.Shared(
             "EVENT_STORE",
             lambda: storage().identity(),
