@@ -12,6 +12,7 @@ from config.ops.retention.interruptions import Waiting
 from config.ops.retention.leftovers import forget_what_was_removed, once_unread
 from config.ops.retention.models import ErasedOrganisation
 from config.ops.retention.pausing import between_syncs
+from config.ops.retention.statistics import renew_statistics
 from config.ops.retention.terms import Terms
 from core.errors import UserError
 from core.locks import advisory_lock
@@ -71,5 +72,6 @@ def delete_files_of(erased: ErasedOrganisation) -> None:
     else:
         outside_tenant.delete_queued_tasks(erased.pk)
         outside_tenant.delete_failed_tasks(erased.pk)
+        renew_statistics()
         erased.waits_for, erased.finished_at = "", timezone.now()
     erased.save()

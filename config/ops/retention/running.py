@@ -12,6 +12,7 @@ from config.ops.retention.masking_old_mail import mask_old_mail
 from config.ops.retention.models import Removal
 from config.ops.retention.organisation import erase_organisation
 from config.ops.retention.person import erase
+from config.ops.retention.statistics import renew_statistics
 from config.ops.retention.terms import Terms
 from core.errors import UserError
 from core.locks import advisory_lock
@@ -75,6 +76,8 @@ def _work(job: Removal) -> None:
         erase_organisation(job.requested_by, terms)
     else:
         {Kind.EXPIRY: expire, Kind.MASKING: mask_old_mail}.get(Kind(job.kind), erase)(job, terms)
+        if job.kind != Kind.EXPIRY or any(map(job.counts.get, ("alerts", "audit", "records"))):
+            renew_statistics()
         _finish(job)
 
 
