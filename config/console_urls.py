@@ -37,12 +37,12 @@ from analytics.tuning.admin import (
     SimulationAdmin,
 )
 from analytics.tuning.pages import backtest, rule, rules
+from analytics.tuning.people_admin import AskingPersonAdmin
 from config.ops.retention.masking_page import has_mail_to_mask, masking
 from config.ops.retention.pages import erasure, holds, retention
 from core.sites import console_site
 from ingestion.connections.admin import ConnectionAdmin
 from ingestion.connections.models import Connection
-from ingestion.people.admin import PersonAdmin
 from ingestion.people.models import Person
 from ingestion.sync.admin import JobAdmin
 from ingestion.sync.models import Job
@@ -84,7 +84,7 @@ console_site.add_model(CustomRule, CustomRuleAdmin, "Tune", icon="code")
 console_site.add_model(AllowEntry, AllowEntryAdmin, "Tune", icon="check")
 console_site.add_model(ApprovedAccount, ApprovedAccountAdmin, "Tune", icon="building")
 console_site.add_model(Simulation, SimulationAdmin, "Tune", icon="ban")
-console_site.add_model(Person, PersonAdmin, "Organisation", icon="people")
+console_site.add_model(Person, AskingPersonAdmin, "Organisation", icon="people")
 console_site.add_model(Domain, DomainAdmin, "Organisation", icon="globe")
 console_site.add_model(Connection, ConnectionAdmin, "Organisation", icon="link")
 console_site.add_model(Job, JobAdmin, "Organisation", icon="inbox")

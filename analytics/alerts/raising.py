@@ -10,6 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from analytics.alerts.former_ids import remember_ids, take_former_ids
+from analytics.alerts.holds import held_alerts
 from analytics.alerts.models import LIVE_FOR, Alert, Comment, Evidence, Severity
 from core.models import any_of
 from tenants.permissions import Permission, permissions_of
@@ -34,16 +35,22 @@ def record_hits(
     alerts = {a.campaign: a for a in Alert.objects.select_for_update().filter(concerned, rule=rule)}
     alerts_before = len(alerts)
     known = {each.event_id: each for each in in_question}
-    triaged = {alert.pk for alert in alerts.values() if alert.triaged_at}
+    # These lose no evidence: the triaged, and those of the shrinking that a legal hold covers.
+    kept = {alert.pk for alert in alerts.values() if alert.triaged_at}
+    found_in = {
+        hit["event_id"]: alerts[campaign].pk
+        for hit, campaign in zip(hits, campaigns, strict=True)
+        if campaign in alerts
+    }
+    shrinking = {each.alert_id for key, each in known.items() if found_in.get(key) != each.alert_id}
+    kept |= held_alerts(shrinking - kept)
 
     additions: dict[str, list[Evidence]] = defaultdict(list)
-    withdrawn = {key: each for key, each in known.items() if each.alert_id not in triaged}
+    withdrawn = {key: each for key, each in known.items() if each.alert_id not in kept}
     for hit, campaign in zip(hits, campaigns, strict=True):
         found = _evidence(rule, version, hit)
         earlier = known.get(found.event_id)
-        if earlier and (
-            earlier.alert_id in triaged or _is_same(earlier, found, alerts.get(campaign))
-        ):
+        if earlier and (earlier.alert_id in kept or _is_same(earlier, found, alerts.get(campaign))):
             withdrawn.pop(found.event_id, None)
         else:
             additions[campaign].append(found)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from analytics.alerts.models import LIVE_FOR
 from analytics.detection.expired import horizons
 from analytics.detection.models import AllowEntry, ApprovedAccount, RuleState, Simulation
-from analytics.detection.rule import Mode
+from analytics.detection.rule import Mode, Rule
 from analytics.detection.rules import RULES
 from analytics.detection.tuning import Tuned, tuned_rules
 from ingestion.connections.models import SyncJob
@@ -81,6 +81,10 @@ def mark_followers(rule: str, since: datetime) -> None:
     )
 
 
+def reads_people(rule: Rule) -> bool:
+    return any(need.table == "people" for need in rule.data)
+
+
 def _earliest_event(
     after_batch: int, tables: frozenset[str], reaching: datetime | None = None
 ) -> datetime | None:
@@ -108,7 +112,7 @@ def _contexts() -> list[tuple[Tuned, str]]:
                     tuned.thresholds,
                     shared,
                 ),
-                people if any(need.table == "people" for need in rule.data) else "",
+                people if reads_people(rule) else "",
                 accounts if "approved_accounts" in rule.sql else "",
                 [entry for entry in allowed if entry[0] == rule.name],
             ]

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
+from analytics.alerts.holds import held_alerts
 from analytics.alerts.models import Alert
 from analytics.detection.custom import as_rule
 from analytics.detection.models import AllowEntry, Backtest, CustomRule, RuleSetting, RuleState
 from analytics.detection.rule import Mode, Rule
 from analytics.detection.rules import RULES
+from core.models import any_of
 from tenants.scope import current_tenant
 
 
@@ -64,8 +67,15 @@ def tune(rule: Rule, mode: Mode, thresholds: dict[str, Any]) -> None:
 
 
 @transaction.atomic
+def alerts_lost_with(name: str) -> QuerySet[Alert]:
+    """A rule's alerts that nobody has worked on, and that no legal hold covers."""
+    untouched = Alert.objects.filter(rule=name, triaged_at=None)
+    held = held_alerts(list(untouched.values_list("pk", flat=True)))
+    return untouched.exclude(pk__in=any_of(held, "bigint"))
+
+
 def forget(name: str) -> None:
-    """All that a deleted rule leaves behind, but for the alerts that someone worked on."""
-    Alert.objects.filter(rule=name, triaged_at=None).delete()
+    """Deletes what a deleted rule leaves behind."""
+    alerts_lost_with(name).delete()
     for model in (RuleSetting, RuleState, AllowEntry, Backtest):
         model.objects.filter(rule=name).delete()

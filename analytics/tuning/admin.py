@@ -14,7 +14,7 @@ from analytics.alerts.triage import open_alerts
 from analytics.detection.allow_values import matchable_value, offering
 from analytics.detection.models import AllowEntry, CustomRule
 from analytics.detection.tasks import detect_soon
-from analytics.detection.tuning import find_rule, forget, rule_title
+from analytics.detection.tuning import alerts_lost_with, find_rule, forget, rule_title
 from analytics.tuning.asking import AsksBeforeSaving, untouched_alerts, untouched_alerts_naming
 from analytics.tuning.forms import AllowEntryForm, CustomRuleForm
 from core.errors import UserError
@@ -43,7 +43,7 @@ class TuningAdmin(TenantAdmin):
         detect_soon()
 
 
-class AllowEntryAdmin(TuningAdmin):
+class AllowEntryAdmin(AsksBeforeSaving, TuningAdmin):
     form = AllowEntryForm
     list_display = ("allowed", "for_rule", "reason", "made_by", "expiry", "hit_count", "last_hit")
     search_fields = ("value", "reason")
@@ -74,6 +74,18 @@ class AllowEntryAdmin(TuningAdmin):
     @admin.display(ordering="last")
     def last_hit(self, entry: Any) -> Any:
         return entry.last
+
+    def effects_of_saving(self, form: Any) -> list[str]:
+        entry = form.instance
+        naming = offering(entry.value).filter(rule=entry.rule)
+        count = open_alerts().filter(pk__in=naming.values("alert")).count()
+        if not count or (entry.pk and form.changed_data in ([], ["reason"])):
+            return []
+        return [
+            f"Open alerts of this rule that name {reveal(entry.value)}: {count:,}. Those that the "
+            "entry covers in full are withdrawn, or resolved if someone has worked on them or a "
+            "legal hold covers them."
+        ]
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         return list(objs), {}, set(), []  # its hits are not worth listing
@@ -173,8 +185,8 @@ class CustomRuleAdmin(TuningAdmin):
         return ("slug",) if obj else ()
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        alerts = Alert.objects.filter(rule__in=[each.rule_name for each in objs], triaged_at=None)
-        lost = f"Its alerts that nobody has worked on: {alerts.count():,}"
+        count = sum(alerts_lost_with(each.rule_name).count() for each in objs)
+        lost = f"Its alerts that nobody has worked on, and that no legal hold covers: {count:,}"
         return [*objs, "Its settings, allow entries and backtests", lost], {}, set(), []
 
     def delete_model(self, request: HttpRequest, obj: CustomRule) -> None:

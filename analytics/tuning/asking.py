@@ -21,10 +21,11 @@ def untouched_alerts() -> QuerySet[Alert]:
     return open_alerts().filter(triaged_at=None)
 
 
-def untouched_alerts_naming(domains: Iterable[str]) -> QuerySet[Alert]:
-    """Their subdomains count too."""
-    pattern = rf"(?<![\w-])({'|'.join(map(re.escape, domains))})(?![\w-]|\.\w)"
-    tests = [(f"{name}__iregex", pattern) for name in ("snapshot", "reasons", "allowable")]
+def untouched_alerts_naming(names: Iterable[str]) -> QuerySet[Alert]:
+    """Takes domains, addresses or people's names. A domain's subdomains count too."""
+    pattern = rf"(?<![\w-])({'|'.join(map(re.escape, names))})(?![\w-]|\.\w)"
+    fields = ("snapshot", "reasons", "allowable", "people", "title")
+    tests = [(f"{field}__iregex", pattern) for field in fields]
     naming = Evidence.objects.filter(Q(*tests, _connector=Q.OR), alert__in=untouched_alerts())
     return Alert.objects.filter(pk__in=naming.values("alert"))
 

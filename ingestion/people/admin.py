@@ -2,7 +2,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
@@ -53,8 +53,9 @@ class PersonAdmin(TenantAdmin):
         self._set_vip(request, people, vip=True)
 
     @admin.action(description="Mark as not VIP", permissions=["change"])
-    def unmark_vip(self, request: HttpRequest, people: QuerySet[Person]) -> None:
+    def unmark_vip(self, request: HttpRequest, people: QuerySet[Person]) -> HttpResponse | None:
         self._set_vip(request, people, vip=False)
+        return None
 
     def _set_vip(self, request: HttpRequest, people: QuerySet[Person], *, vip: bool) -> None:
         emails = list(people.values_list("email", flat=True))

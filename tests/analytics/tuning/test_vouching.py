@@ -10,8 +10,10 @@ from analytics.detection.engine import detect
 from analytics.detection.examples import CEO, PAY, SUPPLIER, Mail, act
 from analytics.detection.models import AllowEntry, ApprovedAccount, Simulation
 from analytics.detection.rules import RULES
+from analytics.tuning.asking import SAVE_AND_JUDGE
 from tests.support.detection import only_rules
 from tests.support.examples import play
+from tests.support.forms import confirm
 
 CONSOLE = "/t/northwind/admin/"
 FRAUD = "a@northvvind.example"
@@ -25,7 +27,8 @@ def flagged():
 def allow(client, rule, value, expires_on=None):
     expires_on = expires_on or timezone.now().date()
     fields = {"rule": rule, "value": value, "reason": "Checked", "expires_on": expires_on}
-    return client.post(f"{CONSOLE}detection/allowentry/add/", fields)
+    page = client.post(f"{CONSOLE}detection/allowentry/add/", fields)
+    return confirm(page) if SAVE_AND_JUDGE in page.text else page
 
 
 def test_an_entry_covers_one_value_until_it_expires_and_never_a_forgery(client):
