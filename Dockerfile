@@ -3,11 +3,12 @@ FROM debian:trixie-slim AS base
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
         ca-certificates libseccomp2 postgresql-client-17 python3 tini \
+        tesseract-ocr-eng tesseract-ocr-rus \
     && rm -rf /var/lib/apt/lists/*
 
 FROM base AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
-ARG EXTRAS=s3,pst
+ARG EXTRAS=s3,pst,ocr
 COPY . /source
 RUN python3 -m venv /opt/mailward \
     && /opt/mailward/bin/pip install --no-cache-dir "/source[$EXTRAS]"

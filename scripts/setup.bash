@@ -68,3 +68,8 @@ ensure_chromium() {
   (cd "$ROOT" && "$VENV/bin/python" -c 'from tests.support.browser import find_chromium as f; f()' 2>/dev/null) ||
     install_package chromium chromium chromium google-chrome
 }
+
+ensure_tesseract() {
+  "$VENV/bin/python" -P -c 'from ingestion.parsing.ocr import is_installed as f; assert f()' 2>/dev/null ||
+    install_package tesseract-ocr-eng tesseract-langpack-eng tesseract-data-eng tesseract
+}

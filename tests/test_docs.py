@@ -33,6 +33,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 OUR_COMMANDS = {name: app for name, app in get_commands().items() if not app.startswith("django")}
 NOT_SETTINGS = {
+    "TESSDATA_PREFIX",
     "LD_LIBRARY_PATH",
     *("PATH", "HOME", "CONDA_PREFIX", "PYTHONPATH", "DJANGO_SETTINGS_MODULE", "Q_CLUSTER_NAME"),
 }

@@ -18,6 +18,7 @@ SHORTEST_FOR_ANY_ENDING = 7
 SHORTEST_FOR_TWO_TYPOS = 10
 LONGEST_SEARCHED = 100
 MOST_NEIGHBOURS = 10
+SAME_LETTERS = "it swaps in letters that look the same"
 
 _LATIN_LETTER = re.compile(r"LATIN .*?LETTER (?:[A-Z]{2,} )*?([A-Z])\b")
 
@@ -114,7 +115,7 @@ def _misspelling(host: str, name: _Name, genuine: _Name) -> str | None:
         return "its ending differs by one letter" if is_slip else None
     if name.shape == genuine.shape:
         only_hyphens = name.label.replace("-", "") == genuine.label.replace("-", "")
-        return "only a hyphen differs" if only_hyphens else "it swaps in letters that look the same"
+        return "only a hyphen differs" if only_hyphens else SAME_LETTERS
     if not name.label.isascii() and _fits_around_odd_letters(name.shape, genuine.shape):
         return "it swaps in letters of another alphabet"
     if length < SHORTEST_FOR_TYPOS:

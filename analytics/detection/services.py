@@ -17,3 +17,16 @@ LOGIN_BRANDS = [
     *("outlook.com", "paypal.com", "salesforce.com", "sberbank.ru", "sharepoint.com"),
     *("slack.com", "wetransfer.com", "yandex.ru", "zoom.us"),
 ]
+
+# Honest QR codes lead here, and nobody can put a sign-in form of their own on these.
+PROFILE_SITES = [
+    *("apps.apple.com", "facebook.com", "instagram.com", "line.me", "play.google.com"),
+    *("u.wechat.com", "weixin.qq.com", "wa.me", "www.linkedin.com"),
+]
+
+# Anyone can publish a page or a form here, so that it is no sign of trust to have seen them before.
+OPEN_HOSTS = [
+    *("amazonaws.com", "docs.google.com", "drive.google.com", "dropbox.com", "forms.gle"),
+    *("forms.microsoft.com", "forms.office.com", "forms.yandex.ru", "googleapis.com", "ipfs.io"),
+    *("jotform.com", "script.google.com", "sites.google.com", "typeform.com", "windows.net"),
+]

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 
+import segno
+
 OFFICE = "application/vnd.openxmlformats-officedocument.spreadsheetml"
 SCHEMAS = "http://schemas.openxmlformats.org"
 
@@ -36,6 +38,11 @@ def program(filename: str, content_type: str = "application/octet-stream") -> At
     """The first bytes of a Windows program, and no code."""
     header = b"MZ\x90\0\3\0\0\0\4\0\0\0\xff\xff".ljust(60, b"\0") + struct.pack("<I", 64)
     return Attachment(filename, content_type, header + b"PE\0\0".ljust(64, b"\0"))
+
+
+def qr_code(name: str, url: str) -> Attachment:
+    segno.make_qr(url).save(image := io.BytesIO(), "png", scale=4)
+    return Attachment(name, "image/png", image.getvalue())
 
 
 def web_page(filename: str, text: str) -> Attachment:

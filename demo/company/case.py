@@ -23,6 +23,7 @@ RuleName = Literal[
     "bank_detail_change",
     "risky_attachment",
     "link_mismatch",
+    "qr_code",
     "service_lure",
     "lateral_phishing",
     "external_forward",

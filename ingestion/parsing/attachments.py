@@ -19,6 +19,9 @@ FILE_HASHES = ("sha256", "sha1", "md5")
 _SIGNATURES = (
     (0, b"\x89PNG", "image/png"),
     (0, b"\xff\xd8\xff", "image/jpeg"),
+    (0, b"GIF87a", "image/gif"),
+    (0, b"GIF89a", "image/gif"),
+    (8, b"WEBPVP8", "image/webp"),
     (0, b"\x7fELF", "application/x-executable"),
     (0, b"L\0\0\0\x01\x14\x02\0", "application/x-ms-shortcut"),
     (0, b"\xe4\x52\x5c\x7b\x8c\xd8\xa7\x4d", "application/onenote"),
@@ -64,6 +67,7 @@ def describe_attachment(part: Part) -> dict[str, Any]:
         "encrypted": part.is_encrypted or findings.encrypted,
         "has_macros": findings.has_macros,
         "has_script": findings.has_script,
+        "has_password_field": None,  # known once a page has been read
         "members": findings.members,
     }
 

@@ -1,27 +1,29 @@
 """The columns that come from a message's body. The body itself is not kept."""
 
-from itertools import chain
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from ingestion.parsing import charsets, limits
+from ingestion.parsing.attached import Attached
 from ingestion.parsing.attachments import describe_attachment
 from ingestion.parsing.brands import brand_columns
 from ingestion.parsing.calendars import is_calendar
 from ingestion.parsing.content import content_columns
 from ingestion.parsing.defects import Defect
-from ingestion.parsing.documents import is_document, read_documents
-from ingestion.parsing.html import Anchor, read_html
+from ingestion.parsing.html import Anchor, Shown, read_html
 from ingestion.parsing.inferences import LINK, LOCKED_FILE
-from ingestion.parsing.links import anchors_in_text, describe_links
+from ingestion.parsing.links import OFFERED_LINKS, Placed, anchors_in_text, describe_links
 from ingestion.parsing.lockstep import Steps, at_once
 from ingestion.parsing.new_text import new_text
 from ingestion.parsing.origin import Origin
 from ingestion.parsing.parts import Part
-from ingestion.parsing.pdf import read_pdfs
 
 # Archives whose lock we cannot see.
 _MAY_BE_LOCKED = ("application/vnd.rar", "application/x-7z-compressed")
 _COMPARED_LINES = 1_000  # each is searched for in the whole body
+_RESERVED_LINKS = 100
+_FILLER = re.compile(r"[\s\xad\u034f\u200b-\u200f\u2060\ufeff]+")
 
 
 def body_columns(
@@ -33,70 +35,95 @@ def body_columns(
 ) -> Steps[dict[str, Any]]:
     subject = header_columns["subject"] or ""
     own = [part for part in parts if not part.in_attached_message]
-    visible, anchors = _read_text([part for part in own if not part.may_repeat_body], defects)
-    _, attached_anchors = _read_text([p for p in parts if p.in_attached_message], defects)
+    shown = _read_text([part for part in own if not part.may_repeat_body], defects)
+    forwarded = _read_text([part for part in parts if part.in_attached_message], defects)
     yield
-    text = new_text(visible[: 2 * limits.SCANNED_CHARACTERS])
+    text = new_text(shown.text[: 2 * limits.SCANNED_CHARACTERS])
     if contained := [part for part in own if part.may_repeat_body]:
-        more_text, more_anchors = _read_contained(contained, visible, defects)
-        text, anchors = f"{text}\n{more_text}".strip(), anchors + more_anchors
-    if len(text) > limits.SCANNED_CHARACTERS:
-        defects.add(Defect.TEXT_TOO_LONG)
-        text = text[: limits.SCANNED_CHARACTERS]
+        more_text, more_anchors = _read_contained(contained, shown.text, defects)
+        text, shown.anchors = f"{text}\n{more_text}".strip(), shown.anchors + more_anchors
     yield
 
-    brand = brand_columns(header_columns, subject, text)
-    yield
-    placed = chain(
-        (
-            (anchor, "quote" if _is_quoted(anchor, text) else "text")
-            for anchor in dict.fromkeys(anchors)
-        ),
-        ((anchor, "attached_message") for anchor in attached_anchors),
-    )
-    links = describe_links(placed, defects, origin.link_wrappers)
-    yield
     files = [part for part in parts if not part.is_body]
     for part in files:
         # Outlook keeps only the name of an embedded object, or of a link to a file.
         part.is_absent |= origin.converted_from is not None and not part.content
         defects.update([Defect.ATTACHMENT_ABSENT] if part.is_absent else [])
     attachments = [describe_attachment(part) for part in files]
-    pdfs, documents = _read_files(files, attachments, defects)
+    attached = _read_files(list(zip(files, attachments, strict=True)), text, shown, defects)
+    if shown.beside_pictures is not None and attached.text:
+        text = new_text(shown.beside_pictures[: 2 * limits.SCANNED_CHARACTERS])
+    if len(text) > limits.SCANNED_CHARACTERS:
+        defects.add(Defect.TEXT_TOO_LONG)
+        text = text[: limits.SCANNED_CHARACTERS]
+    placed = _placed_links(text, shown, forwarded, attached)
+    links = describe_links(placed, defects, origin.link_wrappers)
     names = [each["name"] for each in attachments if each["name"]]
     facts = _facts(links, attachments)
-    is_nearly_empty = len(text) <= limits.NEARLY_EMPTY_CHARACTERS
-    attached_text = "\n\n".join(pdfs)[: limits.ATTACHED_CHARACTERS] if is_nearly_empty else ""
+    attached_text, pdfs, documents = attached.text, attached.pdfs, attached.documents
     steps = content_columns(
         subject, text, attached_text, pdfs, documents, names, facts, hashing_key
     )
     # A small file can unpack to much text, which must not wait in memory for other messages.
-    content = at_once(steps) if pdfs or documents else (yield from steps)
+    content = at_once(steps) if files else (yield from steps)
     return {
         "attachments": attachments,
         "attachment_names": [each["name"] or "" for each in attachments if not each["inline"]],
         "links": links,
         "link_domains": sorted({link["domain"] for link in links if link["domain"]}),
         "has_calendar": any(map(is_calendar, files)),
-        **brand,
+        **brand_columns(header_columns, subject, text or attached_text),
         **content,
     }
 
 
+def _read_files(
+    files: list[tuple[Part, dict[str, Any]]], text: str, shown: Shown, defects: set[Defect]
+) -> Attached:
+    if not (files or shown.images):
+        return Attached(wants_text=False, wants_ocr=False, defects=defects)
+    seen = shown.beside_pictures
+    wants_text = _is_nearly_empty(text if seen is None else seen)
+    # OCR is slow, and a reply's pictures are mostly screenshots or the quoted message's.
+    is_reply = shown.has_quotation or (seen is None and not _is_nearly_empty(shown.text))
+    attached = Attached(wants_text, wants_text and not is_reply, defects)
+    attached.read([each for each in files if not each[0].in_attached_message], shown.images)
+    return attached
+
+
+def _is_nearly_empty(text: str) -> bool:
+    """Blank lines and the invisible characters that fill a preview do not count."""
+    return (
+        len(_FILLER.sub(" ", text[: limits.SCANNED_CHARACTERS])) <= limits.NEARLY_EMPTY_CHARACTERS
+    )
+
+
+def _placed_links(
+    text: str, shown: Shown, forwarded: Shown, attached: Attached
+) -> Iterator[Placed]:
+    """The few that matter most come first, so that a flood of others cannot push them out."""
+    yield from (each for each in attached.links[:_RESERVED_LINKS] if each.found_in != "attachment")
+    words = " ".join(text.split()) if shown.anchors else ""
+    for anchor in dict.fromkeys(shown.anchors):
+        yield Placed(anchor, "quote" if _is_quoted(anchor, words) else "text")
+    yield from attached.links
+    yield from (Placed(anchor, "hidden") for anchor in shown.hidden_anchors)
+    for anchor in (*forwarded.anchors, *forwarded.hidden_anchors):
+        yield Placed(anchor, "attached_message")
+
+
 def _facts(links: list[dict[str, Any]], attachments: list[dict[str, Any]]) -> set[str]:
-    facts = {LINK} if any(link["found_in"] == "text" for link in links) else set()
+    facts = {LINK} if any(link["found_in"] in OFFERED_LINKS for link in links) else set()
     if any(each["encrypted"] or each["sniffed_type"] in _MAY_BE_LOCKED for each in attachments):
         facts.add(LOCKED_FILE)
     return facts
 
 
-def _read_text(parts: list[Part], defects: set[Defect]) -> tuple[str, list[Anchor]]:
-    """The HTML's text where there is any: it is what people see, and the two may differ."""
-    if not parts:
-        return "", []
-    plain: list[str] = []
+def _read_text(parts: list[Part], defects: set[Defect]) -> Shown:
+    """The HTML where there is any: it is what people see, and its plain version may differ."""
+    shown = Shown()
+    plain: list[tuple[Part, str]] = []
     from_html: list[str] = []
-    anchors: list[Anchor] = []
     budget = limits.TEXT_BYTES
     for part in filter(lambda part: part.is_readable, parts):
         if len(part.content) > budget:
@@ -104,23 +131,34 @@ def _read_text(parts: list[Part], defects: set[Defect]) -> tuple[str, list[Ancho
         text = charsets.decode(part.content[:budget], part.charset, defects)
         budget -= min(budget, len(part.content))
         if part.content_type == "text/html":
-            text, found = read_html(text, defects)
-            anchors += found
-            from_html.append(text)
+            html = read_html(text, defects)
+            shown.anchors += html.anchors
+            shown.hidden_anchors += html.hidden_anchors
+            shown.images += html.images
+            shown.has_quotation |= html.has_quotation
+            from_html.append(html.text)
         else:
-            plain.append(text)
-    for text in (*plain, *from_html):
-        anchors += anchors_in_text(text)
-    return "\n".join(from_html if any(from_html) else plain), anchors
+            plain.append((part, text))
+    shown.text = "\n".join(from_html if any(from_html) else (text for _, text in plain))
+    has_own_html = bool(from_html) and not shown.has_quotation
+    if has_own_html and not any(from_html):
+        shown.beside_pictures = "\n".join(text for part, text in plain if not part.is_alternative)
+    for part, text in plain:
+        is_unseen = part.is_alternative and has_own_html and any(from_html)
+        (shown.hidden_anchors if is_unseen else shown.anchors).extend(anchors_in_text(text))
+    for text in from_html:
+        shown.anchors += anchors_in_text(text)
+    return shown
 
 
 def _read_contained(parts: list[Part], body: str, defects: set[Defect]) -> tuple[str, list[Anchor]]:
     """The new text in containers that the body does not say already, and all their links."""
     said = " ".join(body[: limits.SCANNED_CHARACTERS].split())
-    fresh, anchors, budget = [], [], _COMPARED_LINES
+    anchors: list[Anchor] = []
+    fresh, budget = [], _COMPARED_LINES
     for part in parts:
-        text, found = _read_text([part], defects)
-        anchors += found
+        shown = _read_text([part], defects)
+        text, anchors = shown.text, anchors + shown.anchors
         for line in new_text(text[: 2 * limits.SCANNED_CHARACTERS]).splitlines():
             if (budget := budget - 1) < 0 or " ".join(line.split()) not in said:
                 fresh.append(line)
@@ -132,25 +170,3 @@ def _is_quoted(anchor: Anchor, new: str) -> bool:
     """A picture has no words to look for, so it counts as new."""
     words = anchor.url.removeprefix("http://") if anchor.text is None else anchor.text
     return words not in new
-
-
-def _read_files(
-    files: list[Part], described: list[dict[str, Any]], defects: set[Defect]
-) -> tuple[list[str], list[str]]:
-    """The text of the PDFs, and of the other documents."""
-    if not files:
-        return [], []
-    own = [
-        (part, each["sniffed_type"])
-        for part, each in zip(files, described, strict=True)
-        if not part.in_attached_message
-    ]
-    pdfs = [part.content for part, sniffed in own if _is_pdf(part, sniffed)]
-    documents = [part for part, sniffed in own if is_document(part, sniffed)]
-    return read_pdfs(pdfs, defects), list(read_documents(documents, defects))
-
-
-def _is_pdf(part: Part, sniffed_type: str | None) -> bool:
-    """Viewers open a file so named with anything before its header, within the first kilobyte."""
-    is_so_named = (part.filename or "").lower().endswith(".pdf")
-    return sniffed_type == "application/pdf" or (is_so_named and b"%PDF-" in part.content[:1024])

@@ -115,13 +115,13 @@ def _claimed_by_name(name: str) -> str | None:
 def _claimed_by_text(name: str, subject: str, text: str) -> str | None:
     """A brand's team signs it, or the subject names a brand that also stands as its author."""
     for line in reversed(text[-SIGNATURE_LINES * LONGEST_LINE :].split("\n")[-SIGNATURE_LINES:]):
-        if 0 < len(line) <= LONGEST_LINE:
+        if 0 < len(line) <= LONGEST_LINE and _may_start_term(line.partition(" ")[0]):
             brand, is_team = _brand_alone(line.replace("(c)", "©"))
             # A bare name may be a link to the sender's page there.
             is_author = brand and (_COPYRIGHT.search(line) or _is_impersonal(name))
             if brand and (is_team or (is_author and brand in _mentioned(subject))):
                 return brand
-    if (tag := _SUBJECT_TAG.match(subject)) and name.strip() and _is_impersonal(name):
+    if (tag := _SUBJECT_TAG.match(subject)) and _is_impersonal(name):
         return _brand_alone(tag[1] or tag[2])[0]
     return None
 
@@ -138,9 +138,17 @@ def _brand_alone(text: str) -> tuple[str | None, bool]:
     return (brands.pop(), is_team) if len(brands) == 1 else (None, False)
 
 
+@lru_cache(maxsize=20_000)
+def _may_start_term(word: str) -> bool:
+    """Rules out most lines quickly."""
+    first = next(iter(_tokens(word.replace("(c)", ""))), "")
+    return not first or first.isdigit() or _shape(first) in _dictionary().prefixes
+
+
 @lru_cache(maxsize=10_000)
 def _is_impersonal(name: str) -> bool:
-    return all(term.kind in (_Kind.TEAM, _Kind.OTHER) for term in _dictionary().terms_in(name))
+    kinds = {term.kind for term in _dictionary().terms_in(name)}
+    return bool(kinds) and kinds <= {_Kind.TEAM, _Kind.OTHER}
 
 
 def _mentioned(text: str) -> set[str | None]:

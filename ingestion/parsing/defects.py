@@ -39,6 +39,8 @@ class Defect(StrEnum):
     UNREADABLE_CONTAINER = "unreadable_container", "A winmail.dat or signed part was damaged."
     ENCRYPTED = "encrypted", "It is encrypted, so its text, links and files could not be read."
     PDF_ABANDONED = "pdf_abandoned", "A PDF could not be read in the time and memory allowed."
+    IMAGE_NOT_READ = "image_not_read", "An image was past the limits, and may hold text or a link."
+    STYLES_TOO_LONG = "styles_too_long", "Its styles were past the limit, so hidden text was read."
     TOO_LARGE = "too_large", "The message was over the size limit, so only its headers were read."
     BODY_WITHHELD = "body_withheld", "The provider could give only the message's headers."
     UNREADABLE_BODY = "unreadable_body", "The body could not be parsed."

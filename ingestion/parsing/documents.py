@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ingestion.parsing import charsets, limits
 from ingestion.parsing.attachments import BINARY
@@ -21,6 +22,7 @@ _TEXT_NAMES = re.compile(
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 _SHARED_STRINGS = "xl/sharedStrings.xml"
 _CONTENT = re.compile(r"word/(?:document|header\d*|footer\d*)\.xml|xl/worksheets/[^/]+\.xml")
+_IMAGE = re.compile(r"\w+/media/[^/]+\.(?:png|jpe?g|gif|bmp)", re.IGNORECASE)
 _MOST_MEMBERS = 20
 _SHARED_CELL = re.compile(r' t="s"[^<>]{0,100}><v>(\d{1,9})</v>')
 _TAG = re.compile(r"<[^<>]*>")
@@ -55,6 +57,22 @@ def read_documents(parts: list[Part], defects: set[Defect]) -> Iterator[str]:
         if len(text) > limits.SCANNED_CHARACTERS:
             defects.add(Defect.ATTACHMENT_TOO_LONG)
         yield text[: limits.SCANNED_CHARACTERS]
+
+
+def office_images(part: Part) -> list[bytes]:
+    """The first images in a Word, Excel or PowerPoint file."""
+    images: list[bytes] = []
+    budget = limits.DOCUMENT_BYTES
+    with suppress(*_ZIP_FAULTS), zipfile.ZipFile(io.BytesIO(part.content)) as archive:
+        for entry in archive.infolist():
+            is_safe = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+            if is_safe and entry.file_size <= budget and _IMAGE.fullmatch(entry.filename):
+                with archive.open(entry) as member:
+                    images.append(member.read(entry.file_size))
+                budget -= entry.file_size
+            if len(images) == limits.DOCUMENT_IMAGES:
+                break
+    return images
 
 
 def _plain_text(part: Part) -> str:

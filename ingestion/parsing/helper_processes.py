@@ -16,7 +16,10 @@ from typing import Generic, TypeVar
 from core import sandbox
 
 # A helper runs native code on strangers' files, so it is given none of our other variables.
-_PASSED_ON = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX", "PYTHONUSERBASE")
+_PASSED_ON = (
+    *("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX", "PYTHONUSERBASE"),
+    "TESSDATA_PREFIX",
+)
 _PROJECT_ROOT = Path(__file__).resolve().parents[2]
 
 

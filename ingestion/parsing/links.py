@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from heapq import merge
-from typing import Any
+from itertools import starmap
+from typing import Any, NamedTuple
 
 from ada_url import URL
 
@@ -16,6 +17,9 @@ from ingestion.parsing.html import Anchor
 from ingestion.parsing.sensitive import URL_PASSWORD
 from ingestion.parsing.wrappers import is_opaque, unwrap
 
+_IN_FILES = ("qr_code", "attachment", "form", "redirect")
+# The values of `found_in` for a link that this message itself puts before its reader.
+OFFERED_LINKS = ("text", *_IN_FILES)
 _SCHEMES = {"http:", "https:", "ftp:", "file:", "javascript:", "data:"}
 _IN_TEXT = re.compile(r"(?:[hH][tT][tT][pP][sS]?://|www\.(?<![\w@/.]www\.))[^\s<>\"]+")
 _SIGNS_OF_A_LINK = re.compile("://"), re.compile(r"www\.")
@@ -23,7 +27,26 @@ _DOMAIN_AS_TEXT = re.compile(r"[^\s/@:.]+(?:\.[^\s/@:.]+)+(?::\d+)?(?:/\S*)?")
 # These are top-level domains too, but `report.zip` is far more often a file.
 _FILE_ENDINGS = (".zip", ".mov", ".py", ".sh", ".md", ".so", ".one", ".rs", ".cc", ".ps")
 _BRACKETS = ((")", "("), ("]", "["), ("}", "{"))
+_BOOKMARK = re.compile(r"\AURL(?:TO)?:", re.IGNORECASE)
+_RECORD = re.compile(r"BEGIN:V|MECARD:|WIFI:|otpauth|BCD\s|SPC\s|ST0001|000201", re.IGNORECASE)
 _LONGEST_URL = 4 * limits.FIELD_CHARACTERS
+
+
+class Placed(NamedTuple):
+    anchor: Anchor
+    found_in: str
+    file_name: str | None = None
+
+
+def anchor_in_qr_code(content: str) -> Anchor | None:
+    """The link that a phone would offer to open. A contact card or a payment order gives none."""
+    content = _BOOKMARK.sub("", content.strip())
+    if _DOMAIN_AS_TEXT.fullmatch(content) and has_known_suffix(content.partition("/")[0].lower()):
+        return Anchor(f"http://{content}", "")
+    if content.lower().startswith(("http:", "https:")):
+        return Anchor(content, "")
+    found = None if _RECORD.match(content) else next(anchors_in_text(content), None)
+    return found and Anchor(found.url, "")
 
 
 def anchors_in_text(text: str) -> Iterator[Anchor]:
@@ -44,12 +67,14 @@ def _urls_in(text: str) -> Iterator[str]:
 
 
 def describe_links(
-    anchors: Iterable[tuple[Anchor, str]], defects: set[Defect], own_wrappers: tuple[str, ...] = ()
+    anchors: Iterable[Placed | tuple[Anchor, str]],
+    defects: set[Defect],
+    own_wrappers: tuple[str, ...] = (),
 ) -> list[dict[str, Any]]:
-    """One record for each distinct target and text. Each anchor comes with where it was found."""
-    links: dict[tuple[str, str | None], dict[str, Any]] = {}
+    """One record for each distinct target and text, in the body and in each kind of file."""
+    links: dict[tuple[str | None, ...], dict[str, Any]] = {}
     targets: set[str] = set()
-    for anchor, found_in in anchors:
+    for anchor, found_in, file_name in starmap(Placed, anchors):
         target = _describe_target(_shortened(anchor.url), own_wrappers)
         # A text part repeats the links of its HTML twin, without their visible text.
         if target is None or (anchor.text is None and target["url"] in targets):
@@ -60,8 +85,11 @@ def describe_links(
         text = URL_PASSWORD.sub(r"\1removed", anchor.text[:2_000])[:200] if anchor.text else None
         shown = _domain_shown(anchor.text, own_wrappers)
         link = target | {"text": text, "text_domain": shown, "found_in": found_in}
-        links.setdefault((target["url"], text), link)
-        targets.add(target["url"])
+        is_in_file = found_in in _IN_FILES
+        key = target["url"], text, found_in if is_in_file else None
+        links.setdefault(key, link | {"file_name": file_name})
+        if not is_in_file:
+            targets.add(target["url"])
     return list(links.values())
 
 

@@ -25,7 +25,7 @@ from ingestion.parsing.sensitive import (
 COLUMNS = ("subject", "attachments", "attachment_names", "links")
 HASH_CHARACTERS = 12
 
-_FILE_NAMES = {"name", "attachment_names", "members"}
+_FILE_NAMES = {"name", "file_name", "attachment_names", "members"}
 _URLS = {"url", "wrapped_url"}
 _NO_SENDER_S_WORDS = re.compile(
     r"(?:\w+_)?(?:ids?|hash|sha256|sha1|md5|address(?:es)?|domains?|hosts?|type|keys)"

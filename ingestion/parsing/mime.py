@@ -81,7 +81,9 @@ def _walk_fast(
     else:
         yield _fast_part(node, node.content, raw, defects, attached)
     for child in node.children:
-        yield from _walk_fast(child, raw, defects, depth + 1, attached or node.is_message)
+        for part in _walk_fast(child, raw, defects, depth + 1, attached or node.is_message):
+            part.is_alternative |= node.content_type == "multipart/alternative"
+            yield part
 
 
 def _fast_part(

@@ -56,7 +56,9 @@ def walk(
         if first := next(children, None):
             default_type = "message/rfc822" if content_type == "multipart/digest" else "text/plain"
             for child in chain([first], children):
-                yield from walk(raw, child, defects, depth + 1, attached, default_type)
+                for part in walk(raw, child, defects, depth + 1, attached, default_type):
+                    part.is_alternative |= content_type == "multipart/alternative"
+                    yield part
             return
         defects.add(Defect.BROKEN_MIME)
         content_type = "text/plain"

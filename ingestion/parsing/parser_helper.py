@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import ingestion.parsing.message  # noqa: F401 (loaded before any message's time is counted)
+from ingestion.parsing import ocr
 from ingestion.parsing.helper_processes import confine, cpu_limit, start_serving
 
 IDLE_SECONDS = 120  # then it ends, and gives its memory back
@@ -20,7 +21,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 50_000  # parsing makes many small objects and few
 def serve() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     channel = start_serving()
-    confine(may_start_helpers=True)  # for PDFs
+    confine(*ocr.data_folders(), may_start_helpers=True)  # for PDFs and images
     requests, replies = channel.makefile("rb", 2**18), channel.makefile("wb", 2**21)
     with suppress(EOFError):
         while select.select([channel], [], [], IDLE_SECONDS)[0]:

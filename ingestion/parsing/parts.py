@@ -14,6 +14,7 @@ class Part:
     disposition: str | None = None
     has_content_id: bool = False
     in_attached_message: bool = False
+    is_alternative: bool = False  # one version of the body, of which a reader is shown one
     is_absent: bool = False  # the message was saved without this file's content
     is_encrypted: bool = False
     is_wrapper: bool = False  # a container that a mail program shows only by its contents

@@ -1,55 +1,66 @@
-"""The text of PDFs, read in a helper process: only a process can be stopped or run out of memory
-without harm to its caller. Helpers are kept for reuse, as starting one costs more than a PDF.
-"""
+"""The text, links and rendered pages of a PDF, by PDFium. Only `media_helper.py` may call this."""
 
-import json
-from contextlib import suppress
+import ctypes
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Any
 
-from ingestion.parsing import charsets, limits
-from ingestion.parsing.defects import Defect
-from ingestion.parsing.helper_processes import HelperPool, HelperProcess
+import pypdfium2  # type: ignore[import-untyped]
+from PIL.Image import Image
 
+from ingestion.parsing import limits
 
-class _Helper(HelperProcess):
-    def __init__(self) -> None:
-        super().__init__(f"{__package__}.pdf_helper", limits.PDF_MEMORY_BYTES)
-        self.socket.settimeout(limits.PDF_WAIT_SECONDS)
-
-    def ask(self, files: list[bytes]) -> list[tuple[str | None, bool]]:
-        """Fewer answers than files if the helper died or stopped answering."""
-        request = {
-            "sizes": [len(content) for content in files],
-            "pages": limits.PDF_PAGES,
-            "characters": limits.SCANNED_CHARACTERS,
-            "cpu_seconds": limits.PDF_CPU_SECONDS,
-        }
-        answers = []
-        with suppress(OSError, ValueError):
-            for data in (json.dumps(request).encode() + b"\n", *files):
-                self.socket.sendall(data)
-            for _ in files:
-                text, is_whole = json.loads(self.replies.readline(16 * limits.SCANNED_CHARACTERS))
-                answers.append((text, is_whole))
-        # One that failed on a file may have run out of memory, and is not to be trusted.
-        if len(answers) < len(files) or any(text is None for text, _ in answers):
-            self.end()
-        return answers
+PAGE_PIXELS = 2_000  # along the longer side, which is 170 dots an inch on A4
 
 
-_helpers = HelperPool(_Helper, limits.PDF_HELPERS)
+def read_text(content: bytes) -> dict[str, Any]:
+    text = ""
+    links: list[str] = []
+    try:
+        with closing(pypdfium2.PdfDocument(content)) as document:
+            is_cut = len(document) > limits.PDF_PAGES
+            for number in range(min(len(document), limits.PDF_PAGES)):
+                links += _page_links(document, number)
+                text += _page_text(document, number) + "\n"
+                if len(text) > limits.SCANNED_CHARACTERS:
+                    is_cut = True
+                    break
+    except pypdfium2.PdfiumError:
+        if not text:
+            return {"is_damaged": True}
+        is_cut = True
+    return {
+        "text": text[: limits.SCANNED_CHARACTERS],
+        "links": list(dict.fromkeys(links))[: limits.PDF_LINKS],
+        "is_cut": is_cut,
+    }
 
 
-def read_pdfs(files: list[bytes], defects: set[Defect]) -> list[str]:
-    wanted = [content for content in files if len(content) <= limits.PDF_BYTES][: limits.PDFS]
-    answers = []
-    if wanted:
-        with suppress(OSError), _helpers.lend() as helper:  # OSError if no process can start
-            answers = helper.ask(wanted)
-    if len(answers) < len(wanted):
-        defects.add(Defect.PDF_ABANDONED)
-    if len(wanted) < len(files):
-        defects.add(Defect.ATTACHMENT_TOO_LONG)
-    for text, is_whole in answers:
-        if not is_whole:
-            defects.add(Defect.ATTACHMENT_TOO_LONG if text else Defect.UNREADABLE_ATTACHMENT)
-    return [charsets.storable(text).replace("\r\n", "\n") for text, _ in answers if text]
+def render_pages(content: bytes) -> Iterator[Image]:
+    """A QR code may be drawn with lines or letters, so it is not enough to take out the images."""
+    with suppress(pypdfium2.PdfiumError), closing(pypdfium2.PdfDocument(content)) as document:
+        for number in range(min(len(document), limits.PDF_RENDERED_PAGES)):
+            with closing(document[number]) as page:
+                scale = PAGE_PIXELS / max(*page.get_size(), 1)
+                yield page.render(scale=scale, grayscale=True).to_pil()
+
+
+def _page_links(document: pypdfium2.PdfDocument, number: int) -> Iterator[str]:
+    raw, position, link = pypdfium2.raw, ctypes.c_int(0), pypdfium2.raw.FPDF_LINK()
+    with closing(document[number]) as page:
+        while raw.FPDFLink_Enumerate(page, position, link):
+            if action := raw.FPDFLink_GetAction(link):
+                size = raw.FPDFAction_GetURIPath(document, action, None, 0)
+                url = ctypes.create_string_buffer(size)
+                raw.FPDFAction_GetURIPath(document, action, url, size)
+                yield url.value.decode(errors="replace")[: limits.FIELD_CHARACTERS]
+
+
+def _page_text(document: pypdfium2.PdfDocument, number: int) -> str:
+    # Form fields and notes typed over a page, as on a doctored invoice, are text once flattened.
+    with closing(document[number]) as page:
+        if not pypdfium2.raw.FPDFPage_GetAnnotCount(page):
+            return str(page.get_textpage().get_text_range())
+        pypdfium2.raw.FPDFPage_Flatten(page, pypdfium2.raw.FLAT_NORMALDISPLAY)
+    with closing(document[number]) as page:
+        return str(page.get_textpage().get_text_range())

@@ -21,15 +21,17 @@ from core.domains import registrable_domain
 
 MOST_LAYERS = 10
 OWN = "own"  # the name of a wrapper that a tenant has added
-# Shorteners and click trackers, which keep the target on their own servers.
-OPAQUE_DOMAINS = frozenset(
-    """
-    aka.ms awstrack.me bit.ly buff.ly clck.ru createsend1.com cutt.ly exct.net goo.gl
-    hubspotlinks.com is.gd list-manage.com lnkd.in mailchi.mp mandrillapp.com
-    mjt.lu ow.ly rb.gy rebrand.ly rs6.net sendgrid.net shorturl.at t.co t.ly
-    tiny.cc tinyurl.com vk.cc
-    """.split()  # noqa: SIM905
+# Shorteners and click trackers keep the target on their own servers.
+SHORTENERS = (
+    *("bit.ly", "buff.ly", "clck.ru", "cutt.ly", "goo.gl", "is.gd", "ow.ly", "rb.gy"),
+    *("rebrand.ly", "shorturl.at", "t.ly", "tiny.cc", "tinyurl.com", "vk.cc"),
 )
+TRACKERS = (
+    *("aka.ms", "awstrack.me", "createsend1.com", "exct.net", "hubspotlinks.com"),
+    *("list-manage.com", "lnkd.in", "mailchi.mp", "mandrillapp.com", "mjt.lu", "rs6.net"),
+    *("sendgrid.net", "t.co"),
+)
+OPAQUE_DOMAINS = frozenset(SHORTENERS + TRACKERS)
 
 _WEB_ADDRESS = re.compile(r"https?(?::|%3a)", re.IGNORECASE)
 _V3_MARK = re.compile(rb"\*\*[\w-]|\*")

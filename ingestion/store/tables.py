@@ -104,6 +104,7 @@ EMAILS = Table(
             has_macros=FLAG,
             has_script=FLAG,
             members=TEXTS,
+            has_password_field=FLAG,
         ),
         "attachment_names": TEXTS,
         "links": _records(
@@ -117,6 +118,7 @@ EMAILS = Table(
             opaque=FLAG,
             has_userinfo=FLAG,
             found_in=TEXT,
+            file_name=TEXT,
         ),
         "link_domains": TEXTS,
         "has_calendar": FLAG,

@@ -16,7 +16,7 @@ from config.ops.checks import check_sandbox
 from core import sandbox
 from ingestion.files.outlook.reader import Reader
 from ingestion.files.streams import Unreadable
-from ingestion.parsing import isolation, pdf
+from ingestion.parsing import isolation, media
 from tests.support.installation import wait_until
 
 pytestmark = pytest.mark.skipif(bool(sandbox.missing_features()), reason="the host has no sandbox")
@@ -91,7 +91,7 @@ def test_the_parser_cannot_read_a_file_or_make_its_parent_run_code(tmp_path):
 
 
 def test_the_readers_of_pdfs_and_outlook_s_files_are_confined(tmp_path):
-    with pdf._helpers.lend() as helper:
+    with media._helpers.lend() as helper:
         wait_until(lambda: is_confined(helper.process.pid))
     reader = Reader()
     with (tmp_path / "a.msg").open("w+b") as file, pytest.raises(Unreadable, match="damaged"):

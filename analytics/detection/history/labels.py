@@ -35,6 +35,10 @@ LABELS = {
         "Macros or a script attached",
         "list_bool_or([a.has_macros OR a.has_script FOR a IN attachments])",
     ),
+    "qr_code": Label("Link in a QR code", "list_bool_or([l.found_in = 'qr_code' FOR l IN links])"),
+    "sign_in_form": Label(
+        "Sign-in form attached", "list_bool_or([a.has_password_field FOR a IN attachments])"
+    ),
     "imitated_brand": Label("Uses a brand's name", "imitated_brand IS NOT NULL"),
     "bank_account": Label(
         "Names a bank account", "list_bool_or([s.hash IS NOT NULL FOR s IN sensitive])"

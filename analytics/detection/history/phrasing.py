@@ -40,6 +40,10 @@ DEFINITIONS = {
             ]))
         ][:8], ', '), '') || '.'
     """,
+    "brand_reason": """
+        CREATE MACRO brand_reason(brand) AS
+        'It claims to come from ' || brand || ', but was not sent from a known address of theirs.'
+    """,
     "source_reason": """
         CREATE MACRO source_reason(origin, state) AS CASE state
             WHEN 'new' THEN 'It came from ' || origin || ', which is new for this account.'

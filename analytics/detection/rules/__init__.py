@@ -24,6 +24,7 @@ from analytics.detection.rules.impersonation import (
 )
 from analytics.detection.rules.links_and_attachments import (
     link_mismatch,
+    qr_code,
     risky_attachment,
     service_lure,
 )
@@ -33,7 +34,7 @@ from analytics.detection.rules.reported import reported_mail
 _MODULES = (
     *(staff_name, lookalike_domain, own_domain_spoof, reply_to_diversion, thread_hijack),
     *(first_contact_money, bank_detail_change),
-    *(risky_attachment, link_mismatch, service_lure),
+    *(risky_attachment, link_mismatch, qr_code, service_lure),
     *(impossible_travel, password_spray, success_after_failures, mfa_fatigue),
     *(external_forward, hiding_rule, risky_oauth_grant, protection_weakened),
     *(lateral_phishing, takeover_chain),

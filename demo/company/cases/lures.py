@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from ..attachments import Attachment, archive, attach, macro_workbook, program, web_page
+from ..attachments import Attachment, archive, attach, macro_workbook, program, qr_code, web_page
 from ..case import Background, Events, plant, twin
 from ..cast import Contact
 from ..mail import Link, Mail
@@ -166,6 +166,43 @@ def link_that_shows_a_file_name(scene: Scene) -> Events:
         "Site survey",
         "The photographs were too large to attach, so here is a link.",
         links=(Link("survey.zip", "https://docshare.example/d/7d1c44e09ab2"),),
+    )
+
+
+@plant("qr_code")
+def code_to_renew_an_authenticator(scene: Scene) -> Events:
+    reader = scene.company.titled("Marketing Manager")
+    yield Mail(
+        sender=Contact("no-reply@tenant-authdesk.example", "Authenticator"),
+        to=(reader,),
+        sent_at=scene.days_ago(9),
+        subject="Your authenticator needs renewing",
+        text="Scan the attached code with your phone's camera before Friday.",
+        attachments=(qr_code("renew.png", f"https://mfa.keyrenew.example/#{reader.email}"),),
+    )
+
+
+@plant("qr_code")
+def code_for_a_pay_review(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact("rewards@staffbenefit-mail.example", "Rewards"),
+        to=(scene.company.titled("Logistics Coordinator"),),
+        sent_at=scene.days_ago(22),
+        subject="Your pay review",
+        text="Your letter is ready. Scan the code to read it.",
+        attachments=(qr_code("letter.png", "https://view.paperlatch.example/d/81"),),
+    )
+
+
+@twin("qr_code")
+def ticket_for_a_trade_fair(scene: Scene) -> Events:
+    yield Mail(
+        sender=Contact("tickets@sensorfair.example", "Sensor Fair"),
+        to=(scene.company.titled("Head of Sales"),),
+        sent_at=scene.days_ago(17),
+        subject="Your ticket",
+        text="Show the attached code at the entrance. The doors open at nine.",
+        attachments=(qr_code("ticket.png", "https://www.sensorfair.example/t/40213"),),
     )
 
 

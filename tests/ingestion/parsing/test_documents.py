@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ingestion.parsing import limits, pdf
+from ingestion.parsing import limits, media
 from ingestion.parsing.isolation import parse_isolated
 from ingestion.parsing.origin import Origin
 from ingestion.parsing.sensitive import account_hash
@@ -155,18 +155,18 @@ def test_a_hostile_pdf_is_abandoned_and_the_next_is_read(hostile, seconds, monke
 
 def test_a_helper_that_died_while_idle_is_replaced():
     read(INVOICE)
-    for helper in pdf._helpers.idle:
+    for helper in media._helpers.idle:
         helper.process.kill()
         helper.process.wait()
     assert read(INVOICE)["defects"] == []
 
 
 def test_a_default_socket_timeout_does_not_end_an_idle_helper(request):
-    pdf._helpers.end()
+    media._helpers.end()
     socket.setdefaulttimeout(30)
     request.addfinalizer(lambda: socket.setdefaulttimeout(None))
     read(INVOICE)
-    [helper] = pdf._helpers.idle
+    [helper] = media._helpers.idle
     with pytest.raises(subprocess.TimeoutExpired):
         helper.process.wait(0.3)
 

@@ -5,13 +5,15 @@ from analytics.detection.rule import Allowable, Family, Rule
 
 RULE = Rule(
     name="lookalike_domain",
-    version=3,
+    version=4,
     title="Lookalike domain",
     family=Family.IMPERSONATION,
     attack_id="T1583.001",
     summary="From, Reply-To or a link names a new domain that resembles yours or a partner's. No "
     "honest sender misspells a name. Another ending or an added word may be a sister company, so "
-    "that takes a request too. So does one wrong letter in a name of under five letters.",
+    "that takes a request too. So does one wrong letter in a name of under five letters. A "
+    "well-known brand's domain counts if the letters look the same, or the message claims to come "
+    "from that brand.",
     advice="If the domain is yours, add it under Own domains and the alert goes away. Otherwise "
     "block it, check whether anyone replied or followed a link, and report it to its registrar.",
     needs=(Need.MAIL,),
@@ -36,6 +38,14 @@ RULE = Rule(
                     WHEN state = 'new' THEN 'medium'
                     ELSE 'low'
                 END
+                WHEN brand IS NOT NULL THEN CASE
+                    WHEN from_claimed_brand AND authenticated THEN NULL
+                    WHEN is_deceptive AND (brand = claimed_brand OR asks) THEN 'high'
+                    WHEN is_deceptive THEN 'medium'
+                    -- Brands have many domains with an added word.
+                    WHEN insists AND NOT is_bulk AND state = 'new' THEN 'medium'
+                    WHEN place != 'link' THEN 'low'
+                END
                 -- Among thousands of partners, some honest name is always near.
                 WHEN party = resembles AND place = 'link' THEN NULL
                 WHEN place = 'link' THEN
@@ -57,7 +67,8 @@ RULE = Rule(
                     CASE place WHEN 'From' THEN 'The sender is at'
                         WHEN 'Reply-To' THEN 'Replies go to' ELSE 'A link leads to' END,
                     shown,
-                    CASE WHEN imitates_us THEN 'our domain' ELSE 'our partner' END,
+                    CASE WHEN imitates_us THEN 'our domain'
+                        ELSE coalesce(brand || '''s domain', 'our partner') END,
                     resembles, how
                 ),
                 history_reason('that domain', state, occurred_at, first_seen),
@@ -69,7 +80,8 @@ RULE = Rule(
             ] AS reasons,
             row_number() OVER (
                 PARTITION BY event_id
-                ORDER BY rank_of(severity) DESC, is_deceptive DESC, place, domain, shown, resembles
+                ORDER BY rank_of(severity) DESC, is_deceptive DESC, place, domain, shown, resembles,
+                    brand
             ) AS place_in_event
         FROM weighed
     """,
@@ -84,6 +96,15 @@ RULE = Rule(
         ),
         Example("medium", "A supplier's name, misspelt", Mail("a@tamwick.example")),
         Example("medium", "Our name with a word", Mail("a@northwind-shop.example")),
+        Example("high", "A brand's name, misspelt", Mail("PayPal <a@paypall.example>")),
+        Example(
+            "medium",
+            "A link that looks the same as a brand's",
+            Mail("a@y.example", "https://rnicrosoft.example/"),
+        ),
+        Example("low", "A brand's name with a word", Mail("DHL <a@dhl-notices.example>")),
+        Example("quiet", "A word that is one letter from a brand", Mail("a@finance.example")),
+        Example("quiet", "A brand in another country", Mail("PayPal <a@paypal.example>")),
         Example("quiet", "A supplier's name with a word", Mail("a@tarnwick-events.example")),
         Example(
             "quiet",

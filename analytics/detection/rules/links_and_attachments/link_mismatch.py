@@ -1,27 +1,41 @@
-from analytics.detection.examples import SUPPLIER, Example, Mail
+import re
+
+from analytics.detection.examples import DANA, SUPPLIER, Example, Mail
 from analytics.detection.needs import Need
 from analytics.detection.rule import Allowable, Family, Rule, Threshold
-from analytics.detection.services import LOGIN_BRANDS
+from analytics.detection.services import LOGIN_BRANDS, OPEN_HOSTS
+from ingestion.parsing.wrappers import SHORTENERS, TRACKERS
 
 PRIVATE_IP = r"'^(0|10|127|169\.254|192\.168|172\.(1[6-9]|2\d|3[01]))\.|^\[(::|f[cde])'"
+# A newsletter cites an organisation's public pages, and not its portal or its webmail.
+PRIVATE_PAGE = r"'(?i)log.?[io]n|sign.?in|sso|auth|passw|account|portal|mail|owa|verif'"
+OPEN_HOST = rf"'(^|\.)({'|'.join(map(re.escape, OPEN_HOSTS))})$'"
+BULK = {"List-Unsubscribe": "<https://news.example/leave>"}
+ARTICLES = "".join(f'<a href="https://count.example/{n}">{"News. " * 60}</a>' for n in range(5))
 
 
 def _link(
-    text: str, url: str, sender: str = "a@new.example", words: str = "", day: int = 0
+    text: str,
+    url: str,
+    sender: str = "a@new.example",
+    words: str = "",
+    day: int = 0,
+    headers: dict[str, str] | None = None,
 ) -> Mail:
     body = f'<p>{words}</p><a href="{url}">{text}</a>'
-    return Mail(sender, body, day=day, headers={"Content-Type": "text/html"})
+    return Mail(sender, body, day=day, headers={"Content-Type": "text/html", **(headers or {})})
 
 
 RULE = Rule(
     name="link_mismatch",
-    version=2,
+    version=3,
     title="Link hides where it leads",
     family=Family.LINKS_AND_ATTACHMENTS,
     attack_id="T1566.002",
     summary="A link's text names one site and it leads to another that is new to you, or it leads "
     "to a bare IP address, or puts a site's name before an @. Or a stranger presses people to sign "
-    "in at a new site that is not the sender's.",
+    "in at a new site that is not the sender's. A link that shows your own domain counts from any "
+    "sender, but for a newsletter's click redirect.",
     advice="Do not follow it. Ask the recipients whether they did, and if so reset their "
     "passwords, end their sessions and check their sign-ins.",
     needs=(Need.BODIES,),
@@ -36,7 +50,8 @@ RULE = Rule(
                     nullif(regexp_extract(link.url, '^\\w+://([\\w-]+(\\.[\\w-]+)+)[^/]*@', 1), '')
                 END AS before_at,
                 lower(coalesce(before_at, nullif(link.text_domain, link.domain))) AS claimed,
-                is_own(claimed) OR list_bool_or([is_under(claimed, b) FOR b IN $login_brands])
+                is_own(claimed) AS shows_ours,
+                shows_ours OR list_bool_or([is_under(claimed, b) FOR b IN $login_brands])
                     AS claims_trust,
                 has_any(signals, ['credentials', 'shared_file', 'disguised']) AS lures,
                 text_length < 1500 AS is_brief,
@@ -45,11 +60,17 @@ RULE = Rule(
                     AND has_any(signals, ['credentials'])
                     AND (presses OR is_free_mail OR is_forged OR has_any(signals, ['shared_file']))
                     AS phishes
-            FROM (SELECT *, unnest(links) AS link FROM from_outside)
-            WHERE link.found_in = 'text' AND NOT is_own(link.host)
+            FROM (
+                SELECT *, unnest(links) AS link FROM from_outside
+                UNION ALL BY NAME
+                SELECT *, unnest(links) AS link FROM judged
+                WHERE direction IN ('internal', 'unknown')
+            )
+            WHERE link.found_in IN ('text', 'attachment') AND NOT is_own(link.host)
               AND (claimed IS NOT NULL OR is_bare_ip OR phishes)
+              AND (shows_ours OR (direction = 'inbound' AND link.found_in = 'text'))
               AND NOT regexp_matches(link.host, {PRIVATE_IP})
-              AND NOT link.domain IN $login_brands
+              AND (shows_ours OR NOT link.domain IN $login_brands)
         ),
         weighed AS (
             SELECT odd.*, first_seen,
@@ -58,7 +79,18 @@ RULE = Rule(
                 before_at IS NULL AND (
                     link.opaque OR link.domain = party OR list_id IS NOT NULL OR has_unsubscribe
                     OR contains(regexp_replace(link.url, '^\\w+://[^/]*', ''), claimed)
-                ) IS true AS may_be_tracker
+                ) IS true AS may_be_tracker,
+                len([l FOR l IN links IF l.domain = link.domain]) AS links_there,
+                -- A newsletter sends all of its links through one redirect.
+                before_at IS NULL AND NOT is_brief AND links_there >= 5 AS is_newsletter,
+                link.domain IN {list(SHORTENERS)}
+                    OR regexp_matches(link.host, {OPEN_HOST}) AS is_open_to_all,
+                before_at IS NULL AND NOT is_open_to_all AND (
+                    link.opaque OR is_newsletter
+                    OR (is_bulk AND (link.domain = party OR links_there >= 3))
+                    OR contains(replace(lower(link.url), '%2f', '/'), '//' || claimed)
+                    OR contains(replace(lower(link.url), '%2f', '/'), '//www.' || claimed)
+                ) IS true AS is_redirect
             FROM odd LEFT JOIN domains_seen ON domains_seen.domain = link.domain
         )
         SELECT event_id, occurred_at, snapshot,
@@ -66,6 +98,24 @@ RULE = Rule(
             link.domain AS campaign,
             CASE WHEN NOT link.opaque THEN [link.domain] END AS allowable,
             CASE
+                WHEN shows_ours THEN CASE
+                    WHEN is_redirect THEN CASE
+                        WHEN is_stranger IS NOT true OR is_newsletter THEN NULL
+                        WHEN state = 'established' AND NOT link.opaque THEN NULL
+                        WHEN lures AND (is_brief OR NOT is_bulk) THEN 'high'
+                        -- Our own gateway may have rewritten it.
+                        WHEN link.opaque AND link.domain NOT IN {list(TRACKERS)} THEN NULL
+                        WHEN regexp_matches(link.text, {PRIVATE_PAGE}) THEN 'medium'
+                        WHEN NOT is_bulk THEN 'low'
+                    END
+                    WHEN NOT is_open_to_all AND (
+                        state = 'established' OR link.domain IN $login_brands
+                        OR (link.domain = party AND NOT is_stranger)
+                    ) THEN NULL
+                    WHEN lures OR (state = 'new' AND direction = 'inbound') THEN 'high'
+                    ELSE 'medium'
+                END
+                WHEN is_newsletter THEN NULL
                 WHEN link.opaque THEN
                     CASE WHEN claims_trust AND lures AND is_stranger THEN 'high' END
                 WHEN state = 'established' THEN NULL
@@ -88,7 +138,7 @@ RULE = Rule(
                     format('The link reads “{{}}”.', nullif(link.text, ''))
                 ),
                 format('It leads to {{}}.', link.host),
-                CASE WHEN is_own(claimed) THEN 'The site that it shows is ours.'
+                CASE WHEN shows_ours THEN 'The site that it shows is ours.'
                     WHEN claims_trust THEN 'The site that it shows is one where people sign in.'
                 END,
                 history_reason(link.domain, state, occurred_at, first_seen),
@@ -123,6 +173,43 @@ RULE = Rule(
             "quiet",
             "A new service does so for its own site",
             _link("Confirm", "https://new.example/", words="Urgent: verify your account."),
+        ),
+        Example(
+            "high",
+            "It shows our site, and a stranger's own page names us",
+            _link("northwind.example", "https://new.example/northwind.example/"),
+        ),
+        Example(
+            "high",
+            "The same with a newsletter's header",
+            _link("northwind.example", "https://f.example/", headers=BULK),
+        ),
+        Example(
+            "high",
+            "A known sender shows our site over a shortener",
+            _link("northwind.example", "https://bit.ly/1", SUPPLIER),
+        ),
+        Example(
+            "medium",
+            "A colleague shows our site over a form that anyone can make",
+            _link("hr.northwind.example", "https://docs.google.com/forms/1", DANA),
+        ),
+        Example(
+            "medium",
+            "A stranger shows our portal over a tracker",
+            _link("portal.northwind.example", "https://u2.sendgrid.net/c/1"),
+        ),
+        Example(
+            "quiet",
+            "A new newsletter cites our site through its redirect",
+            _link(
+                "www.northwind.example", "https://go.news.example/", "a@news.example", headers=BULK
+            ),
+        ),
+        Example(
+            "quiet",
+            "A long one without a newsletter's header cites a login brand",
+            _link("www.paypal.com", "https://count.example/", words=ARTICLES),
         ),
         Example("low", "It shows some other site", _link("www.shop.example", "https://c.example/")),
         Example("quiet", "A click tracker", _link("linkedin.com", "https://u1.sendgrid.net/c/1")),

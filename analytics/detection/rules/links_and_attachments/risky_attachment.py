@@ -4,6 +4,9 @@ from analytics.detection.rule import Allowable, Family, Rule, Threshold
 
 PROGRAM = b"MZ" + bytes(58) + b"\x40\0\0\0PE\0\0"
 PAGE = b"<html><script>go()</script></html>"
+FORM = b'<html><form action="https://form.example/"><input type="password"></form></html>'
+REDIRECT = b'<meta http-equiv="refresh" content="0; url=https://redirect.example/">'
+DRAWING = b'<svg><a href="https://drawing.example/"><text>Play</text></a></svg>'
 
 
 def _sends(name: str, content: bytes, sender: str = "a@new.example", day: int = 0) -> Mail:
@@ -12,12 +15,13 @@ def _sends(name: str, content: bytes, sender: str = "a@new.example", day: int = 
 
 RULE = Rule(
     name="risky_attachment",
-    version=2,
+    version=3,
     title="Risky attachment",
     family=Family.LINKS_AND_ATTACHMENTS,
     attack_id="T1566.001",
     summary="Mail from outside carries a program, plain or disguised or in a zip. From a stranger, "
-    "macros, a page with a script, and a locked archive with its password count too.",
+    "macros, a page with a sign-in form, a script or a redirect, a drawing with a link, and a "
+    "locked archive with its password count too.",
     advice="Do not open it. Look its SHA-256 up at a malware service, search for it to see who "
     "else got it, and have the computers of anyone who opened it checked.",
     needs=(Need.ATTACHMENTS,),
@@ -84,17 +88,24 @@ RULE = Rule(
                     WHEN len(packed) > 0 AND len(file.members) <= 10 THEN 'holds ' || packed[1]
                 END AS danger,
                 CASE
+                    WHEN file.has_password_field THEN 'is a page that asks for a password'
                     WHEN file.has_macros OR ending IN $macro_files THEN 'has macros'
                     WHEN file.has_script AND sniffed != 'application/pdf' THEN 'has a script'
+                    WHEN leads_to.found_in = 'redirect' THEN 'sends the browser on to a site'
+                    WHEN sniffed = 'image/svg+xml' AND leads_to IS NOT NULL THEN
+                        'is a drawing with a link'
                     WHEN has_any(signals, ['password_given']) AND (
                         file.encrypted OR (file.encrypted IS NULL AND ending IN ('7z', 'rar'))
                     ) AND sniffed != 'application/pdf' THEN
                         'is locked against scanners, and the text gives its password'
                 END AS doubt
             FROM (
-                SELECT *, coalesce(file.sniffed_type, '') AS sniffed
+                SELECT *, coalesce(file.sniffed_type, '') AS sniffed,
+                    CASE WHEN file.has_password_field IS NOT NULL THEN [
+                        l FOR l IN links IF l.file_name = file.name AND NOT is_own(l.host)
+                    ][1] END AS leads_to
                 FROM (SELECT *, unnest(attachments) AS file FROM from_outside)
-                WHERE NOT file.inline
+                WHERE NOT file.inline OR file.has_password_field
             )
             WHERE coalesce(disguise, danger, doubt) IS NOT NULL
         ),
@@ -108,6 +119,14 @@ RULE = Rule(
             proven_sender || list_distinct([file.sha256]) AS allowable,
             CASE
                 WHEN disguise IS NOT NULL THEN 'high'
+                WHEN danger IS NULL AND file.has_password_field THEN CASE
+                    WHEN sender_state = 'new' OR imitated_brand IS NOT NULL THEN 'high'
+                    WHEN sender_state = 'unknown' THEN 'medium'
+                    -- Secure-mail services send such pages, and go on doing so.
+                    WHEN first_sent < occurred_at - INTERVAL 7 DAY THEN NULL
+                    WHEN leads_to.domain != party THEN 'medium'
+                    ELSE 'low'
+                END
                 WHEN danger IS NULL THEN CASE
                     WHEN sender_state = 'new' THEN CASE WHEN asks THEN 'high' ELSE 'medium' END
                     WHEN sender_state = 'unknown' THEN CASE WHEN asks THEN 'medium' ELSE 'low' END
@@ -125,6 +144,8 @@ RULE = Rule(
                     '“{}” {}.', coalesce(file.name, 'A nameless file'),
                     coalesce(disguise, danger, doubt)
                 ),
+                'It leads to ' || leads_to.host || '.',
+                brand_reason(imitated_brand),
                 'Its SHA-256 is ' || file.sha256 || '.',
                 CASE WHEN is_stranger THEN
                     history_reason('that sender', sender_state, occurred_at, sender_first_seen)
@@ -150,6 +171,17 @@ RULE = Rule(
         Example("high", "A reversed name", _sends("scan\u202efdp.scr", PROGRAM, SUPPLIER)),
         Example("high", "A stranger's script", _sends("order.js", b"go()")),
         Example("medium", "A stranger's page with a script", _sends("voice.html", PAGE)),
+        Example("high", "A stranger's sign-in form", _sends("form.html", FORM)),
+        Example("medium", "A stranger's redirect", _sends("go.html", REDIRECT)),
+        Example("medium", "A stranger's drawing with a link", _sends("voice.svg", DRAWING)),
+        Example("medium", "A known sender's first sign-in form", _sends("a.htm", FORM, SUPPLIER)),
+        Example(
+            "quiet",
+            "A known sender's usual sign-in form",
+            _sends("b.shtml", FORM, SUPPLIER),
+            after=[_sends("c.shtml", FORM, SUPPLIER, day=-60)],
+        ),
+        Example("quiet", "A stranger's plain page", _sends("terms.html", b"<html>Terms</html>")),
         Example("medium", "A known sender's first program", _sends("a.exe", PROGRAM, SUPPLIER)),
         Example("low", "A known sender's script", _sends("widget.js", b"go()", SUPPLIER)),
         Example("quiet", "A known sender's secure-mail page", _sends("m.html", PAGE, SUPPLIER)),

@@ -1,0 +1,109 @@
+import io
+
+import segno
+
+from analytics.detection.examples import PAT, SUPPLIER, Example, Mail
+from analytics.detection.needs import Need
+from analytics.detection.rule import Allowable, Family, Rule, Threshold
+from analytics.detection.services import PROFILE_SITES
+
+SIGN_IN = "Please verify your account."
+
+
+def _code(url: str, sender: str = "a@new.example", words: str = "Good morning.") -> Mail:
+    segno.make_qr(url, mask=0).save(image := io.BytesIO(), "png")
+    return Mail(sender, words, files={"code.png": image.getvalue()})
+
+
+RULE = Rule(
+    name="qr_code",
+    version=1,
+    title="Link in a QR code",
+    family=Family.LINKS_AND_ATTACHMENTS,
+    attack_id="T1566.002",
+    summary="A stranger's image or document has a QR code that leads to a site that is new to you "
+    "and is not the sender's. Or a code comes with a request to sign in, or under a brand's name.",
+    advice="Do not scan it. A phone opens the link outside your filters and logs, so ask the "
+    "recipients whether they did, and if so reset their passwords and end their sessions.",
+    needs=(Need.BODIES,),
+    allows="the domain that the code leads to, or an authenticated sender or its domain",
+    allowable_kinds=(Allowable.DOMAIN, Allowable.IP, Allowable.ADDRESS),
+    thresholds={
+        "profile_sites": Threshold(PROFILE_SITES, "Sites that the codes in signatures lead to")
+    },
+    sql="""
+        WITH codes AS (
+            SELECT *, unnest([l FOR l IN links IF l.found_in = 'qr_code']) AS link FROM from_outside
+        ),
+        weighed AS (
+            SELECT codes.*, first_seen,
+                standing(occurred_at, first_seen, NULL) AS state,
+                link.domain IS NOT DISTINCT FROM party AND NOT is_forged AS is_senders,
+                standing(occurred_at, first_seen, NULL) != 'established' OR link.opaque
+                    AS is_unfamiliar,
+                has_any(signals, ['credentials', 'shared_file']) AS lures,
+                -- The false sign-in page fills in the address.
+                contains(mailbox, '@') AND (
+                    contains(replace(lower(link.url), '%40', '@'), mailbox)
+                    OR contains(link.url, base64(encode(mailbox))[:4 * (strlen(mailbox) // 3)])
+                ) AS names_recipient
+            FROM codes LEFT JOIN domains_seen ON domains_seen.domain = link.domain
+            WHERE NOT is_own(link.host)
+              AND NOT list_bool_or([is_under(link.host, s) FOR s IN $profile_sites]) IS true
+        )
+        SELECT event_id, occurred_at, snapshot,
+            targets AS people,
+            link.domain AS campaign,
+            proven_sender || CASE WHEN NOT link.opaque THEN [link.domain] ELSE [] END AS allowable,
+            CASE
+                WHEN NOT is_stranger THEN
+                    CASE WHEN is_unfamiliar AND NOT is_senders AND (lures OR names_recipient)
+                        THEN 'medium' END
+                WHEN imitated_brand IS NOT NULL OR is_forged THEN 'high'
+                WHEN is_senders THEN CASE WHEN lures THEN 'medium' END
+                WHEN lures OR names_recipient THEN 'high'
+                WHEN NOT is_unfamiliar THEN CASE WHEN asks OR presses THEN 'medium' ELSE 'low' END
+                WHEN is_bulk AND text_length > 1500 THEN 'low'
+                WHEN sender_state = 'new' OR asks OR presses THEN 'medium'
+                ELSE 'low'
+            END AS severity,
+            'A QR code leads to ' || link.host AS title,
+            [
+                format(
+                    'A QR code in {} leads to {}.',
+                    coalesce('“' || link.file_name || '”', 'the message'), link.host
+                ),
+                CASE WHEN names_recipient THEN 'Its link holds the recipient''s address.' END,
+                brand_reason(imitated_brand),
+                CASE WHEN is_unfamiliar AND NOT link.opaque THEN
+                    history_reason(link.domain, state, occurred_at, first_seen)
+                END,
+                CASE WHEN is_stranger THEN
+                    history_reason('that sender', sender_state, occurred_at, sender_first_seen)
+                ELSE 'We know the sender, whose mailbox may have been taken over.' END,
+                wording_reason(phrases)
+            ] AS reasons,
+            row_number() OVER (
+                PARTITION BY event_id ORDER BY rank_of(severity) DESC, link.url
+            ) AS place_in_event
+        FROM weighed WHERE link.host IS NOT NULL
+    """,
+    examples=(
+        Example("high", "A code to sign in with", _code("https://qa.example/", words=SIGN_IN)),
+        Example("high", "It holds the recipient's address", _code(f"https://qb.example/#{PAT}")),
+        Example(
+            "high",
+            "It comes under a brand's name",
+            _code("https://new.example/", "Microsoft 365 <a@new.example>"),
+        ),
+        Example("medium", "A stranger's code for another site", _code("https://qc.example/")),
+        Example(
+            "medium",
+            "A known sender's code to sign in at a new site",
+            _code("https://qd.example/", SUPPLIER, SIGN_IN),
+        ),
+        Example("quiet", "A ticket for the sender's own site", _code("https://new.example/t/1")),
+        Example("quiet", "A profile in a signature", _code("https://www.linkedin.com/in/a")),
+        Example("quiet", "A supplier's code to pay with", _code("https://qe.example/", SUPPLIER)),
+    ),
+)

@@ -1,0 +1,68 @@
+"""Reads the text in an image with Tesseract, if the `ocr` extra and a language are installed."""
+
+import os
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+LEAST_PIXELS = 40_000  # a smaller image is a logo or an icon
+LEAST_CONFIDENCE = 60  # of a line, out of 100; photographs give lines of nonsense below it
+MOST_LANGUAGES = 4  # each takes memory and time
+PREFERRED = ("eng", "rus", "deu", "fra", "spa", "por", "jpn", "chi_sim")
+
+_FOLDERS = (
+    *("/usr/share/tesseract-ocr/5/tessdata", "/usr/share/tesseract-ocr/4.00/tessdata"),
+    *("/usr/share/tesseract/tessdata", "/usr/share/tessdata", "/usr/local/share/tessdata"),
+    "/opt/homebrew/share/tessdata",
+)
+
+
+def data_folders() -> list[str]:
+    """Where the language files may be. A sandbox must leave these readable."""
+    return [folder] if (folder := os.environ.get("TESSDATA_PREFIX")) else list(_FOLDERS)
+
+
+@cache
+def is_installed() -> bool:
+    return find_spec("tesserocr") is not None and _languages() is not None
+
+
+def read_text(image: "Image") -> str:
+    from tesserocr import RIL, iterate_level
+
+    engine = _engine()
+    # Tesseract misreads the small letters of a screenshot.
+    if image.width * image.height < 500_000:
+        image = image.resize((2 * image.width, 2 * image.height))
+    engine.SetImageBytes(image.tobytes(), image.width, image.height, 1, image.width)
+    engine.Recognize()
+    text = ""
+    for line in iterate_level(engine.GetIterator(), RIL.TEXTLINE):
+        if not line.Empty(RIL.TEXTLINE) and line.Confidence(RIL.TEXTLINE) >= LEAST_CONFIDENCE:
+            text += line.GetUTF8Text(RIL.TEXTLINE)
+    engine.Clear()
+    return text.strip()
+
+
+@cache
+def _engine() -> Any:
+    from tesserocr import PyTessBaseAPI
+
+    found = _languages()
+    assert found
+    engine = PyTessBaseAPI(path=found[0], lang="+".join(found[1]))
+    # Its notes go to standard error, as it crashes if it cannot open the default, /dev/null.
+    engine.SetVariable("debug_file", "")
+    return engine
+
+
+def _languages() -> tuple[str, list[str]] | None:
+    for folder in data_folders():
+        names = {file.stem for file in Path(folder).glob("*.traineddata")} - {"osd", "equ"}
+        if ordered := [name for name in PREFERRED if name in names] + sorted(names - {*PREFERRED}):
+            return folder, ordered[:MOST_LANGUAGES]
+    return None

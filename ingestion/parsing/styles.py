@@ -1,0 +1,173 @@
+"""The CSS that applies to an element: from its attributes, its style and simple style sheets."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import tinycss2
+from tinycss2.color4 import parse_color
+
+from ingestion.parsing import limits
+
+Attributes = dict[str, str | None]
+
+_READ = re.compile(
+    r"display|visibility|opacity|color|-webkit-text-fill-color|text-shadow|font|font-size"
+    r"|background(?:-color|-image)?|(?:max-|min-)?(?:height|width)|overflow|position|left|top"
+    r"|right|margin-(?:left|top)|text-indent|clip|clip-path|transform"
+)
+_PIXELS = {"px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 38, "mm": 3.8, "rem": 16, "vw": 10}
+_COMPOUND = r"(?=[\w.#*])(?:[a-z][\w-]*+|\*)?(?:[.#][\w-]++)*+"
+_SIMPLE_SELECTOR = re.compile(rf"{_COMPOUND}(?:[\s>]++{_COMPOUND})*+", re.IGNORECASE)
+_NAME = re.compile(r"[.#\[]?[\w-]+")
+_NOT_NAMES = re.compile(r"\([^()]*\)|(?:[~|^$*]?=[^\[\]]*)?\]|::?[\w-]+")
+_ANY_SCREEN = re.compile(r"\s*(?:(?:only\s+)?(?:screen|all))?\s*", re.IGNORECASE)
+_LONGEST_SELECTOR = 300
+
+
+class Value(NamedTuple):
+    """A property's value, in each of the ways that it can be read."""
+
+    text: str
+    pixels: float | None = None
+    factor: float | None = None  # a bare number, a percentage or ems
+    colour: tuple[float, ...] | None = None  # red, green, blue and alpha, from 0 to 1
+    is_important: bool = False
+
+
+Style = dict[str, Value]
+
+
+class Rule(NamedTuple):
+    priority: tuple[int, ...]
+    own: frozenset[str]  # the element's tag, ".class", "#id" and "[attribute"
+    above: frozenset[str]  # the same, among its ancestors
+    style: Style
+    is_certain: bool  # false if it also depends on the screen, or on more than these names
+
+
+class TooComplex(Exception):
+    """The styles are past a limit."""
+
+
+class StyleSheet:
+    def __init__(self, css: str) -> None:
+        found = _rules(tinycss2.parse_stylesheet(css, True, True), is_certain=True)
+        rules = list(islice(found, limits.CSS_RULES + 1))
+        if len(rules) > limits.CSS_RULES:
+            raise TooComplex
+        self.styles = [rule.style for rule in rules if rule.is_certain]
+        self.ancestor_names = {name for rule in rules for name in rule.above}
+        self._by_name: dict[str, list[Rule]] = defaultdict(list)
+        for place, rule in enumerate(rules):
+            ranked = rule._replace(priority=(*rule.priority, place))
+            self._by_name[min(rule.own, default="")].append(ranked)
+
+    def rules_near(self, names: set[str]) -> list[Rule]:
+        """Those that may apply to an element with these names."""
+        return [rule for name in (*names, "") for rule in self._by_name.get(name, ())]
+
+
+def names_of(tag: str, attributes: Attributes) -> set[str]:
+    names = {tag, *(f"[{name}" for name in attributes), f"#{attributes.get('id')}".lower()}
+    return names | {f".{name}" for name in (attributes.get("class") or "").lower().split()}
+
+
+def attribute_css(tag: str, attributes: Attributes) -> str:
+    """HTML's older ways to set a style, which any CSS overrides."""
+    css = "display:none;" if "hidden" in attributes else ""
+    colours = {"bgcolor": "background-color"}
+    colours |= {"font": {"color": "color"}, "body": {"text": "color"}}.get(tag, {})
+    for attribute, name in colours.items():
+        if colour := (attributes.get(attribute) or "").strip()[:30].partition(";")[0]:
+            css += f"{name}:{'#' * bool(re.fullmatch('[0-9a-fA-F]{6}', colour))}{colour};"
+    if attributes.get("background"):
+        css += "background-image:image;"
+    if tag == "font" and "size" in attributes:
+        css += "font-size:small;"  # even size 1 can be read
+    return css
+
+
+def cascade(*styles: Style) -> Style:
+    """Later styles override earlier ones, but for their important values."""
+    merged: Style = {}
+    for style in styles:
+        for name, value in style.items():
+            if value.is_important or name not in merged or not merged[name].is_important:
+                merged[name] = value
+    return merged
+
+
+def parse_style(css: str) -> Style:
+    return _parse_short(css) if len(css) <= 1_000 else _parse(css)
+
+
+def _parse(css: Any) -> Style:
+    found = tinycss2.parse_blocks_contents(css, True, True)
+    declared = (each for each in found if each.type == "declaration")
+    return cascade(*(_longhands(each) for each in declared if _READ.fullmatch(each.lower_name)))
+
+
+_parse_short = lru_cache(maxsize=5_000)(_parse)
+
+
+def _longhands(declaration: Any) -> Style:
+    tokens = [each for each in declaration.value if each.type not in ("whitespace", "comment")]
+    values = [_value(token, declaration.important) for token in tokens[:10]]
+    unknown = Value("unknown", is_important=declaration.important)
+    name = declaration.lower_name.removeprefix("-webkit-text-fill-")
+    if name == "font":
+        sizes = (each for each in values if each.pixels is not None)
+        return {"font-size": next(sizes, unknown)}
+    only = values[0] if len(values) == 1 else unknown
+    if name == "background":
+        is_plain = only.colour is not None or only.text == "none"
+        image = unknown._replace(text="none") if is_plain else unknown
+        return {"background-color": only, "background-image": image}
+    return {name: only}
+
+
+def _value(token: Any, is_important: bool) -> Value:
+    pixels = factor = colour = None
+    if token.type == "dimension":
+        pixels = token.value * _PIXELS[token.lower_unit] if token.lower_unit in _PIXELS else None
+        factor = token.value if token.lower_unit == "em" else None
+    elif token.type in ("number", "percentage"):
+        factor = token.value / (100 if token.type == "percentage" else 1)
+    elif (parsed := parse_color(token)) and getattr(parsed, "space", "") in ("srgb", "hsl", "hwb"):
+        colour = (*(each or 0.0 for each in parsed.to("srgb").coordinates), parsed.alpha)
+    if token.type in ("dimension", "number", "percentage") and token.value == 0:
+        pixels = 0.0
+    text = token.lower_value if token.type == "ident" else token.serialize().lower()
+    return Value(text, pixels, factor, colour, is_important)
+
+
+def _rules(nodes: list[Any], *, is_certain: bool, depth: int = 0) -> Iterator[Rule]:
+    for node in nodes:
+        if node.type == "qualified-rule" and (style := _parse(node.content)):
+            for selector in tinycss2.serialize(node.prelude).split(","):
+                end = selector.strip().lower()[-_LONGEST_SELECTOR:]
+                yield _rule(end, style, is_certain and len(end) < _LONGEST_SELECTOR)
+        elif node.type == "at-rule" and node.content and depth < 5:
+            applies = node.lower_at_keyword == "media" and bool(
+                _ANY_SCREEN.fullmatch(" ".join(tinycss2.serialize(node.prelude).split()))
+            )
+            inner = tinycss2.parse_rule_list(node.content, True, True)
+            yield from _rules(inner, is_certain=is_certain and applies, depth=depth + 1)
+
+
+def _rule(selector: str, style: Style, is_certain: bool) -> Rule:
+    is_simple = _SIMPLE_SELECTOR.fullmatch(selector) is not None
+    *ancestors, own = re.split(r"[\s>+~]+", _NOT_NAMES.sub("", selector))
+    above = _NAME.findall(" ".join(ancestors)) if is_simple else []
+    marks = [name[0] for name in (*above, *_NAME.findall(own))]
+    return Rule(
+        priority=(marks.count("#"), marks.count("."), len(marks)),
+        own=frozenset(_NAME.findall(own)),
+        above=frozenset(above),
+        style=style,
+        is_certain=is_certain and is_simple,
+    )
