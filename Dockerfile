@@ -11,7 +11,8 @@ RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
 ARG EXTRAS=s3,pst,ocr
 COPY . /source
 RUN python3 -m venv /opt/mailward \
-    && /opt/mailward/bin/pip install --no-cache-dir "/source[$EXTRAS]"
+    && /opt/mailward/bin/pip install --no-cache-dir \
+        --constraint /source/constraints.txt "/source[$EXTRAS]"
 
 FROM base
 RUN groupadd --gid 10001 mailward \

@@ -50,10 +50,11 @@ ensure_venv() {
     "$python" -c 'import ensurepip' 2>/dev/null || install_package python3-venv python3 python python
     "$python" -m venv --clear "$VENV"
   fi
-  wanted="$ROOT $(cksum <"$ROOT/pyproject.toml")"
+  wanted="$ROOT $(cat "$ROOT/pyproject.toml" "$ROOT/constraints.txt" | cksum)"
   if [ "$(cat "$VENV/.installed-$extra" 2>/dev/null)" != "$wanted" ]; then
     echo "Installing Python packages into .venv…" >&2
-    "$VENV/bin/python" -m pip install --quiet --no-compile --editable "$ROOT${extra:+[$extra]}" >&2
+    "$VENV/bin/python" -m pip install --quiet --no-compile --constraint "$ROOT/constraints.txt" \
+      --editable "$ROOT${extra:+[$extra]}" >&2
     echo "$wanted" >"$VENV/.installed-$extra"
   fi
 }
