@@ -22,6 +22,7 @@ from analytics.console.patterns import patterns
 from analytics.console.person import person
 from analytics.console.profile import profile
 from analytics.console.search import search
+from analytics.console.similar import similar
 from analytics.console.sweep import sweep
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
 from analytics.exports.auditor.page import auditor_report
@@ -66,6 +67,7 @@ console_site.add_page("patterns/<slug:family>/", patterns, name="family")
 console_site.add_page("anomalies/", anomalies, "Investigate", label="Anomalies", icon="pulse")
 console_site.add_page("mail/", search, "Search", label="Search mail", icon="search")
 console_site.add_page("mail/<slug:email_id>/", message)
+console_site.add_page("mail/<slug:email_id>/similar/", similar)
 console_site.add_page("mail/<slug:email_id>/original/", original)
 console_site.add_page("activity/", activity, "Search", label="Search activity", icon="clock")
 console_site.add_page("sweep/", sweep, "Search", label="Sweep indicators", icon="target")

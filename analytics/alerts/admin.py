@@ -52,7 +52,7 @@ class AlertAdmin(TenantAdmin):
     list_display_links = ("what",)
     list_select_related = ("owner",)
     list_filter = (StatusFilter, "severity", OwnerFilter, "verdict", SilentFilter, RuleFilter)
-    search_fields = ("title", "people")
+    search_fields = ("title", "people", "members__title")
     search_help_text = "Words in the title, or the address of someone concerned."
     actions = (
         "assign_to_me",
@@ -78,7 +78,8 @@ class AlertAdmin(TenantAdmin):
 
     @admin.display(description="alert", ordering="title")
     def what(self, alert: Alert) -> str:
-        return format_html("{}<small>{}</small>", reveal(alert.title), rule_title(alert.rule))
+        rules = " · ".join(map(rule_title, alert.rules or [alert.rule]))
+        return format_html("{}<small>{}</small>", reveal(alert.title), rules)
 
     @admin.display(description="status", ordering="status")
     def state(self, alert: Alert) -> str:

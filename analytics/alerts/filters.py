@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from analytics.alerts.models import Alert
@@ -35,6 +35,7 @@ class StatusFilter(FilterWithDefault):
         return [*Alert.Status.choices, ("all", "All")]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Alert]) -> QuerySet[Alert]:
+        queryset = queryset.filter(lead=None)
         if self.value() in Alert.Status.values:
             return queryset.filter(status=self.value())
         return queryset if self.value() else queryset.exclude(status=Alert.Status.RESOLVED)
@@ -65,7 +66,7 @@ class RuleFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Alert]) -> QuerySet[Alert]:
         name = (self.value() or "").replace("\0", "")
-        return queryset.filter(rule=name) if name else queryset
+        return queryset.filter(Q(rule=name) | Q(rules__contains=[name])) if name else queryset
 
 
 class SilentFilter(FilterWithDefault):

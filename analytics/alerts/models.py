@@ -21,6 +21,9 @@ UPLOADS = "uploads"
 ACCOUNT = Coalesce(
     KT("snapshot__actor"), KT("snapshot__from_address"), output_field=models.TextField()
 )
+# The alerts that the queue, the counts and the exports show.
+LISTED = models.Q(is_silent=False, lead=None)
+ALL_EVIDENCE = ("evidence", "members__evidence")
 
 
 class Severity(models.IntegerChoices):
@@ -40,7 +43,10 @@ def message_key(snapshot: dict[str, Any], event_id: str) -> Hashable:
 
 
 class Alert(TenantModel):
-    """One campaign that one rule found. It grows with its evidence, and sums that up."""
+    """The events that one rule ties together. It grows with its evidence, and sums that up."""
+
+    # Its alert is about what a phish led to, so it speaks for the phish's campaign.
+    INCIDENT_RULE = "phish_then_sign_in"
 
     class Status(models.TextChoices):
         NEW = "new"
@@ -68,6 +74,14 @@ class Alert(TenantModel):
     # All of it was old when it was found, so it is no reason to notify anyone.
     is_historic = models.BooleanField(default=True)
 
+    # The alert that stands for this one's campaign. See `campaigns`.
+    lead = models.ForeignKey("self", models.SET_NULL, null=True, related_name="members")
+    # Someone took it out of a campaign.
+    stands_alone = models.BooleanField(default=False)
+    # On a lead: the rules of its campaign, the worst first, and what the messages share.
+    rules = ArrayField(models.TextField(), default=list)
+    linked_by = ArrayField(models.TextField(), default=list)
+
     severity = models.PositiveSmallIntegerField(choices=Severity)
     title = CopiedText()
     reasons = CopiedTexts(models.TextField())
@@ -84,6 +98,23 @@ class Alert(TenantModel):
 
     def __str__(self) -> str:
         return self.title
+
+    @property
+    def main_rule(self) -> str:
+        """The rule that its title and reasons come from."""
+        return str(self.rules[0]) if self.rules else self.rule
+
+    @property
+    def is_dismissed(self) -> bool:
+        return self.verdict in (self.Verdict.EXPECTED, self.Verdict.FALSE_ALARM)
+
+    @property
+    def all_evidence(self) -> "list[Evidence]":
+        """With that of its members. Prefetch `ALL_EVIDENCE` for many alerts."""
+        alerts = [self, *self.members.all()] if self.rules else [self]
+        worst_last = sorted((e for a in alerts for e in a.evidence.all()), key=lambda e: e.severity)
+        once = {each.event_id: each for each in worst_last}.values()
+        return sorted(once, key=lambda each: (each.occurred_at, each.event_id))
 
     @property
     def verdict_step(self) -> "Comment | None":
@@ -117,6 +148,8 @@ class Evidence(TenantModel):
     people = ArrayField(models.TextField())
     snapshot = CopiedJson()
     allowable = ArrayField(models.TextField(), default=list)
+    # It has been compared with other alerts' evidence.
+    is_grouped = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["occurred_at", "event_id"]
@@ -124,7 +157,12 @@ class Evidence(TenantModel):
             models.UniqueConstraint("organisation", "event_id", "rule", name="evidence_unique")
         ]
         indexes = [
-            models.Index(fields=["organisation", "rule", "occurred_at"], name="evidence_range")
+            models.Index(fields=["organisation", "rule", "occurred_at"], name="evidence_range"),
+            models.Index(
+                fields=["organisation", "occurred_at"],
+                condition=models.Q(is_grouped=False),
+                name="evidence_ungrouped",
+            ),
         ]
 
     def __str__(self) -> str:

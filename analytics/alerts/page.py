@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from analytics.alerts.cases.models import Case
 from analytics.alerts.models import Alert, Evidence
 from analytics.alerts.reach import mail_in, reach_of
-from analytics.alerts.related import parts_of, related_alerts
+from analytics.alerts.related import CHAIN_RULES, parts_of, related_alerts
 from analytics.alerts.timeline import timeline_of, with_mailings_merged
 from analytics.alerts.triage import open_alerts
 from analytics.detection.models import ApprovedAccount
@@ -21,13 +21,14 @@ from core.hostile_text import reveal
 from ingestion.connections.models import Connection
 from tenants.permissions import Permission, can
 
+MOST_MEMBERS = 200
 VENDORS = ("google", "microsoft")
 
 
 def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
-    rule, worst = find_rule(alert.rule), worst_evidence(alert)
+    rule, worst = find_rule(alert.main_rule), worst_evidence(alert)
     family = rule.family if rule else None
-    is_chain, timeline = bool(rule and rule.follows), timeline_of([alert])
+    is_chain, timeline = alert.main_rule in CHAIN_RULES, timeline_of([alert])
     lines = with_mailings_merged(timeline) if is_chain else timeline
     context: dict[str, Any] = {
         "title": reveal(alert.title),
@@ -41,7 +42,9 @@ def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
         "is_takeover": family == Family.ACCOUNT_TAKEOVER,
         "is_data_leaving": family == Family.DATA_LEAVING,
     }
-    if is_chain:
+    if alert.rules:
+        context["members"] = Paginator(alert.members.all(), MOST_MEMBERS).page(1)
+    elif is_chain and not alert.lead_id:
         context |= {"related": related_alerts(alert), "parts": parts_of(alert)}
     if can(request, Permission.TUNE) and rule:
         context["allowable"] = worst.allowable

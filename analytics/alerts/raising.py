@@ -9,12 +9,12 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from analytics.alerts.campaigns import hand_over, lock_campaigns, reopen, update_leads
 from analytics.alerts.former_ids import remember_ids, take_former_ids
 from analytics.alerts.holds import held_alerts
-from analytics.alerts.models import LIVE_FOR, Alert, Comment, Evidence, Severity
+from analytics.alerts.models import LIVE_FOR, Alert, Evidence, Severity
+from analytics.alerts.summing_up import sum_up
 from core.models import any_of
-from tenants.permissions import Permission, permissions_of
-from tenants.scope import current_tenant
 
 FINDING_FIELDS = ["occurred_at", "severity", "title", "reasons", "people", "snapshot", "allowable"]
 
@@ -31,6 +31,7 @@ def record_hits(
     )
     alert_ids = any_of(list(set(in_question.values_list("alert", flat=True))), "bigint")
     concerned = Q(campaign__in=any_of(list(set(campaigns)))) | Q(pk__in=alert_ids)
+    lock_campaigns(Alert.objects.filter(concerned, rule=rule))
     # Locked, so that an alert cannot be withdrawn while an analyst is taking it up.
     alerts = {a.campaign: a for a in Alert.objects.select_for_update().filter(concerned, rule=rule)}
     alerts_before = len(alerts)
@@ -74,24 +75,19 @@ def record_hits(
         alert = alerts[campaign]
         if any(each.occurred_at > timezone.now() - LIVE_FOR for each in evidence):
             alert.is_historic = False
-        if alert.status == Alert.Status.RESOLVED and not is_silent:
-            alert.status, alert.resolved_at = Alert.Status.NEW, None
-            _drop_former_owner(alert)
-            Comment.objects.create(alert=alert, step="Reopened by new evidence")
-        _sum_up(alert, evidence)
+        if not is_silent:
+            reopen(alert)
+        sum_up(alert, evidence)
         for each in evidence:
             each.alert = alert
         Evidence.objects.bulk_create(evidence, batch_size=1_000)
+        if alert.rules:  # a campaign's messages are counted from what is stored
+            sum_up(alert, [])
     remember_ids(list(emptied.values()))
-    for campaign, alert in alerts.items():
-        if alert.pk in shrunk and campaign not in additions:
-            _sum_up(alert, [])
+    grown = [alerts[campaign] for campaign in additions]
+    update_leads(grown, () if is_silent else grown)
+    _shrink(shrunk - {each.pk for each in grown})
     return len(alerts) - alerts_before
-
-
-def _drop_former_owner(alert: Alert) -> None:
-    if alert.owner and Permission.TRIAGE not in permissions_of(alert.owner, current_tenant()):
-        alert.owner = None
 
 
 def _emptied(alerts: list[Alert]) -> dict[int, Alert]:
@@ -113,20 +109,17 @@ def _is_same(earlier: Evidence, found: Evidence, alert: Alert | None) -> bool:
 
 def remove_evidence(evidence: list[Evidence]) -> None:
     Evidence.objects.filter(pk__in=[each.pk for each in evidence]).delete()
-    for alert in Alert.objects.select_for_update().filter(pk__in={e.alert_id for e in evidence}):
-        _sum_up(alert, [])
+    _shrink({each.alert_id for each in evidence})
 
 
-def _sum_up(alert: Alert, additions: list[Evidence]) -> None:
-    """An alert reads as its worst evidence does. With none left, it is withdrawn."""
-    evidence = [*(alert.evidence.defer("snapshot") if alert.pk else ()), *additions]
-    if not evidence:
-        alert.delete()
+def _shrink(alert_ids: set[int]) -> None:
+    """Withdraws those that have no evidence left. Members go first, as one may have to lead."""
+    if not alert_ids:
         return
-    worst = min(evidence, key=lambda each: (-each.severity, each.occurred_at, each.event_id))
-    alert.severity, alert.title, alert.reasons = worst.severity, worst.title, worst.reasons
-    alert.people = sorted({person for each in evidence for person in each.people})
-    alert.events = len(evidence)
-    alert.first_at = min(each.occurred_at for each in evidence)
-    alert.last_at = max(each.occurred_at for each in evidence)
-    alert.save()
+    lock_campaigns(chosen := Alert.objects.filter(pk__in=any_of(alert_ids, "bigint")))
+    alerts = list(chosen.select_for_update())
+    for alert in sorted(alerts, key=lambda each: each.lead_id is None):
+        if not sum_up(alert, []):
+            hand_over(alert)
+            alert.delete()
+    update_leads(alerts)

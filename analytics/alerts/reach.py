@@ -11,6 +11,7 @@ from django.db.models import TextField, Value
 from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce
 
+from analytics.alerts.campaigns import with_members
 from analytics.alerts.later_mail import FOLLOWED_FOR, copies_of_mail, later_mail
 from analytics.alerts.models import ACCOUNT, UPLOADS, Alert, Evidence
 from analytics.detection.rule import Family
@@ -115,7 +116,8 @@ class Reach:
 
 def mail_in(alerts: Iterable[Alert]) -> list[str]:
     """A report stands for the message that it reports, and for nothing if that is unknown."""
-    mail = Evidence.objects.filter(alert__in=alerts, snapshot__has_key="mailbox").order_by()
+    evidence = Evidence.objects.filter(alert__in=with_members(alerts))
+    mail = evidence.filter(snapshot__has_key="mailbox").order_by()
     own = mail.exclude(snapshot__has_key="original_id").values_list("event_id", flat=True)
     reported = mail.values_list(KT("snapshot__original_id"), flat=True)
     return [*own, *filter(None, reported.filter(snapshot__has_key="original_id"))]

@@ -2,6 +2,7 @@
 
 from django.db.models import QuerySet
 
+from analytics.alerts.campaigns import leads_of
 from analytics.alerts.models import ACCOUNT, Alert, Evidence
 from analytics.detection.rules import RULES
 
@@ -15,12 +16,13 @@ def source_evidence(chain: Alert) -> QuerySet[Evidence]:
 
 
 def related_alerts(chain: Alert) -> QuerySet[Alert]:
-    return Alert.objects.filter(pk__in=source_evidence(chain).values("alert"), is_silent=False)
+    found = Alert.objects.filter(pk__in=source_evidence(chain).values("alert"), is_silent=False)
+    return leads_of(found)
 
 
 def parts_of(chain: Alert) -> QuerySet[Alert]:
     """The related alerts that are about nothing but its account, at about its time."""
-    related, margin = related_alerts(chain), RULES[chain.rule].reach
+    related, margin = related_alerts(chain).filter(rules=[]), RULES[chain.rule].reach
     evidence = Evidence.objects.filter(alert__in=related).annotate(account=ACCOUNT)
     return related.filter(
         first_at__gte=chain.first_at - margin, last_at__lte=chain.last_at + margin

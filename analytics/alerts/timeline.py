@@ -6,6 +6,7 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
+from analytics.alerts.campaigns import with_members
 from analytics.alerts.models import Alert, Evidence, Severity, message_key
 from analytics.alerts.related import CHAIN_RULES, source_evidence
 
@@ -57,12 +58,11 @@ def _findings(alert: Alert) -> list[Moment]:
     if alert.rule in CHAIN_RULES:
         for event_id, reasons in source_evidence(alert).values_list("event_id", "reasons"):
             explained.setdefault(event_id, []).extend(reasons)
+    evidence = Evidence.objects.filter(alert__in=with_members([alert]))
     fields = ("occurred_at", "event_id", "snapshot", "severity", "reasons")
     return [
         Moment(at, event_id, event, severity, (*why[:1], *explained.get(event_id, ()), *why[1:]))
-        for at, event_id, event, severity, why in Evidence.objects.filter(alert=alert).values_list(
-            *fields
-        )
+        for at, event_id, event, severity, why in evidence.values_list(*fields)
     ]
 
 

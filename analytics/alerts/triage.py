@@ -7,14 +7,15 @@ from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from analytics.alerts.models import Alert, Comment
+from analytics.alerts.campaigns import lock_campaigns, take_out
+from analytics.alerts.models import LISTED, Alert, Comment
 from analytics.alerts.related import CHAIN_RULES, parts_of
 from tenants.accounts.models import User
 from tenants.audit.trail import audit
 from tenants.models import Membership
 from tenants.permissions import GRANTS, Permission
 
-OPEN = Q(is_silent=False) & ~Q(status=Alert.Status.RESOLVED)
+OPEN = LISTED & ~Q(status=Alert.Status.RESOLVED)
 
 
 class Precision(NamedTuple):
@@ -48,12 +49,17 @@ def triage(
 ) -> int:
     """Sets only the fields named, as detection or a colleague may have changed the others.
 
-    Without a request, the step is Mailward's own.
+    A step on a campaign's lead is one on all its members. A member that is decided by itself
+    leaves its campaign. Without a request, the step is Mailward's own.
     """
+    lock_campaigns(alerts)
     ids = list(alerts.select_for_update(of=["self"]).order_by("id").values_list("pk", flat=True))
     if not ids:
         return 0
-    chosen, now = Alert.objects.filter(pk__in=ids), timezone.now()
+    if changes:
+        _separate(Alert.objects.filter(pk__in=ids).exclude(lead=None).exclude(lead__in=ids))
+    members = Q(lead__in=ids) if changes else Q(pk=None)
+    chosen, now = Alert.objects.filter(Q(pk__in=ids) | members), timezone.now()
     if changes.get("status") == Alert.Status.RESOLVED:
         chosen.filter(resolved_at=None).update(resolved_at=now)
     elif "status" in changes:
@@ -77,6 +83,13 @@ def triage(
     return len(ids)
 
 
+def _separate(alerts: QuerySet[Alert]) -> None:
+    if ids := list(alerts.values_list("pk", flat=True)):
+        take_out(Alert.objects.filter(pk__in=ids))
+        Alert.objects.filter(pk__in=ids).update(stands_alone=True)
+
+
+@transaction.atomic
 def resolve(
     request: HttpRequest | None, alerts: QuerySet[Alert], verdict: str, comment: str
 ) -> None:
@@ -86,6 +99,8 @@ def resolve(
     """
     if verdict != Alert.Verdict.THREAT:
         alerts = alerts.exclude(verdict=Alert.Verdict.THREAT)
+    alerts = Alert.objects.filter(pk__in=list(alerts.values_list("pk", flat=True)))
+    take_out(alerts.exclude(status=Alert.Status.RESOLVED))  # the decision is not about the others
     if verdict:
         undecided = alerts.filter(verdict="")
         triage(request, undecided, comment, status=Alert.Status.RESOLVED, verdict=verdict)

@@ -2,6 +2,8 @@
 
 import json
 
+from django.db.models.functions import Coalesce
+
 from analytics.alerts.models import Evidence, Severity
 from analytics.console.activity_form import ACTIONS
 from analytics.console.pages import DIRECTIONS
@@ -26,7 +28,9 @@ ACTIVITY_SERIES = {"sign-ins": "Sign-ins", "failures": "Failed", "changes": "Oth
 def described(rows: list[Row]) -> list[Row]:
     """Each with its labels, and the worst alert that it is evidence for."""
     evidence = Evidence.objects.filter(event_id__in=[row["id"] for row in rows])
-    found = evidence.filter(alert__is_silent=False).values_list("event_id", "alert_id", "severity")
+    found = evidence.filter(alert__is_silent=False).values_list(
+        "event_id", Coalesce("alert__lead", "alert"), "severity"
+    )
     worst = {
         event_id: {"alert_id": alert_id, "severity": Severity(severity).label}
         for event_id, alert_id, severity in found.order_by("severity")

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.http import Http404, HttpRequest
 
+from analytics.alerts.campaigns import leads_of
 from analytics.alerts.models import Alert, Evidence
 from analytics.console.conversation import THREAD_REACH, copies_of, copy_ids, repliers, thread_of
 from analytics.console.pages import DIRECTIONS, console_page
@@ -61,6 +62,6 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
         "thread_days": THREAD_REACH.days,
         "repliers": replies,
         "defects": [defect for defect in Defect if defect.value in email["defects"]],
-        "alerts": Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False),
+        "alerts": leads_of(Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False)),
         "labels": labels,
     }

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from django.db.models import Min
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest
 
 from analytics.alerts.models import Alert, Evidence
@@ -131,7 +132,8 @@ def _activity(actions: str, dates: str, values: Row) -> Matches:
 def _alerts(addresses: list[str], chosen: Row) -> list[Row]:
     """Each at the time when it first concerned them."""
     evidence = Evidence.objects.filter(people__overlap=addresses, alert__is_silent=False)
-    times = dict(evidence.order_by().values_list("alert").annotate(Min("occurred_at")))
+    items = evidence.order_by().annotate(item=Coalesce("alert__lead", "alert"))
+    times = dict(items.values_list("item").annotate(Min("occurred_at")))
     entries: list[Row] = [
         # Of all ids the highest, so that an alert stands above the event that raised it.
         {"id": f"{alert.pk:f>32}", "moment": times[alert.pk].astimezone(UTC), "alert": alert}

@@ -8,6 +8,7 @@ from django.db.models import Case, Q, QuerySet, When
 from django.db.models.fields.json import KT
 from django.http import HttpRequest
 
+from analytics.alerts.campaigns import leads_of
 from analytics.alerts.models import Alert, Evidence
 from analytics.console import mentions
 from analytics.console.breakdown import Breakdown, break_down, histogram
@@ -263,7 +264,7 @@ def _alerts(about: Indicator, event_ids: list[str]) -> QuerySet[Alert]:
     }.get(about.kind, Q())
     evidence = Evidence.objects.filter(Evidence.about(event_ids) | in_copy)
     alert_ids = list(evidence.order_by().values_list("alert", flat=True).distinct())
-    alerts = Alert.objects.filter(pk__in=any_of(alert_ids, "bigint"), is_silent=False)
+    alerts = leads_of(Alert.objects.filter(pk__in=any_of(alert_ids, "bigint"), is_silent=False))
     # Real threats, then those with no verdict, then those judged harmless.
     standing = Case(When(verdict=Alert.Verdict.THREAT, then=0), When(verdict="", then=1), default=2)
     return alerts.order_by(standing, "-severity", "-last_at", "-id")

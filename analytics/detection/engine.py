@@ -7,15 +7,18 @@ from dataclasses import dataclass, field
 from django.db import transaction
 from psycopg.errors import AdminShutdown, DiskFull
 
+from analytics.alerts.models import Alert
 from analytics.alerts.raising import record_hits
 from analytics.detection.allowing import record_allowed, resolve_allowed, split_allowed
 from analytics.detection.backlog import Due, due_rules, mark_followers
 from analytics.detection.expired import horizons
+from analytics.detection.grouping import group_alerts, ungrouped_evidence
 from analytics.detection.history import THE_END, Span, history_digests
 from analytics.detection.judging import judge, open_history
 from analytics.detection.models import RuleSetting, RuleState
 from analytics.detection.needs import Need, lacking
 from analytics.detection.rule import Mode
+from analytics.detection.rules import STAGES, stage_of
 from analytics.detection.signals import detection_finished
 from analytics.detection.slices import slices_from
 from analytics.digests.upkeep import DigestsFailed, make_digests
@@ -41,21 +44,39 @@ def detect(*, wait: bool = True) -> Outcome:
     Without `wait`, it gives way to a run in progress, and to a job that is loading old events.
     """
     outcome = Outcome()
+    is_lacking: dict[Need, bool] = {}
     with advisory_lock(f"detection {current_tenant().pk}", wait=wait) as held:
-        for reads_findings in (False, True) if held else ():
+        for stage in STAGES if held else ():
             due = due_rules(is_patient=not wait)
-            turn = [each for each in due if bool(each.tuned.rule.follows) == reads_findings]
+            turn = [each for each in due if stage_of(each.tuned.rule) == stage]
             if turn:
                 _keep_history()
-            is_lacking: dict[Need, bool] = {}
             for group in _sharing_history(turn):
                 _Group(group, is_lacking, outcome).run()
+        if held:
+            _group_alerts(outcome)
     detection_finished.send(sender=None)
     return outcome
 
 
 def is_due() -> bool:
-    return bool(due_rules(is_patient=True))
+    return bool(due_rules(is_patient=True)) or ungrouped_evidence().exists()
+
+
+def _group_alerts(outcome: Outcome) -> None:
+    """An alert that joins a campaign is no new item in the queue."""
+    if not ungrouped_evidence().exists():
+        return
+    members = Alert.objects.exclude(lead=None)
+    before = members.count()
+    try:
+        group_alerts()
+    except Exception as error:
+        if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
+            raise
+        logger.error("Grouping alerts into campaigns failed with %s", type(error).__name__)
+        outcome.failures["campaigns"] = str(error)
+    outcome.new_alerts = max(0, outcome.new_alerts - (members.count() - before))
 
 
 def _keep_history() -> None:
@@ -86,6 +107,11 @@ class _Group:
     hits: defaultdict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
 
     def run(self) -> None:
+        if all(map(self._finds_nothing, self.due)):
+            lacks = {need for need, is_lacking in self.is_lacking.items() if is_lacking}
+            for due in self.due:
+                _record(due, [], lacks)
+            return
         for span in slices_from(self.due[0].since):
             waiting = [due for due in self.due if due.tuned.rule.name not in self.outcome.failures]
             while waiting:
@@ -96,6 +122,14 @@ class _Group:
                     if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
                         raise  # no fault of a rule's, and they all stay due
                     self._note_failure(waiting.pop(0).tuned.rule.name, error)
+
+    def _finds_nothing(self, due: Due) -> bool:
+        """As far as can be told without opening the events."""
+        rule = due.tuned.rule
+        return set(rule.data) <= self.is_lacking.keys() and (
+            any(self.is_lacking[need] for need in rule.needs)
+            or not rule.has_work(due.since, THE_END)
+        )
 
     def _run_until_failure(self, waiting: list[Due], span: Span) -> None:
         with open_history(span, waiting[0].tuned.rule.reach) as events:

@@ -22,6 +22,8 @@ def open_history(span: Span, reach: timedelta) -> Iterator[Events]:
 
 
 def judge(events: Events, rule: Rule, thresholds: dict[str, Any], span: Span) -> list[Row]:
+    if not rule.has_work(*span):
+        return []
     rule.prepare(events)
     hits = events.rows(
         f"""

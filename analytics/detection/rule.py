@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -78,6 +78,8 @@ class Rule:
     reach: timedelta = timedelta()
     # Rules whose findings it reads.
     follows: tuple[str, ...] = ()
+    # False if it can find nothing in that time, so that its query need not be planned.
+    has_work: Callable[[datetime, datetime], bool] = lambda since, until: True
     # Adds any table that takes Python to work out.
     prepare: Callable[[Events], None] = lambda events: None
     examples: tuple[Example, ...] = ()

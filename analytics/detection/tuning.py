@@ -6,8 +6,9 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 
+from analytics.alerts.campaigns import take_out
 from analytics.alerts.holds import held_alerts
-from analytics.alerts.models import Alert
+from analytics.alerts.models import Alert, Evidence
 from analytics.detection.custom import as_rule
 from analytics.detection.models import AllowEntry, Backtest, CustomRule, RuleSetting, RuleState
 from analytics.detection.rule import Mode, Rule
@@ -63,7 +64,10 @@ def tune(rule: Rule, mode: Mode, thresholds: dict[str, Any]) -> None:
     if mode == Mode.ON:
         alerts.filter(is_silent=True).update(is_silent=False)
     else:
-        alerts.filter(triaged_at=None).update(is_silent=True)
+        untouched = alerts.filter(triaged_at=None)
+        take_out(untouched)
+        untouched.update(is_silent=True)
+        Evidence.objects.filter(alert__in=untouched).update(is_grouped=False)
 
 
 @transaction.atomic

@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.db.models import QuerySet
 
-from analytics.alerts.models import Alert, Severity
+from analytics.alerts.models import ALL_EVIDENCE, Alert, Severity
 from analytics.detection.tuning import find_rule
 
 OCSF_VERSION = "1.8.0"
@@ -17,13 +17,13 @@ OCSF_VERDICT = {"": 0, "false_alarm": 1, "threat": 2, "expected": 5}
 FIELDS = [
     *("id", "rule", "severity", "status", "title", "reasons", "first_at", "last_at"),
     *("people", "message_ids", "email_ids", "url", "activity_ids", "historic"),
-    *("verdict", "owner", "resolved_at"),
+    *("verdict", "owner", "resolved_at", "rules"),
 ]
 
 
 def with_evidence(alerts: QuerySet[Alert]) -> Iterator[Alert]:
     """A few at a time, so that memory does not grow with their number."""
-    related = alerts.select_related("organisation", "owner").prefetch_related("evidence")
+    related = alerts.select_related("organisation", "owner").prefetch_related(*ALL_EVIDENCE)
     return related.iterator(chunk_size=100)
 
 
@@ -33,12 +33,12 @@ def alert_rows(alerts: QuerySet[Alert], fields: list[str]) -> Iterator[list[Any]
 
 
 def alert_record(alert: Alert) -> dict[str, Any]:
-    evidence = list(alert.evidence.all())
+    evidence = alert.all_evidence
     console = settings.SITE_URL + alert.organisation.console_path
     message_ids = (each.snapshot.get("message_id") for each in evidence)
     return {
         "id": alert.pk,
-        "rule": alert.rule,
+        "rule": alert.main_rule,
         "severity": Severity(alert.severity).name.lower(),
         "status": alert.status,
         "title": alert.title,
@@ -54,12 +54,13 @@ def alert_record(alert: Alert) -> dict[str, Any]:
         "verdict": alert.verdict or None,
         "owner": alert.owner.email if alert.owner else None,
         "resolved_at": alert.resolved_at.isoformat() if alert.resolved_at else None,
+        "rules": alert.rules or [alert.rule],
     }
 
 
 def ocsf_finding(alert: Alert) -> dict[str, Any]:
     record = alert_record(alert)
-    rule = find_rule(alert.rule)
+    rule = find_rule(alert.main_rule)
     attack_id = rule.attack_id if rule else ""
     technique = "sub_technique" if "." in attack_id else "technique"
     return {
@@ -89,13 +90,13 @@ def ocsf_finding(alert: Alert) -> dict[str, Any]:
             "last_seen_time": _milliseconds(alert.last_at),
             "src_url": record["url"],
             "analytic": {
-                "uid": alert.rule,
-                "name": rule.title if rule else alert.rule,
+                "uid": alert.main_rule,
+                "name": rule.title if rule else alert.main_rule,
                 "type_id": 1,
             },
             "attacks": [{technique: {"uid": attack_id}}] if attack_id else [],
         },
-        "evidences": [{"data": each.snapshot} for each in alert.evidence.all()],
+        "evidences": [{"data": each.snapshot} for each in alert.all_evidence],
     }
 
 

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import render
 
-from analytics.alerts.models import Alert
+from analytics.alerts.models import LISTED, Alert
 from analytics.console.activity_form import ActivityForm
 from analytics.console.filter_form import FilterForm
 from analytics.console.pages import console_page
@@ -57,7 +57,7 @@ def exports(request: HttpRequest) -> dict[str, Any] | HttpResponseBase:
         "may_export": can(request, Permission.EXPORT),
         "may_read": may_read,
         "may_manage": can(request, Permission.MANAGE),
-        "alerts": Alert.objects.filter(is_silent=False).count(),
+        "alerts": Alert.objects.filter(LISTED).count(),
         "events": database.stored_events(),
         "fits": database.fits_a_download(),
     }

@@ -7,7 +7,7 @@ from django import forms
 from django.db.models import QuerySet
 from django.utils.formats import date_format
 
-from analytics.alerts.models import Alert
+from analytics.alerts.models import LISTED, Alert
 
 EARLIEST, LATEST = date(1900, 1, 1), date(2999, 12, 31)
 
@@ -37,7 +37,7 @@ class Period:
 
     def alerts(self) -> QuerySet[Alert]:
         """By the time of their events, since old mail may be imported and judged at any time."""
-        return Alert.objects.filter(is_silent=False, first_at__lt=self.end, last_at__gte=self.start)
+        return Alert.objects.filter(LISTED, first_at__lt=self.end, last_at__gte=self.start)
 
 
 class DayField(forms.DateField):

@@ -73,8 +73,8 @@ def view_definitions(files: Iterable[EventFile], *, excerpts: bool, people: bool
         )
     if excerpts:
         definitions["excerpts"] = (
-            "CREATE VIEW excerpts AS SELECT id AS email_id, * EXCLUDE (id) "
-            f"FROM {scan_later(EXCERPTS, files)}"
+            "CREATE VIEW excerpts AS SELECT id AS email_id, * EXCLUDE (id, text_signature) "
+            f"FROM {scan_later(EXCERPTS, files)} WHERE excerpt IS NOT NULL"
         )
     if people:
         definitions["people"] = table_of("people", list(Person.objects.values(*PEOPLE)), **PEOPLE)

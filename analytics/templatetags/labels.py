@@ -1,9 +1,11 @@
 from django import template
 from django.template.defaultfilters import pluralize
 
+from analytics.detection.tuning import rule_title
 from core.durations import in_words
 
 register = template.Library()
+register.filter(rule_title)
 
 
 @register.filter

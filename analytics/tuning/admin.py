@@ -9,8 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
-from analytics.alerts.models import Alert
-from analytics.alerts.triage import open_alerts
+from analytics.alerts.models import Alert, Evidence
 from analytics.detection.allow_values import matchable_value, offering
 from analytics.detection.models import AllowEntry, CustomRule
 from analytics.detection.tasks import detect_soon
@@ -78,7 +77,7 @@ class AllowEntryAdmin(AsksBeforeSaving, TuningAdmin):
     def effects_of_saving(self, form: Any) -> list[str]:
         entry = form.instance
         naming = offering(entry.value).filter(rule=entry.rule)
-        count = open_alerts().filter(pk__in=naming.values("alert")).count()
+        count = _open_alerts_with(naming).count()
         if not count or (entry.pk and form.changed_data in ([], ["reason"])):
             return []
         return [
@@ -115,7 +114,13 @@ def _can_match(entry: Any) -> bool:
 def _open_under_other_rules(entry: AllowEntry) -> QuerySet[Alert]:
     covered = AllowEntry.objects.filter(value=entry.value).values("rule")
     naming = offering(entry.value).exclude(rule__in=covered)
-    return open_alerts().filter(pk__in=naming.values("alert"))
+    return _open_alerts_with(naming)
+
+
+def _open_alerts_with(evidence: QuerySet[Evidence]) -> QuerySet[Alert]:
+    """Those inside a campaign too, as each rule is tuned by itself."""
+    alerts = Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False)
+    return alerts.exclude(status=Alert.Status.RESOLVED)
 
 
 class DomainAdmin(AsksBeforeSaving):

@@ -9,7 +9,6 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from analytics.alerts.models import Alert, Evidence
-from analytics.alerts.triage import open_alerts
 from core.forms.confirmations import ask_first
 from tenants.admin import TenantAdmin
 
@@ -18,7 +17,9 @@ SAVE_AND_JUDGE = "Save and judge again"
 
 def untouched_alerts() -> QuerySet[Alert]:
     """Those in the queue that a rule may still withdraw."""
-    return open_alerts().filter(triaged_at=None)
+    return Alert.objects.filter(is_silent=False, triaged_at=None).exclude(
+        status=Alert.Status.RESOLVED
+    )
 
 
 def untouched_alerts_naming(names: Iterable[str]) -> QuerySet[Alert]:

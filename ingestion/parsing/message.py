@@ -15,6 +15,7 @@ from ingestion.parsing.lockstep import Steps, at_once
 from ingestion.parsing.masking import Masker
 from ingestion.parsing.mime import read_parts
 from ingestion.parsing.origin import Origin
+from ingestion.parsing.text_signature import text_signature
 
 PARSER_VERSION = 5
 
@@ -105,6 +106,9 @@ def _read(
         row |= yield from _body(raw, headers, row, origin, hashing_key)
     yield
     row |= {"journal_report_id": report_id, "fingerprint": _fingerprint(row, headers)}
+    yield
+    if excerpt := row.get("excerpt"):
+        row["text_signature"] = text_signature(excerpt, hashing_key)
     yield
     masker = Masker(hashing_key, row.pop("passwords", ()))
     return row | masker.columns(row)

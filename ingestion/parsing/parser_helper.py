@@ -10,6 +10,8 @@ import select
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy  # noqa: F401
+
 import ingestion.parsing.message  # noqa: F401 (loaded before any message's time is counted)
 from ingestion.parsing import ocr
 from ingestion.parsing.helper_processes import confine, cpu_limit, start_serving

@@ -24,7 +24,7 @@ ZSTD_LEVEL = 1  # on these columns it packs tighter than the usual 3
 NEARLY_UNIQUE = {
     *("id", "id_hash", "source_id", "fingerprint", "thread_id", "received_at", "sent_at"),
     *("message_id", "in_reply_to", "reference_ids", "subject", "url", "sha256", "excerpt"),
-    *("occurred_at", "session_id", "attempt_id", "email_id", "sha1", "md5"),
+    *("occurred_at", "session_id", "attempt_id", "email_id", "text_signature", "sha1", "md5"),
 }
 FEW_ROWS = 10_000  # not worth dictionaries and statistics, as they will soon be merged
 

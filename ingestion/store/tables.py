@@ -135,7 +135,14 @@ EMAILS = Table(
 EXCERPTS = Table(
     "excerpts",
     "received_at",
-    {**_EVERY_EVENT, "mailbox": TEXT, "received_at": TIME, "excerpt": TEXT},
+    {
+        **_EVERY_EVENT,
+        "mailbox": TEXT,
+        "received_at": TIME,
+        "excerpt": TEXT,
+        # Here, so that it has the excerpts' rights and retention. It is stored with them off too.
+        "text_signature": "USMALLINT[]",
+    },
 )
 
 ACTIVITY = Table(

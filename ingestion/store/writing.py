@@ -85,10 +85,9 @@ class Writer:
         if read_again:
             written += self._make_room(corrections(self._connect, read_again, replace=replace))
         self._append(EMAILS, written, route)
-        if current_tenant().keeps_excerpts:
-            self._append(EXCERPTS, [row for row in written if row.get("excerpt")])
-            # A known message may have lost its excerpt with a damaged file.
-            self._add(EXCERPTS, [row for row in own_rows if row.get("excerpt")])
+        self._append(EXCERPTS, _excerpts_of(written))
+        # A known message may have lost its excerpt with a damaged file.
+        self._add(EXCERPTS, _excerpts_of(own_rows))
         return len(written)
 
     def note_repeats(self, rows: list[Row], source: str, its_imports: Collection[int]) -> None:
@@ -173,6 +172,13 @@ class Writer:
                     rewritten.save()
                 file.replaced_at = timezone.now()
                 file.save()
+
+
+def _excerpts_of(rows: list[Row]) -> list[Row]:
+    with_text = [row for row in rows if row.get("excerpt")]
+    if current_tenant().keeps_excerpts:
+        return with_text
+    return [row | {"excerpt": None} for row in with_text if row.get("text_signature")]
 
 
 def _to_arrow(table: Table, rows: list[Row], batch: int) -> "pyarrow.Table":

@@ -41,7 +41,7 @@ OPEN_TO_USERS = {
 }
 # The console's routes that each role may open. A new one is for owners until it is listed here.
 FOR_VIEWERS = (
-    "index|jsi18n|patterns|family|anomalies|search|message|activity|sweep|profile|person"
+    "index|jsi18n|patterns|family|anomalies|search|message|similar|activity|sweep|profile|person"
     "|sql_console|exports|rules?|backtest|notifications|tenants_domain_change(list)?"
     "|(alerts|cases|searches|detection|people|connections|sync)_[a-z]+_change(list)?"
 )

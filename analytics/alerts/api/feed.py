@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from django.db.models import F, Max, prefetch_related_objects
 
 from analytics.alerts.api.models import Change
-from analytics.alerts.models import Alert
+from analytics.alerts.models import ALL_EVIDENCE, LISTED, Alert
 from core.errors import UserError
 from core.locks import lock_until_commit
 from tenants.scope import current_tenant
@@ -42,7 +42,7 @@ class Page:
 def read_page(cursor: str, limit: int) -> Page:
     position = _position_in(cursor, last=_number_changes())
     changes = list(Change.objects.filter(position__gt=position).order_by("position")[: limit + 1])
-    alerts = Alert.objects.filter(is_silent=False).select_related("organisation", "owner")
+    alerts = Alert.objects.filter(LISTED).select_related("organisation", "owner")
     found = alerts.in_bulk([each.alert_id for each in changes])
     entries, events = [], 0
     for change in changes[:limit]:
@@ -51,7 +51,7 @@ def read_page(cursor: str, limit: int) -> Page:
         position, events = change.position or 0, events + (alert.events if alert else 0)
         if events >= MOST_EVENTS:
             break
-    prefetch_related_objects([alert for _, alert in entries if alert], "evidence")
+    prefetch_related_objects([alert for _, alert in entries if alert], *ALL_EVIDENCE)
     return Page(entries, f"{_prefix()}{position}", has_more=len(entries) < len(changes))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.http import HttpRequest, QueryDict
 
+from analytics.alerts.campaigns import leads_of
 from analytics.alerts.cases.models import Case, Item, Note
 from analytics.alerts.models import Alert
 from analytics.alerts.triage import triage
@@ -79,7 +80,7 @@ def _alerts(ids: list[str]) -> Iterator[Item]:
     found = Alert.objects.filter(pk__in=numbers)
     if len(found) < len(set(ids)):
         raise UserError("That alert no longer exists.")
-    for alert in found:
+    for alert in leads_of(found):
         yield Item(kind=Item.Kind.ALERT, key=str(alert.pk), title=alert.title, alert=alert)
 
 

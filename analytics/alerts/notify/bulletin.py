@@ -73,7 +73,7 @@ def _with_organisation(headline: str) -> str:
 
 
 def _item(alert: Alert, reason: str, *, is_alone: bool) -> Item:
-    rule = find_rule(alert.rule)
+    rule = find_rule(alert.main_rule)
     heading = inert(rule.title) if rule else "Alert"
     if reason != News.Reason.NEW:
         heading += f" ({reason})"

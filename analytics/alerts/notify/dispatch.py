@@ -5,7 +5,7 @@ from datetime import UTC, datetime, time, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from analytics.alerts.models import Severity
+from analytics.alerts.models import Evidence, Severity
 from analytics.alerts.notify.letters import queue_mail
 from analytics.alerts.notify.models import Destination, News, Pace, Subscription, Webhook
 from analytics.alerts.notify.outbox import queue_deliveries
@@ -17,6 +17,8 @@ from tenants.scope import current_tenant, scope
 # After a notification, further alerts gather this long, and then go as one.
 GAP = timedelta(minutes=5)
 GAP_IF_CRITICAL = timedelta(minutes=1)
+# A new alert may turn out to be part of a campaign when the run that raised it ends.
+WAIT_FOR_GROUPING = timedelta(minutes=5)
 
 
 @transaction.atomic
@@ -24,7 +26,11 @@ def dispatch() -> None:
     """One transaction takes the news and queues its mail and calls, so a crash loses none."""
     _lock()
     # What detection is still writing to is left for the next run.
-    news = list(News.objects.filter(is_fresh=True).select_for_update(skip_locked=True))
+    ungrouped = Evidence.objects.filter(
+        is_grouped=False, alert__raised_at__gt=timezone.now() - WAIT_FOR_GROUPING
+    )
+    fresh = News.objects.filter(is_fresh=True).exclude(alert__in=ungrouped.values("alert"))
+    news = list(fresh.select_for_update(skip_locked=True))
     News.objects.filter(pk__in=[each.pk for each in news]).update(is_fresh=False)
     for destination in _destinations():
         _gather(destination, news)

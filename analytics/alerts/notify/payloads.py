@@ -4,6 +4,7 @@ import html
 import json
 from typing import Any
 
+from analytics.alerts.models import ALL_EVIDENCE
 from analytics.alerts.notify.bulletin import (
     MOST_ALERTS,
     Bulletin,
@@ -37,7 +38,7 @@ def _encode(payload: Json | None) -> bytes | None:
 
 def _records(delivery: Delivery) -> Json | None:
     alerts = still_to_tell(delivery.webhook, delivery.reasons)
-    alerts = alerts.select_related("organisation", "owner").prefetch_related("evidence")
+    alerts = alerts.select_related("organisation", "owner").prefetch_related(*ALL_EVIDENCE)
     records = [alert_record(each) | {"news": delivery.reasons[str(each.pk)]} for each in alerts]
     if not (records or delivery.is_test):
         return None

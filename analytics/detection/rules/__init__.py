@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+from analytics.detection.rule import Family, Rule
 from analytics.detection.rules.account_takeover import (
     external_forward,
     hiding_rule,
@@ -5,6 +8,7 @@ from analytics.detection.rules.account_takeover import (
     lateral_phishing,
     mfa_fatigue,
     password_spray,
+    phish_then_sign_in,
     protection_weakened,
     risky_oauth_grant,
     success_after_failures,
@@ -37,9 +41,27 @@ _MODULES = (
     *(risky_attachment, link_mismatch, qr_code, service_lure),
     *(impossible_travel, password_spray, success_after_failures, mfa_fatigue),
     *(external_forward, hiding_rule, risky_oauth_grant, protection_weakened),
-    *(lateral_phishing, takeover_chain),
+    *(lateral_phishing, phish_then_sign_in, takeover_chain),
     *(mass_download, personal_address, sensitive_data_leaving),
     reported_mail,
 )
 
 RULES = {module.RULE.name: module.RULE for module in _MODULES}
+
+# Those that find attacks in the mail that comes in. A report has to be answered by itself.
+INBOUND_MAIL_RULES = tuple(
+    name
+    for name, rule in RULES.items()
+    if rule.family not in (Family.ACCOUNT_TAKEOVER, Family.DATA_LEAVING, Family.REPORTED)
+)
+RULES[phish_then_sign_in.RULE.name] = replace(
+    phish_then_sign_in.RULE, follows=(*INBOUND_MAIL_RULES, lateral_phishing.RULE.name)
+)
+
+
+def stage_of(rule: Rule) -> int:
+    """A rule runs after all those whose findings it reads."""
+    return max((stage_of(RULES[name]) + 1 for name in rule.follows), default=0)
+
+
+STAGES = range(1 + max(map(stage_of, RULES.values())))

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from analytics.alerts.models import Alert
+from analytics.alerts.models import LISTED, Alert
 from analytics.exports.alerts import FIELDS, alert_record, alert_rows, ocsf_finding, with_evidence
 from analytics.exports.tables import write_csv, write_json, write_table
 from tenants.audit.trail import audit
@@ -21,7 +21,7 @@ class Command(TenantCommand):
     def handle_tenant(self, format: str, **options: Any) -> None:
         audit("alerts.exported", format=format)
         self.stdout.ending = ""
-        alerts = Alert.objects.filter(is_silent=False)
+        alerts = Alert.objects.filter(LISTED)
         if format in ("json", "ocsf"):
             as_record = ocsf_finding if format == "ocsf" else alert_record
             write_json(self.stdout, map(as_record, with_evidence(alerts)))

@@ -1,7 +1,8 @@
 """Removes the copies of an erased person's events that alerts and cases keep."""
 
+from analytics.alerts.campaigns import leads_of
 from analytics.alerts.cases.models import Item, Note, Original
-from analytics.alerts.models import Evidence
+from analytics.alerts.models import Alert, Evidence
 from analytics.alerts.raising import remove_evidence
 from analytics.detection.models import AllowedHit, Backtest
 from config.ops.retention.erasing_events import owned
@@ -60,7 +61,9 @@ def remove_copies(job: Removal, terms: Terms, mask: Mask, held_ids: set[str]) ->
             elif left != item.messages:
                 Item.objects.filter(pk=item.pk).update(messages=left)
         job.count(records=removed)
-    return held_alerts
+    # A campaign's lead repeats what its members say.
+    leads = leads_of(Alert.objects.filter(pk__in=held_alerts))
+    return held_alerts | set(leads.values_list("pk", flat=True))
 
 
 def held_events(held: Held) -> set[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Greatest
 
+from analytics.alerts.campaigns import leads_of
 from analytics.alerts.cases.models import Item
 from analytics.alerts.models import Alert, Evidence
 from analytics.detection.models import AllowedHit, Backtest
@@ -100,7 +101,9 @@ def expire(job: Removal, terms: Terms) -> None:
                 Backtest.objects.filter(started_at__lt=alerts).delete()
                 if not held.addresses:  # they do not say whom they concern
                     AllowedHit.objects.filter(occurred_at__lt=alerts).delete()
-            for chosen in _in_batches(_expiring_alerts(alerts, held)):
+            for chosen in _in_batches(
+                _expiring_alerts(alerts, held).order_by("lead")
+            ):  # members first
                 with terms.unchanged():
                     job.count(alerts=chosen.delete()[1].get(Alert._meta.label, 0))
     for chosen in _in_batches(_expiring_audit(audit, held)) if audit else ():
@@ -134,7 +137,11 @@ def _older(kind: str, limit: datetime) -> QuerySet:
 def _expiring_alerts(limit: datetime, held: Held) -> QuerySet:
     in_cases = Item.objects.exclude(alert=None).values("alert")
     evidence = Evidence.objects.filter(_naming(held, "people", "snapshot", "reasons"))
-    old = _older("alerts", limit).exclude(pk__in=in_cases).exclude(pk__in=evidence.values("alert"))
+    kept = Q(pk__in=in_cases) | Q(pk__in=evidence.values("alert"))
+    # A campaign expires whole.
+    leads = _older("alerts", limit).exclude(pk__in=leads_of(Alert.objects.filter(kept)))
+    leads = leads.filter(lead=None).values("pk")
+    old = Alert.objects.filter(Q(pk__in=leads) | Q(lead__in=leads))
     return old.none() if held.everything else old
 
 

@@ -163,7 +163,9 @@ def test_an_entry_resolves_the_alerts_that_someone_worked_on(client, cast):
     flagged()
     alerts = Alert.objects.filter(rule="name_impersonation")
     alerts.update(status="in_progress", triaged_at=timezone.now())
-    covered, threat, forged = (alerts.get(title__contains=f"{name}@northvv") for name in "abc")
+    covered, threat, forged = (
+        alerts.filter(evidence__title__contains=f"{name}@northvv")[0] for name in "abc"
+    )
     alerts.filter(pk=threat.pk).update(verdict="threat")
 
     page = client.get(allow(client, "name_impersonation", "northvvind.example").url)

@@ -25,7 +25,8 @@ def multipart(*parts, boundary="b"):
 
 
 def test_the_row_has_the_store_s_columns():
-    assert set(parse(message())) - {"excerpt"} == set(EMAILS.columns) - {"batch", "first_batch"}
+    of_excerpts = {"excerpt", "text_signature"}
+    assert set(parse(message())) - of_excerpts == set(EMAILS.columns) - {"batch", "first_batch"}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
 
+import pyarrow.parquet
 import pytest
 from django.db import connection
 from django.utils import timezone
@@ -37,7 +38,7 @@ def test_every_column_comes_back_as_it_went_in():
     [row] = store(with_files(("a.txt", "text/plain", b"a"), body="Pay the https://a.example/"))
     with open_events() as events:
         [stored] = events.rows("SELECT * EXCLUDE (batch, first_batch, direction) FROM emails")
-    assert stored | {"excerpt": "Pay the https://a.example/"} == row
+    assert stored | {"excerpt": "Pay the https://a.example/", "text_signature": None} == row
 
 
 def test_repeats_within_and_across_batches_are_dropped():
@@ -88,6 +89,12 @@ def test_excerpts_can_be_turned_off(tenant):
     tenant.keeps_excerpts = False
     store(message())
     assert [file.table for file in listed_files()] == ["emails"]
+    store(message(body="The figures for the quarter are with the auditors now."))
+    [signatures] = listed_files().filter(table="excerpts")
+    [row] = pyarrow.parquet.read_table(path_of(signatures)).to_pylist()
+    assert row["excerpt"] is None
+    assert len(row["text_signature"]) == 16
+    assert column("FROM excerpts") == []
 
 
 def test_activity():

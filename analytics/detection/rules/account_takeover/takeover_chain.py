@@ -8,7 +8,13 @@ from analytics.detection.rule import Family, Rule
 from analytics.query.events import Events
 from ingestion.store.tables import FLAG, NUMBER, TEXT, TIME
 
-ENTRIES = ("impossible_travel", "password_spray", "success_after_failures", "mfa_fatigue")
+ENTRIES = (
+    "impossible_travel",
+    "password_spray",
+    "success_after_failures",
+    "mfa_fatigue",
+    "phish_then_sign_in",
+)
 DEEDS = (
     *("external_forward", "hiding_rule", "risky_oauth_grant", "protection_weakened"),
     *("lateral_phishing", "mass_download"),

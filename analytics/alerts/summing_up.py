@@ -1,0 +1,59 @@
+"""Works out an alert's severity, title, reasons, people and times from its evidence."""
+
+from django.db.models import QuerySet
+from django.db.models.fields.json import KT
+
+from analytics.alerts.models import Alert, Evidence, message_key
+from core.models import any_of
+
+HEADERS = ("message_id", "from_address", "subject")
+
+
+def sum_up(alert: Alert, additions: list[Evidence]) -> bool:
+    """Saves it, unless it has no evidence of its own. A campaign's lead speaks for all members."""
+    evidence = [*(_stored(alert).defer("snapshot") if alert.pk else ()), *additions]
+    others = [each for each in evidence if each.alert_id not in (alert.pk, None)]
+    if len(others) == len(evidence):
+        return False
+    evidence.sort(key=_worst_first)
+    worst = evidence[0]
+    alert.severity, alert.title, alert.reasons = worst.severity, worst.title, worst.reasons
+    alert.people = sorted({person for each in evidence for person in each.people})
+    alert.events = len({each.event_id for each in evidence})
+    alert.first_at = min(each.occurred_at for each in evidence)
+    alert.last_at = max(each.occurred_at for each in evidence)
+    alert.rules = list(dict.fromkeys(each.rule for each in evidence)) if others else []
+    if others:
+        _describe_campaign(alert, evidence)
+    alert.save()
+    return True
+
+
+def _stored(alert: Alert) -> QuerySet[Evidence]:
+    members = Alert.objects.filter(lead=alert.pk).order_by().values_list("pk", flat=True)
+    return Evidence.objects.filter(alert__in=any_of([alert.pk, *members], "bigint"))
+
+
+def _worst_first(each: Evidence) -> tuple[object, ...]:
+    is_incident = each.rule == Alert.INCIDENT_RULE
+    return -each.severity, not is_incident, each.occurred_at, each.event_id, each.rule
+
+
+def _describe_campaign(lead: Alert, evidence: list[Evidence]) -> None:
+    titles = {each.rule: each.title for each in reversed(evidence)}
+    lead.reasons = [*lead.reasons, *(f"Also found: {titles[rule]}." for rule in lead.rules[1:])]
+    mail = _stored(lead).filter(snapshot__has_key="mailbox")
+    found = mail.values_list("event_id", *(KT(f"snapshot__{name}") for name in HEADERS))
+    rows = [dict(zip(("event_id", *HEADERS), each, strict=True)) for each in found]
+    messages = len({message_key(row, row["event_id"]) for row in rows})
+    senders = len({row["from_address"] for row in rows})
+    if senders > 1:
+        lead.title = f"Campaign of {messages:,} messages: {lead.title}"
+        shared = f" They are linked by {_listed(lead.linked_by)}." if lead.linked_by else ""
+        lead.reasons.insert(
+            0, f"{messages:,} messages from {senders:,} senders are one attack.{shared}"
+        )
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

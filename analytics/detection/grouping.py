@@ -1,0 +1,97 @@
+"""Joins the alerts whose messages are one attack, whichever rules raised them."""
+
+from collections import Counter, defaultdict
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from analytics.alerts.campaigns import merge
+from analytics.alerts.models import Alert, Evidence
+from analytics.alerts.notify.models import News
+from analytics.detection.rules import INBOUND_MAIL_RULES
+from analytics.query.events import open_events
+from analytics.similarity.clustering import (
+    LONGEST_PAUSE,
+    Cluster,
+    clusters_of,
+    have_anything_in_common,
+)
+from analytics.similarity.familiar import without_familiar
+from analytics.similarity.reading import stored_messages
+from core.models import any_of
+
+EVIDENCE_AT_A_TIME = 10_000
+
+
+def ungrouped_evidence() -> QuerySet[Evidence]:
+    """A silent rule's waits until the rule is switched on."""
+    return Evidence.objects.filter(is_grouped=False, alert__is_silent=False)
+
+
+def group_alerts() -> None:
+    """Compares the new evidence with all that is near it in time."""
+    groupable = Evidence.objects.filter(
+        rule__in=[*INBOUND_MAIL_RULES, Alert.INCIDENT_RULE],
+        alert__is_silent=False,
+        snapshot__has_key="mailbox",
+    )
+    waiting = ungrouped_evidence().order_by("occurred_at").values_list("pk", flat=True)
+    while batch := list(waiting[:EVIDENCE_AT_A_TIME].all()):
+        ids = any_of(batch, "bigint")
+        if new := list(groupable.filter(pk__in=ids).values_list("event_id", "occurred_at")):
+            since, until = new[0][1] - LONGEST_PAUSE, new[-1][1] + LONGEST_PAUSE
+            near = groupable.filter(occurred_at__range=(since, until))
+            _group(near, {event_id for event_id, _ in new}, since, until)
+        Evidence.objects.filter(pk__in=ids).update(is_grouped=True)
+
+
+def _group(near: QuerySet[Evidence], new_ids: set[str], since: datetime, until: datetime) -> None:
+    rows = list(near.values_list("event_id", "alert", "alert__lead", "alert__rules"))
+    if len({lead or alert for _, alert, lead, _ in rows}) < 2:
+        return
+    with open_events(background=True) as events:
+        copies = stored_messages(events, {row[0] for row in rows}, since, until)
+        messages = list({each.fingerprint: each for each in reversed(copies)}.values())
+        messages.sort(key=lambda each: (each.received_at, each.id))
+        if have_anything_in_common(messages):  # else the tenant's other mail need not be read
+            messages = without_familiar(events, messages)
+    clusters = clusters_of(messages)
+    fingerprints = {each.id: each.fingerprint for each in copies}
+    messages_of: dict[tuple[int, bool], set[int]] = defaultdict(set)
+    for event_id, alert, lead, rules in rows:
+        if event_id in fingerprints:
+            messages_of[alert, bool(lead or rules)].add(fingerprints[event_id])
+
+    alerts_in: dict[Cluster, list[int]] = defaultdict(list)
+    for (alert, is_in_campaign), own in messages_of.items():
+        if cluster := _cluster_of([clusters[each] for each in sorted(own)], is_in_campaign):
+            alerts_in[cluster].append(alert)
+    changed = {clusters[fingerprints[each]] for each in new_ids & fingerprints.keys()}
+    for cluster, alerts in alerts_in.items():
+        if cluster in changed and len(alerts) > 1:
+            shared = sorted(cluster.shared, key=lambda each: (-each.points, each.name))
+            with transaction.atomic():
+                _tell_of_incidents(merge(alerts, [each.label for each in shared]))
+
+
+def _cluster_of(of_messages: list[Cluster], is_in_campaign: bool) -> Cluster | None:
+    """One at most, so that a sender of two different frauds does not tie those together."""
+    counts = Counter(of_messages)
+    cluster = max(counts, key=lambda each: (counts[each], len(each.messages)))
+    needed = len(of_messages) if is_in_campaign else len(of_messages) / 2
+    return cluster if counts[cluster] >= needed else None
+
+
+def _tell_of_incidents(joined: list[Alert]) -> None:
+    """Another victim is news, though the campaign's severity may have been high already."""
+    for alert in joined:
+        if alert.rule == Alert.INCIDENT_RULE and not alert.is_historic:
+            lead = Alert.objects.get(members=alert)
+            if not News.objects.filter(alert=lead, is_fresh=True).exists():
+                news = {
+                    "reason": News.Reason.ESCALATED,
+                    "severity": lead.severity,
+                    "is_fresh": True,
+                }
+                News.objects.update_or_create(alert=lead, defaults=news)

@@ -1,0 +1,135 @@
+from datetime import datetime, timedelta
+
+from django.db.models import QuerySet
+
+from analytics.alerts.models import Alert, Evidence, Severity
+from analytics.detection.examples import ABROAD, HOME, Example, Mail, act
+from analytics.detection.needs import Need
+from analytics.detection.rule import Allowable, Family, Rule
+from analytics.query.events import Events
+from ingestion.store.tables import TEXT
+
+REACH = timedelta(days=2)
+
+
+def _flagged_mail(since: datetime, until: datetime) -> QuerySet[Evidence]:
+    return Evidence.objects.filter(
+        occurred_at__range=(since - REACH, until + REACH),
+        severity__gte=Severity.MEDIUM,
+        snapshot__has_key="mailbox",
+        alert__is_silent=False,
+        alert__verdict__in=["", Alert.Verdict.THREAT],
+    ).exclude(rule__in=[Alert.INCIDENT_RULE, "takeover_chain"])
+
+
+def add_flagged_mail(events: Events) -> None:
+    [span] = events.rows("FROM judged_span")
+    ids = set(_flagged_mail(**span).values_list("event_id", flat=True))
+    events.add_table("flagged_mail", [{"event_id": each} for each in ids], event_id=TEXT)
+
+
+def _phish(who: str, body: str = "See https://files.example/view") -> Mail:
+    return Mail(f"to-{who}@northvvind.example", body, to=f"{who}@northwind.example")
+
+
+RULE = Rule(
+    name=Alert.INCIDENT_RULE,
+    version=1,
+    title="Phish, then a sign-in from a new place",
+    family=Family.ACCOUNT_TAKEOVER,
+    attack_id="T1566.002",
+    summary="Someone got a message with a link, a QR code or a sign-in form that raised a medium "
+    "or higher alert. Within a day, their account signed in from a source and a place that it "
+    "had not used before.",
+    advice="Assume that the password was typed in. Reset it, end all sessions, and check the "
+    "account's rules, apps and MFA methods. Then purge the message from the other mailboxes.",
+    needs=(Need.SIGN_INS, Need.BODIES),
+    allows="the IP address",
+    allowable_kinds=(Allowable.IP,),
+    reach=REACH,
+    has_work=lambda since, until: _flagged_mail(since, until).exists(),
+    prepare=add_flagged_mail,
+    sql="""
+        WITH phishes AS MATERIALIZED (
+            SELECT event_id, occurred_at, to_json(snapshot) AS snapshot, from_address, subject,
+                unnest(targets) AS recipient
+            FROM judged SEMI JOIN flagged_mail USING (event_id)
+            WHERE NOT in_sent AND list_bool_or(list_concat(
+                [l.found_in NOT IN ('quote', 'hidden') AND NOT is_own(l.host) FOR l IN links],
+                [a.has_password_field FOR a IN attachments]
+            ))
+        ),
+        pairs AS MATERIALIZED (
+            SELECT phish, entry, entry.occurred_at - phish.occurred_at AS delay
+            FROM phishes AS phish
+            LEFT JOIN staff_addresses ON address = recipient
+            JOIN (
+                SELECT event_id, occurred_at, to_json(snapshot) AS snapshot, actor, ip, area,
+                    latitude, longitude, origin
+                FROM acted WHERE is_signed_in AND source_state = 'new'
+            ) AS entry ON entry.actor = coalesce(email, recipient)
+                AND entry.occurred_at BETWEEN phish.occurred_at
+                    AND phish.occurred_at + INTERVAL 1 DAY
+            -- Neither a traveller who was there already, nor a phone in the usual town.
+            WHERE NOT EXISTS (
+                FROM successes AS used
+                WHERE used.actor = entry.actor AND used.first_used < phish.occurred_at AND (
+                    used.ip = entry.ip OR used.area = entry.area
+                    OR (used.latitude = entry.latitude AND used.longitude = entry.longitude)
+                )
+            )
+        )
+        SELECT unnest([phish.event_id, entry.event_id]) AS event_id,
+            unnest([phish.occurred_at, entry.occurred_at]) AS occurred_at,
+            unnest([phish.snapshot, entry.snapshot]) AS snapshot,
+            [entry.actor] AS people,
+            entry.actor || ' ' || date_trunc('week', phish.occurred_at) AS campaign,
+            [entry.ip] AS allowable,
+            'high' AS severity,
+            format('{} signed in from a new place after a phish', entry.actor) AS title,
+            [
+                format(
+                    'They got “{}” from {}, which raised an alert and has a link or a form.',
+                    coalesce(phish.subject, '(no subject)'),
+                    coalesce(phish.from_address, 'no address')
+                ),
+                ago(delay).regexp_replace('^m', 'M') || ' later the account signed in from '
+                    || entry.origin || ', which is new for it.'
+            ] AS reasons,
+            row_number() OVER (ORDER BY delay, entry.event_id, phish.event_id) AS place_in_event
+        FROM pairs
+    """,
+    examples=(
+        Example(
+            "high",
+            "A lookalike's link, then a sign-in from abroad",
+            _phish("fay"),
+            act("sign_in", "fay", 25, ABROAD),
+        ),
+        Example(
+            "quiet",
+            "The sign-in is from a phone in the usual town",
+            _phish("gus"),
+            act("sign_in", "gus", 25, HOME | {"ip": "192.0.2.44"}),
+        ),
+        Example(
+            "quiet",
+            "The recipient was abroad before the message came",
+            act("sign_in", "hal", -300, ABROAD),
+            _phish("hal"),
+            act("sign_in", "hal", 25, ABROAD),
+        ),
+        Example(
+            "quiet",
+            "The message has no link",
+            _phish("ida", "Are you at your desk?"),
+            act("sign_in", "ida", 25, ABROAD),
+        ),
+        Example(
+            "quiet",
+            "The sign-in is three days later",
+            _phish("jo"),
+            act("sign_in", "jo", 4_300, ABROAD),
+        ),
+    ),
+)

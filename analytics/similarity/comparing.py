@@ -1,0 +1,92 @@
+"""Scores what two messages have in common."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from analytics.similarity.traits import Kind, Message, Text, kind_of
+from ingestion.parsing.text_signature import MOST_OTHER_VALUES, OPENING_VALUES
+
+SAME_ATTACK = 4  # points
+FEWEST_SHARED_VALUES = 5  # two unrelated signatures share as many once in ten billion
+
+
+class Likeness(Enum):
+    """Its words, its points, and its group. Of one group only the best counts."""
+
+    TEXT = "similar text", 4, "text"
+    SHORT_TEXT = "a similar short text", 3, "text"
+    PART_OF_TEXT = "partly similar text", 2, "text"
+    STANDARD_TEXT = "text that is common in your mail", 2, "text"
+    FILE = "an attachment", 4, "file"
+    IMAGE = "an attached image", 2, "file"
+    ACCOUNT = "a bank account", 4, "account"
+    REPLY = "a Reply-To address", 4, "reply"
+    LINK_SHAPE = "the shape of a link", 2, "shape"
+    # Customers of one platform share all of these, so together they are never enough.
+    URL = "their only link", 3, "infrastructure"
+    SITE = "a link's domain", 2, "infrastructure"
+    SENDER = "the sender's domain", 2, "infrastructure"
+    SERVER = "the sending server", 2, "infrastructure"
+    OPENING = "the opening of the text", 2, "infrastructure"  # it may be a banner
+    ENDING = "the text after the opening", 2, "infrastructure"  # it may be a footer
+    NETWORK = "the sending network", 1, "infrastructure"
+    SUBJECT = "the subject", 1, "subject"
+    NAME = "the sender's name", 1, "name"
+
+    def __init__(self, label: str, points: int, group: str) -> None:
+        self.label, self.points, self.group = label, points, group
+
+
+class Similarity(NamedTuple):
+    shared: tuple[Likeness, ...]  # the most telling first
+    score: int
+
+    @property
+    def is_same_attack(self) -> bool:
+        return self.score >= SAME_ATTACK
+
+    @property
+    def labels(self) -> list[str]:
+        return [each.label for each in self.shared]
+
+
+def compare(one: Message, other: Message) -> Similarity:
+    kinds = set(map(kind_of, one.traits & other.traits))
+    if Kind.SERVER in kinds:
+        kinds.discard(Kind.NETWORK)
+    found = {Likeness[kind.name] for kind in kinds}
+    if text := _compare_texts(one, other):
+        found.add(text)
+    # On one site every link has the same shape. On several it shows one phishing kit.
+    if any(other.link_shapes.get(shape, site) != site for shape, site in one.link_shapes.items()):
+        found.add(Likeness.LINK_SHAPE)
+    shared = sorted(found, key=lambda each: (-each.points, each.name))
+    best = {each.group: each.points for each in reversed(shared)}
+    return Similarity(tuple(shared), sum(best.values()))
+
+
+def overlap(one: Text, other: Text) -> float:
+    """Dice's coefficient, or 0 if what they share may be just a banner or a footer."""
+    shared = one.values & other.values
+    if len(shared) < FEWEST_SHARED_VALUES:
+        return 0
+    parts = (one.opening, other.opening, one.rest, other.rest)
+    telling = (part for part in parts if len(part) > FEWEST_SHARED_VALUES)
+    if any(4 * len(part & shared) < len(part) for part in telling):
+        return 0
+    return 2 * len(shared) / (len(one.values) + len(other.values))
+
+
+def _compare_texts(one: Message, other: Message) -> Likeness | None:
+    own = overlap(one.own_text, other.own_text)
+    if own >= 0.4:
+        is_short = min(len(one.text.values), len(other.text.values)) <= OPENING_VALUES
+        return Likeness.SHORT_TEXT if is_short else Likeness.TEXT
+    if own >= 0.25:
+        return Likeness.PART_OF_TEXT
+    if overlap(one.text, other.text) >= 0.7:
+        return Likeness.STANDARD_TEXT
+    if len(one.own_text.rest & other.own_text.rest) >= MOST_OTHER_VALUES // 2:
+        return Likeness.ENDING
+    opening = one.own_text.opening & other.own_text.opening
+    return Likeness.OPENING if len(opening) >= OPENING_VALUES * 3 // 4 else None

@@ -1,0 +1,110 @@
+"""Takes out of a comparison what is ordinary in the tenant's mail, such as banners and platforms.
+
+Mail is *familiar* if it raised no alert, did not fail authentication, and its sender wrote on
+days some way apart, which the rotating senders of a campaign do not.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from analytics.alerts.models import Alert, Evidence, Severity
+from analytics.query.events import Events
+from analytics.similarity.comparing import FEWEST_SHARED_VALUES
+from analytics.similarity.reading import WANTED, WITHIN, hashes, signatures
+from analytics.similarity.traits import TRAITS, Kind, Message, Text, kind_of
+
+LOOKING_BACK = timedelta(days=60)
+SAMPLED_TEXTS = 1_500
+STANDARD_IN = 3  # familiar messages
+# Fraud borrows these from honest mail, and they are worth little.
+ALWAYS_KEPT = (Kind.SUBJECT, Kind.NAME, Kind.URL)
+
+FAMILIAR = f"""
+    FROM emails SEMI JOIN (
+        SELECT from_address FROM emails WHERE {WITHIN} AND NOT {WANTED}
+        GROUP BY ALL HAVING max(received_at) - min(received_at) >= INTERVAL 2 DAY
+    ) USING (from_address)
+    WHERE {WITHIN} AND NOT {WANTED} AND authenticated IS NOT false
+"""
+
+
+def without_familiar(events: Events, messages: list[Message]) -> list[Message]:
+    """In the same order. A trait is familiar if it was there before any of these had it."""
+    if not messages:
+        return []
+    times = [each.received_at for each in messages]
+    since, until = min(times) - LOOKING_BACK, max(times)
+    flagged = Evidence.objects.filter(
+        occurred_at__range=(since, until),
+        severity__gte=Severity.MEDIUM,
+        alert__is_silent=False,
+        alert__verdict__in=["", Alert.Verdict.THREAT],
+    )
+    left_out = {*flagged.values_list("event_id", flat=True), *(each.id for each in messages)}
+    values = {"since": since, "until": until, "wanted": hashes(left_out)}
+    traits = _familiar_traits(events, messages, values)
+    standard = _StandardText(events, values) if any(m.text.values for m in messages) else None
+    return [
+        replace(
+            each,
+            traits=each.traits - traits,
+            own_text=standard.taken_from(each.text) if standard else each.text,
+        )
+        for each in messages
+    ]
+
+
+def _familiar_traits(events: Events, messages: list[Message], values: dict) -> set[str]:
+    first_had: dict[str, datetime] = {}
+    for message in sorted(messages, key=lambda each: each.received_at):
+        for trait in message.traits:
+            if kind_of(trait) not in ALWAYS_KEPT:
+                first_had.setdefault(trait, message.received_at)
+    if not first_had:
+        return set()
+    rows = events.rows(
+        f"""
+        SELECT trait, min(received_at) AS first_seen
+        FROM (SELECT unnest({TRAITS}) AS trait, received_at {FAMILIAR})
+        WHERE trait IN (SELECT unnest(split($traits, chr(10)))) GROUP BY trait
+        """,
+        traits="\n".join(first_had),
+        **values,
+    )
+    return {
+        row["trait"]
+        for row in rows
+        if row["first_seen"] < first_had.get(row["trait"], row["first_seen"])
+    }
+
+
+class _StandardText:
+    """The signatures of a sample of familiar mail, with a few messages of each sender."""
+
+    def __init__(self, events: Events, values: dict) -> None:
+        ids = events.column(
+            f"""
+            SELECT unnest(ids) FROM (
+                SELECT min(id, {STANDARD_IN}) AS ids FROM (
+                    SELECT from_address, min(id) AS id {FAMILIAR} GROUP BY from_address, fingerprint
+                )
+                GROUP BY from_address ORDER BY count(*) DESC, from_address
+            )
+            LIMIT {SAMPLED_TEXTS}
+            """,
+            **values,
+        )
+        found = signatures(events, ids, values["since"], values["until"]) if ids else {}
+        self._holders: dict[int, set[str]] = defaultdict(set)
+        for email_id, signature in found.items():
+            for value in signature or ():
+                self._holders[value].add(email_id)
+
+    def taken_from(self, text: Text) -> Text:
+        holders = {value: self._holders[value] for value in text.values if value in self._holders}
+        counts = Counter(email_id for ids in holders.values() for email_id in ids)
+        # One value in common is chance, and several are a passage.
+        related = {email_id for email_id, count in counts.items() if count >= FEWEST_SHARED_VALUES}
+        standard = {value for value, ids in holders.items() if len(ids & related) >= STANDARD_IN}
+        return Text(text.opening - standard, text.values - standard)

@@ -1,0 +1,77 @@
+"""Reads messages, stored or not, in the form in which they are compared."""
+
+import math
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from analytics.query.events import Events, Row
+from analytics.query.fetching import fetch_for_query
+from analytics.similarity.traits import COLUMNS, Message, message_of
+from ingestion.parsing.identity import id_hash
+from ingestion.parsing.text_signature import text_signature
+from ingestion.store.files import listed_files, scan_later
+from ingestion.store.tables import EMAILS, EXCERPTS
+from tenants.scope import current_tenant
+
+# For `hashes`: a long list is far quicker to pass as one text.
+WANTED = "id_hash IN (SELECT unnest(split($wanted, ' '))::BIGINT)"
+WITHIN = "received_at BETWEEN $since AND $until"
+
+
+def stored_messages(
+    events: Events,
+    ids: Collection[str],
+    since: datetime,
+    until: datetime,
+    *,
+    with_text: bool = True,
+) -> list[Message]:
+    """Those of `ids` that are stored and were received in that time, the earliest first."""
+    if not ids:
+        return []
+    rows = events.rows(
+        f"SELECT {COLUMNS} FROM emails WHERE {WITHIN} AND {WANTED} ORDER BY received_at, id",
+        wanted=hashes(ids),
+        since=since,
+        until=until,
+    )
+    found = signatures(events, ids, since, until) if with_text else {}
+    return [message_of(row, found.get(row["id"])) for row in rows]
+
+
+def parsed_message(events: Events, row: Row) -> Message:
+    """From a row as the parser gives it, which need not be stored."""
+    table = f"parsed_{row['id']}"
+    stored_form = {name: row.get(name) for name in EMAILS.columns}
+    stored_form["received_at"] = row["received_at"].astimezone(UTC).replace(tzinfo=None)
+    events.add_table(table, [stored_form], **EMAILS.columns)
+    [found] = events.rows(f"SELECT {COLUMNS} FROM {table}")
+    return message_of(found, row.get("text_signature"))
+
+
+def signatures(
+    events: Events, ids: Collection[str], since: datetime, until: datetime
+) -> dict[str, list[int] | None]:
+    """Mail that was stored before there were signatures gets one from its excerpt."""
+    rows = events.rows(
+        f"""
+        SELECT id, text_signature AS signature, if(signature IS NULL, excerpt, NULL) AS excerpt
+        FROM {excerpt_rows(since, until)} WHERE {WITHIN} AND {WANTED}
+        """,
+        wanted=hashes(ids),
+        since=since,
+        until=until,
+    )
+    key = current_tenant().hashing_key
+    return {row["id"]: row["signature"] or text_signature(row["excerpt"], key) for row in rows}
+
+
+def excerpt_rows(since: datetime, until: datetime) -> str:
+    """SQL that is kept out of the snapshot's views and files, which a custom rule may read."""
+    files = listed_files().filter(table=EXCERPTS.name, latest__gte=since, earliest__lte=until)
+    fetch_for_query(wanted := list(files), math.inf)
+    return scan_later(EXCERPTS, wanted)
+
+
+def hashes(ids: Collection[str]) -> str:
+    return " ".join(str(id_hash(each)) for each in ids) or "0"

@@ -1,0 +1,156 @@
+"""What messages are compared by."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from analytics.detection.services import LOGIN_BRANDS, NOTIFIERS
+from analytics.query.events import Row
+from core.domains import is_free_mail
+from ingestion.parsing.text_signature import OPENING_VALUES
+from ingestion.parsing.wrappers import OPAQUE_DOMAINS
+
+SHARED_DOMAINS = frozenset([*NOTIFIERS, *LOGIN_BRANDS, *OPAQUE_DOMAINS])
+MOST_LINKS = 10
+
+_WORDS = re.compile(r"(?!.*[^aeiouy._-]{5})(?=.*[aeiouy])[a-z]{2,15}(?:[._-][a-z]{1,15}){0,3}")
+_OF_EVERY_MAILING = re.compile(r"unsub|opt.?out|preferences|privacy|terms|utm_", re.IGNORECASE)
+
+
+class Kind(StrEnum):
+    """Of a trait, which is written as `kind:value`."""
+
+    FILE = "file"
+    IMAGE = "image"
+    ACCOUNT = "account"
+    REPLY = "reply"
+    SITE = "site"
+    SENDER = "sender"
+    SERVER = "server"
+    NETWORK = "network"
+    SUBJECT = "subject"
+    NAME = "name"
+    URL = "url"
+
+
+# SQL over `emails`, so that the store can be searched for them. A service that sends for many
+# customers says nothing by its servers, and shows itself by a bounce address of its own.
+TRAITS = r"""
+    [trait FOR trait IN list_concat(
+        [
+            if(starts_with(coalesce(a.sniffed_type, a.declared_type), 'image/'), 'image:', 'file:')
+                || a.sha256
+            FOR a IN attachments IF NOT a.inline AND a.size > 0
+        ],
+        ['account:' || s.hash FOR s IN sensitive],
+        [
+            'reply:' || a FOR a IN reply_to
+            IF a IS DISTINCT FROM list_address AND NOT is_own(split_part(a, '@', -1))
+        ],
+        ['site:' || d FOR d IN link_domains IF NOT is_own(d)],
+        if(
+            coalesce(ends_with(spf_domain, from_registered_domain), true),
+            ['server:' || client_ip, 'network:' || regexp_replace(client_ip, '[.:]\w*$', '')], []
+        ),
+        [
+            if(is_own(from_domain), NULL, 'sender:' || from_registered_domain),
+            'subject:' || nullif(trim(regexp_replace(lower(subject), '\d+', '', 'g')), ''),
+            'name:' || nullif(lower(from_name), '')
+        ]
+    ) IF trait IS NOT NULL]
+"""
+COLUMNS = f"""
+    id, fingerprint, received_at, from_address, from_registered_domain, authenticated,
+    {TRAITS} AS traits,
+    [
+        {{'url': l.url, 'domain': l.domain}} FOR l IN links
+        IF l.found_in NOT IN ('quote', 'hidden') AND l.host IS NOT NULL AND NOT is_own(l.host)
+    ][:{MOST_LINKS}] AS targets
+"""
+
+
+class Text(NamedTuple):
+    """The values of a text's signature."""
+
+    opening: frozenset[int] = frozenset()
+    values: frozenset[int] = frozenset()
+
+    @property
+    def rest(self) -> frozenset[int]:
+        return self.values - self.opening
+
+    @classmethod
+    def of(cls, signature: list[int] | None) -> "Text":
+        return (
+            cls(frozenset(signature[:OPENING_VALUES]), frozenset(signature)) if signature else cls()
+        )
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    fingerprint: int
+    received_at: datetime
+    sender: str
+    traits: frozenset[str]
+    link_shapes: dict[str, str]  # each with its link's domain
+    text: Text
+    # Less what is standard in the tenant's mail, once `without_familiar` has been asked.
+    own_text: Text
+
+
+def message_of(row: Row, signature: list[int] | None) -> Message:
+    """`row` has `COLUMNS`."""
+    is_shared_sender = row["authenticated"] is not False and _is_shared(
+        row["from_registered_domain"] or ""
+    )
+    servers = (Kind.SERVER, Kind.NETWORK) if is_shared_sender else ()
+    traits = {each for each in row["traits"] if _is_telling(each) and kind_of(each) not in servers}
+    links = [each for each in row["targets"] or () if not _OF_EVERY_MAILING.search(each["url"])]
+    if len(urls := {each["url"].partition("#")[0] for each in links}) == 1:
+        traits |= {f"{Kind.URL}:{url}" for url in urls if url.split("/", 3)[3:] not in ([], [""])}
+    shapes = {
+        shape: link["domain"]
+        for link in links
+        if not _is_shared(link["domain"]) and (shape := link_shape(link["url"]))
+    }
+    text = Text.of(signature)
+    return Message(
+        id=row["id"],
+        fingerprint=row["fingerprint"],
+        received_at=row["received_at"],
+        sender=row["from_address"] or "",
+        traits=frozenset(traits),
+        link_shapes=shapes,
+        text=text,
+        own_text=text,
+    )
+
+
+def kind_of(trait: str) -> Kind:
+    return Kind(trait.partition(":")[0])
+
+
+def link_shape(url: str) -> str | None:
+    """The path and the parameters' names, with * for a token. None with under two fixed words."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return None
+    path = [each if _WORDS.fullmatch(each) else "*" for each in parts.path.split("/") if each]
+    names = sorted({each.partition("=")[0] for each in parts.query.split("&") if "=" in each})
+    if len(path) - path.count("*") + len(names) < 2:
+        return None
+    return "/" + "/".join(path) + ("?" + "&".join(names) if names else "")
+
+
+def _is_telling(trait: str) -> bool:
+    kind, _, value = trait.partition(":")
+    return kind not in (Kind.SITE, Kind.SENDER) or not _is_shared(value)
+
+
+def _is_shared(domain: str) -> bool:
+    return domain in SHARED_DOMAINS or is_free_mail(domain)

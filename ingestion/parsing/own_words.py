@@ -1,0 +1,52 @@
+"""Cuts a text down to what tells it from others: no banner, greeting, footer, link or address."""
+
+import re
+import string
+
+_PARAGRAPH_END = re.compile(r"\n\n|(?<=[.!?。！？])\n")
+_BANNER = re.compile(
+    r"\W{0,5}(?:caution|warning|attention|notice|external|achtung|внимание"
+    r"|this (?:e-?mail|message))"
+    r"[^.]{0,80}?(?:\bextern|\boutside\b|außerhalb|extérieur|внешн|извне)",
+    re.IGNORECASE,
+)
+_GREETING = re.compile(r"[^\n,:!，：]{1,40}[,:!，：]|[^\n.?。]{1,30}\n")
+_FOOTER_WORDS = (
+    *("intended recipient", "intended solely", "intended only", "privileged", "in error"),
+    *("disclaimer", "confidentiality", "unsubscribe", "all rights reserved", "sent from my"),
+    *("for viruses", "abmelden", "vertrauliche", "désabonner", "darse de baja"),
+    *("отписаться", "конфиденциальную информацию", "\n--\n"),
+)
+_IN_A_LINK = string.ascii_letters + string.digits + string.punctuation
+_SHORTEST_PARAGRAPH = 25  # characters
+_READ_CHARACTERS = 700
+
+
+def own_words(text: str) -> tuple[str, str]:
+    """The first paragraph, and the start of what follows it."""
+    if (banner := _BANNER.match(text)) and (end := _PARAGRAPH_END.search(text, banner.end())):
+        text = text[end.end() :]
+    for mark in ("://", "www.", "@"):
+        if mark in text:
+            text = _without_words_around(mark, text)
+    if greeting := _GREETING.match(text):
+        text = text[greeting.end() :].lstrip()
+    text = _without_footer(text[:_READ_CHARACTERS])
+    end = _PARAGRAPH_END.search(text, _SHORTEST_PARAGRAPH)
+    return (text[: end.start()], text[end.end() :]) if end else (text, "")
+
+
+def _without_footer(text: str) -> str:
+    """A footer starts with the paragraph that first has its words, which is never the first."""
+    lowered = text.lower()
+    if not (places := [lowered.find(each) for each in _FOOTER_WORDS if each in lowered]):
+        return text
+    ends = [end.start() for end in _PARAGRAPH_END.finditer(text, 0, min(places) + 1)]
+    return text[: ends[-1]] if ends else text
+
+
+def _without_words_around(mark: str, text: str) -> str:
+    """Only ASCII is taken away, as Chinese puts no space around a link."""
+    first, *inner, last = text.split(mark)
+    middle = (piece.strip(_IN_A_LINK) for piece in inner)
+    return " ".join([first.rstrip(_IN_A_LINK), *middle, last.lstrip(_IN_A_LINK)])
