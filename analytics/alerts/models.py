@@ -1,3 +1,4 @@
+import hashlib
 from collections.abc import Hashable
 from datetime import timedelta
 from typing import Any
@@ -42,11 +43,17 @@ def message_key(snapshot: dict[str, Any], event_id: str) -> Hashable:
     return headers if headers[0] else event_id
 
 
+def campaign_hash(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
 class Alert(TenantModel):
     """The events that one rule ties together. It grows with its evidence, and sums that up."""
 
     # Its alert is about what a phish led to, so it speaks for the phish's campaign.
     INCIDENT_RULE = "phish_then_sign_in"
+    # Its alerts rest on the verdict of another.
+    LEARNT_RULE = "like_confirmed_threat"
 
     class Status(models.TextChoices):
         NEW = "new"
@@ -57,6 +64,8 @@ class Alert(TenantModel):
         THREAT = "threat", "Real threat"
         EXPECTED = "expected", "Expected activity"
         FALSE_ALARM = "false_alarm", "False alarm"
+
+    DISMISSALS = (Verdict.EXPECTED, Verdict.FALSE_ALARM)
 
     rule = models.CharField(max_length=100)
     campaign = models.CharField(max_length=64, help_text="A hash of what its events share.")
@@ -106,7 +115,7 @@ class Alert(TenantModel):
 
     @property
     def is_dismissed(self) -> bool:
-        return self.verdict in (self.Verdict.EXPECTED, self.Verdict.FALSE_ALARM)
+        return self.verdict in self.DISMISSALS
 
     @property
     def all_evidence(self) -> "list[Evidence]":
@@ -150,6 +159,9 @@ class Evidence(TenantModel):
     allowable = ArrayField(models.TextField(), default=list)
     # It has been compared with other alerts' evidence.
     is_grouped = models.BooleanField(default=False)
+    # The verdict that its alert got while it was there. What came later, nobody has judged.
+    verdict = models.CharField(max_length=12, choices=Alert.Verdict, blank=True)
+    is_verdict_new = models.BooleanField(default=False)  # to the rules
 
     class Meta:
         ordering = ["occurred_at", "event_id"]
@@ -162,6 +174,16 @@ class Evidence(TenantModel):
                 fields=["organisation", "occurred_at"],
                 condition=models.Q(is_grouped=False),
                 name="evidence_ungrouped",
+            ),
+            models.Index(
+                fields=["organisation", "verdict", "occurred_at"],
+                condition=~models.Q(verdict=""),
+                name="evidence_judged",
+            ),
+            models.Index(
+                fields=["organisation"],
+                condition=models.Q(is_verdict_new=True),
+                name="evidence_new_verdict",
             ),
         ]
 
@@ -183,6 +205,22 @@ class Evidence(TenantModel):
         ids = any_of(event_ids)
         reports = models.Q(In(KT("snapshot__original_id"), ids), rule="reported_mail")
         return models.Q(event_id__in=ids) | reports
+
+
+class QuietHit(TenantModel):
+    """A finding that raised no alert, as it repeats one that was dismissed."""
+
+    dismissed_by = models.ForeignKey(Evidence, models.CASCADE, related_name="+")
+    rule = models.CharField(max_length=100)
+    event_id = models.CharField(max_length=32, db_index=True)
+    occurred_at = models.DateTimeField()
+    title = CopiedText()
+
+    class Meta:
+        ordering = ["-occurred_at", "event_id"]
+
+    def __str__(self) -> str:
+        return self.title
 
 
 class Comment(TenantModel):

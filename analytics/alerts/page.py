@@ -6,8 +6,9 @@ from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
+from analytics.alerts.campaigns import with_members
 from analytics.alerts.cases.models import Case
-from analytics.alerts.models import Alert, Evidence
+from analytics.alerts.models import Alert, Evidence, QuietHit
 from analytics.alerts.reach import mail_in, reach_of
 from analytics.alerts.related import CHAIN_RULES, parts_of, related_alerts
 from analytics.alerts.timeline import timeline_of, with_mailings_merged
@@ -21,7 +22,7 @@ from core.hostile_text import reveal
 from ingestion.connections.models import Connection
 from tenants.permissions import Permission, can
 
-MOST_MEMBERS = 200
+MOST_LISTED = 200
 VENDORS = ("google", "microsoft")
 
 
@@ -42,8 +43,10 @@ def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
         "is_takeover": family == Family.ACCOUNT_TAKEOVER,
         "is_data_leaving": family == Family.DATA_LEAVING,
     }
+    quiet = QuietHit.objects.filter(dismissed_by__alert__in=with_members([alert]))
+    context["quiet_hits"] = Paginator(quiet, MOST_LISTED).page(1)
     if alert.rules:
-        context["members"] = Paginator(alert.members.all(), MOST_MEMBERS).page(1)
+        context["members"] = Paginator(alert.members.all(), MOST_LISTED).page(1)
     elif is_chain and not alert.lead_id:
         context |= {"related": related_alerts(alert), "parts": parts_of(alert)}
     if can(request, Permission.TUNE) and rule:

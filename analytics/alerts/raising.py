@@ -1,6 +1,5 @@
 """Brings a rule's alerts into line with what it found, so that a re-run adds nothing."""
 
-import hashlib
 from collections import defaultdict
 from datetime import datetime
 from typing import Any
@@ -12,7 +11,7 @@ from django.utils import timezone
 from analytics.alerts.campaigns import hand_over, lock_campaigns, reopen, update_leads
 from analytics.alerts.former_ids import remember_ids, take_former_ids
 from analytics.alerts.holds import held_alerts
-from analytics.alerts.models import LIVE_FOR, Alert, Evidence, Severity
+from analytics.alerts.models import LIVE_FOR, Alert, Evidence, Severity, campaign_hash
 from analytics.alerts.summing_up import sum_up
 from core.models import any_of
 
@@ -24,7 +23,7 @@ def record_hits(
     rule: str, version: int, hits: list[dict[str, Any]], since: datetime, *, is_silent: bool
 ) -> int:
     """`hits` are all that the rule finds from `since` on. Returns how many alerts are new."""
-    campaigns = [hashlib.sha256(hit["campaign"].encode()).hexdigest() for hit in hits]
+    campaigns = [campaign_hash(hit["campaign"]) for hit in hits]
     ids = any_of([hit["event_id"] for hit in hits])
     in_question = Evidence.objects.filter(
         Q(occurred_at__gte=since) | Q(event_id__in=ids), rule=rule

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from analytics.alerts.campaigns import lock_campaigns, take_out
-from analytics.alerts.models import LISTED, Alert, Comment
+from analytics.alerts.models import LISTED, Alert, Comment, Evidence
 from analytics.alerts.related import CHAIN_RULES, parts_of
 from tenants.accounts.models import User
 from tenants.audit.trail import audit
@@ -64,7 +64,11 @@ def triage(
         chosen.filter(resolved_at=None).update(resolved_at=now)
     elif "status" in changes:
         chosen.update(resolved_at=None)
+    if changes.get("verdict", Alert.Verdict.THREAT) != Alert.Verdict.THREAT:
+        chosen = chosen.exclude(pk__in=_release_learnt(ids))
     chosen.update(**changes, triaged_at=now)
+    if "verdict" in changes or (request and changes.get("status") == Alert.Status.RESOLVED):
+        _note_verdicts(chosen)
     if _takes_up(changes):
         chosen.filter(is_silent=True).update(is_silent=False)
 
@@ -81,6 +85,23 @@ def triage(
         for chain in chosen.filter(rule__in=CHAIN_RULES, status=Alert.Status.RESOLVED):
             _resolve_parts(request, chain)
     return len(ids)
+
+
+def _release_learnt(ids: list[int]) -> list[int]:
+    """What was raised in a campaign on its verdict of real threat may go with that verdict."""
+    leads = Alert.objects.filter(pk__in=ids, verdict=Alert.Verdict.THREAT)
+    learnt = Alert.objects.filter(lead__in=leads, rule=Alert.LEARNT_RULE).exclude(pk__in=ids)
+    released = list(learnt.values_list("pk", flat=True))
+    Alert.objects.filter(pk__in=released).update(verdict="", triaged_at=None)
+    _note_verdicts(Alert.objects.filter(pk__in=released))
+    return released
+
+
+def _note_verdicts(alerts: QuerySet[Alert]) -> None:
+    """On the evidence as it is now, from which the rules learn."""
+    for verdict in set(alerts.values_list("verdict", flat=True)):
+        evidence = Evidence.objects.filter(alert__in=alerts.filter(verdict=verdict))
+        evidence.exclude(verdict=verdict).update(verdict=verdict, is_verdict_new=True)
 
 
 def _separate(alerts: QuerySet[Alert]) -> None:

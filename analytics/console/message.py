@@ -4,7 +4,7 @@ from typing import Any
 from django.http import Http404, HttpRequest
 
 from analytics.alerts.campaigns import leads_of
-from analytics.alerts.models import Alert, Evidence
+from analytics.alerts.models import Alert, Evidence, QuietHit
 from analytics.console.conversation import THREAD_REACH, copies_of, copy_ids, repliers, thread_of
 from analytics.console.pages import DIRECTIONS, console_page
 from analytics.console.whole_rows import find_message
@@ -63,5 +63,6 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
         "repliers": replies,
         "defects": [defect for defect in Defect if defect.value in email["defects"]],
         "alerts": leads_of(Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False)),
+        "quiet_hits": QuietHit.objects.filter(event_id=email_id).select_related("dismissed_by"),
         "labels": labels,
     }

@@ -76,7 +76,11 @@ def waiting_since(batches: QuerySet[Batch]) -> datetime | None:
 
 def mark_followers(rule: str, since: datetime) -> None:
     followers = [each.name for each in RULES.values() if rule in each.follows]
-    RuleState.objects.filter(rule__in=followers).update(
+    mark_for_rerun(followers, since)
+
+
+def mark_for_rerun(rules: list[str], since: datetime) -> None:
+    RuleState.objects.filter(rule__in=rules).update(
         rerun_from=Least(Coalesce("rerun_from", since), since)
     )
 

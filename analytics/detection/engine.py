@@ -15,6 +15,8 @@ from analytics.detection.expired import horizons
 from analytics.detection.grouping import group_alerts, ungrouped_evidence
 from analytics.detection.history import THE_END, Span, history_digests
 from analytics.detection.judging import judge, open_history
+from analytics.detection.learning.dismissals import mark_dismissed, record_quiet
+from analytics.detection.learning.new_verdicts import new_verdicts, take_up_verdicts
 from analytics.detection.models import RuleSetting, RuleState
 from analytics.detection.needs import Need, lacking
 from analytics.detection.rule import Mode
@@ -46,6 +48,8 @@ def detect(*, wait: bool = True) -> Outcome:
     outcome = Outcome()
     is_lacking: dict[Need, bool] = {}
     with advisory_lock(f"detection {current_tenant().pk}", wait=wait) as held:
+        if held:
+            take_up_verdicts()
         for stage in STAGES if held else ():
             due = due_rules(is_patient=not wait)
             turn = [each for each in due if stage_of(each.tuned.rule) == stage]
@@ -60,7 +64,8 @@ def detect(*, wait: bool = True) -> Outcome:
 
 
 def is_due() -> bool:
-    return bool(due_rules(is_patient=True)) or ungrouped_evidence().exists()
+    is_behind = ungrouped_evidence().exists() or new_verdicts().exists()
+    return is_behind or bool(due_rules(is_patient=True))
 
 
 def _group_alerts(outcome: Outcome) -> None:
@@ -137,7 +142,8 @@ class _Group:
             while waiting:
                 due, rule = waiting[0], waiting[0].tuned.rule
                 if lacks.isdisjoint(rule.needs):
-                    self.hits[rule.name] += judge(events, rule, due.tuned.thresholds, span)
+                    hits = judge(events, rule, due.tuned.thresholds, span)
+                    self.hits[rule.name] += mark_dismissed(events, rule, hits)
                 if span.until == THE_END:
                     self.outcome.new_alerts += _record(due, self.hits.pop(rule.name, []), lacks)
                 del waiting[0]
@@ -162,6 +168,7 @@ def _record(due: Due, hits: list[Row], lacks: set[Need]) -> int:
         # Read again, as an analyst may have changed it while the rule ran.
         setting = RuleSetting.objects.select_for_update().filter(rule=rule.name).first()
         is_silent = (setting.mode if setting else rule.default_mode) != Mode.ON
+        hits = record_quiet(rule.name, hits, due.since)
         hits, allowed = split_allowed(rule.name, hits)
         newly_allowed = record_allowed(rule.name, allowed, due.since)
         due.state.save()

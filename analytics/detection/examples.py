@@ -33,6 +33,7 @@ class Mail:
     folder: str = "inbox"
     files: dict[str, bytes] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
+    is_confirmed_threat: bool = False
 
 
 @dataclass(frozen=True)

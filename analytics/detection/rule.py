@@ -20,6 +20,10 @@ class Family(TextChoices):
     REPORTED = "reported", "Reported mail"
 
 
+# The others find attacks in the mail that comes in. A report has to be answered by itself.
+NOT_ATTACKS_BY_MAIL = (Family.ACCOUNT_TAKEOVER, Family.DATA_LEAVING, Family.REPORTED)
+
+
 class Mode(TextChoices):
     ON = "on"
     SILENT = "silent"

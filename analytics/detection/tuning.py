@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from analytics.alerts.campaigns import take_out
 from analytics.alerts.holds import held_alerts
-from analytics.alerts.models import Alert, Evidence
+from analytics.alerts.models import Alert, Evidence, QuietHit
 from analytics.detection.custom import as_rule
 from analytics.detection.models import AllowEntry, Backtest, CustomRule, RuleSetting, RuleState
 from analytics.detection.rule import Mode, Rule
@@ -81,5 +81,5 @@ def alerts_lost_with(name: str) -> QuerySet[Alert]:
 def forget(name: str) -> None:
     """Deletes what a deleted rule leaves behind."""
     alerts_lost_with(name).delete()
-    for model in (RuleSetting, RuleState, AllowEntry, Backtest):
+    for model in (RuleSetting, RuleState, AllowEntry, Backtest, QuietHit):
         model.objects.filter(rule=name).delete()

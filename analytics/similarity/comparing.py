@@ -7,6 +7,7 @@ from analytics.similarity.traits import Kind, Message, Text, kind_of
 from ingestion.parsing.text_signature import MOST_OTHER_VALUES, OPENING_VALUES
 
 SAME_ATTACK = 4  # points
+SIMILAR_TEXT = 0.4  # of `overlap`
 FEWEST_SHARED_VALUES = 5  # two unrelated signatures share as many once in ten billion
 
 
@@ -79,7 +80,7 @@ def overlap(one: Text, other: Text) -> float:
 
 def _compare_texts(one: Message, other: Message) -> Likeness | None:
     own = overlap(one.own_text, other.own_text)
-    if own >= 0.4:
+    if own >= SIMILAR_TEXT:
         is_short = min(len(one.text.values), len(other.text.values)) <= OPENING_VALUES
         return Likeness.SHORT_TEXT if is_short else Likeness.TEXT
     if own >= 0.25:

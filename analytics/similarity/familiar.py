@@ -35,13 +35,7 @@ def without_familiar(events: Events, messages: list[Message]) -> list[Message]:
         return []
     times = [each.received_at for each in messages]
     since, until = min(times) - LOOKING_BACK, max(times)
-    flagged = Evidence.objects.filter(
-        occurred_at__range=(since, until),
-        severity__gte=Severity.MEDIUM,
-        alert__is_silent=False,
-        alert__verdict__in=["", Alert.Verdict.THREAT],
-    )
-    left_out = {*flagged.values_list("event_id", flat=True), *(each.id for each in messages)}
+    left_out = {*flagged_ids(since, until), *(each.id for each in messages)}
     values = {"since": since, "until": until, "wanted": hashes(left_out)}
     traits = _familiar_traits(events, messages, values)
     standard = _StandardText(events, values) if any(m.text.values for m in messages) else None
@@ -53,6 +47,16 @@ def without_familiar(events: Events, messages: list[Message]) -> list[Message]:
         )
         for each in messages
     ]
+
+
+def flagged_ids(since: datetime, until: datetime) -> set[str]:
+    flagged = Evidence.objects.filter(
+        occurred_at__range=(since, until),
+        severity__gte=Severity.MEDIUM,
+        alert__is_silent=False,
+        alert__verdict__in=["", Alert.Verdict.THREAT],
+    )
+    return set(flagged.values_list("event_id", flat=True))
 
 
 def _familiar_traits(events: Events, messages: list[Message], values: dict) -> set[str]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from analytics.query.events import Events, Row
 from analytics.query.fetching import fetch_for_query
+from analytics.query.views import DIRECTION
 from analytics.similarity.traits import COLUMNS, Message, message_of
 from ingestion.parsing.identity import id_hash
 from ingestion.parsing.text_signature import text_signature
@@ -45,7 +46,9 @@ def parsed_message(events: Events, row: Row) -> Message:
     stored_form = {name: row.get(name) for name in EMAILS.columns}
     stored_form["received_at"] = row["received_at"].astimezone(UTC).replace(tzinfo=None)
     events.add_table(table, [stored_form], **EMAILS.columns)
-    [found] = events.rows(f"SELECT {COLUMNS} FROM {table}")
+    [found] = events.rows(
+        f"SELECT {COLUMNS} FROM (SELECT *, {DIRECTION} AS direction FROM {table})"
+    )
     return message_of(found, row.get("text_signature"))
 
 

@@ -64,6 +64,7 @@ TRAITS = r"""
 """
 COLUMNS = f"""
     id, fingerprint, received_at, from_address, from_registered_domain, authenticated,
+    direction = 'inbound' AS is_inbound,
     {TRAITS} AS traits,
     [
         {{'url': l.url, 'domain': l.domain}} FOR l IN links
@@ -95,6 +96,8 @@ class Message:
     fingerprint: int
     received_at: datetime
     sender: str
+    proven_domain: str  # the sender's, if it vouched for the message
+    is_inbound: bool
     traits: frozenset[str]
     link_shapes: dict[str, str]  # each with its link's domain
     text: Text
@@ -123,6 +126,8 @@ def message_of(row: Row, signature: list[int] | None) -> Message:
         fingerprint=row["fingerprint"],
         received_at=row["received_at"],
         sender=row["from_address"] or "",
+        proven_domain=(row["authenticated"] and row["from_registered_domain"]) or "",
+        is_inbound=row["is_inbound"],
         traits=frozenset(traits),
         link_shapes=shapes,
         text=text,

@@ -178,7 +178,8 @@ def _excerpts_of(rows: list[Row]) -> list[Row]:
     with_text = [row for row in rows if row.get("excerpt")]
     if current_tenant().keeps_excerpts:
         return with_text
-    return [row | {"excerpt": None} for row in with_text if row.get("text_signature")]
+    kept = ("id", "id_hash", "mailbox", "received_at", "text_signature")
+    return [{name: row[name] for name in kept} for row in with_text if row.get("text_signature")]
 
 
 def _to_arrow(table: Table, rows: list[Row], batch: int) -> "pyarrow.Table":

@@ -5,8 +5,12 @@ from datetime import timedelta
 from email.message import EmailMessage
 from email.utils import getaddresses, parseaddr
 
+from analytics.alerts.models import Alert
+from analytics.alerts.raising import record_hits
+from analytics.alerts.triage import triage
 from analytics.detection import examples
 from analytics.detection.examples import DANA, SUPPLIER, Act, Mail
+from analytics.detection.history import THE_END
 from ingestion.providers.activity import Action, activity_row
 from ingestion.store.tables import ACTIVITY
 from ingestion.store.writing import writing
@@ -41,7 +45,27 @@ def store_rows(rows):
     with writing() as writer:
         writer.add_emails([row for row in rows if "mailbox" in row])
         writer.add(ACTIVITY, [row for row in rows if "mailbox" not in row])
+    confirm(*(row for row in rows if row.get("is_confirmed_threat")))
     return rows
+
+
+def confirm(*rows):
+    """As if an analyst had uploaded each message, and judged it a real threat."""
+    for row in rows:
+        hit = {
+            "event_id": row["id"],
+            "occurred_at": row["received_at"],
+            "snapshot": {name: row[name] for name in ("mailbox", "from_address", "message_id")},
+            "campaign": row["id"],
+            "severity": "medium",
+            "title": "Reported",
+            "reasons": ["It was uploaded."],
+            "people": [row["mailbox"]],
+            "allowable": [],
+        }
+        record_hits("reported_mail", 1, [hit], THE_END, is_silent=False)
+        alert = Alert.objects.filter(rule="reported_mail", evidence__event_id=row["id"])
+        triage(None, alert, status="resolved", verdict="threat")
 
 
 def play(*events):
@@ -76,7 +100,7 @@ def _mail_row(mail):
         headers["Content_Type"] = f'multipart/mixed; boundary="{built.get_boundary()}"'
     is_sent = mail.folder == "sent"
     ours = (each for _, each in getaddresses([mail.to]) if each.endswith("@northwind.example"))
-    return parse(
+    return {"is_confirmed_threat": mail.is_confirmed_threat} | parse(
         message(mail.sender, mail.to, mail.subject, body, mail.day, **headers),
         mailbox=sender if is_sent else next(ours, MAILBOX),
         folder=mail.folder,

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from analytics.detection.rule import Family, Rule
+from analytics.detection.rule import NOT_ATTACKS_BY_MAIL, Rule
 from analytics.detection.rules.account_takeover import (
     external_forward,
     hiding_rule,
@@ -27,6 +27,7 @@ from analytics.detection.rules.impersonation import (
     thread_hijack,
 )
 from analytics.detection.rules.links_and_attachments import (
+    like_confirmed_threat,
     link_mismatch,
     qr_code,
     risky_attachment,
@@ -44,15 +45,13 @@ _MODULES = (
     *(lateral_phishing, phish_then_sign_in, takeover_chain),
     *(mass_download, personal_address, sensitive_data_leaving),
     reported_mail,
+    like_confirmed_threat,
 )
 
 RULES = {module.RULE.name: module.RULE for module in _MODULES}
 
-# Those that find attacks in the mail that comes in. A report has to be answered by itself.
 INBOUND_MAIL_RULES = tuple(
-    name
-    for name, rule in RULES.items()
-    if rule.family not in (Family.ACCOUNT_TAKEOVER, Family.DATA_LEAVING, Family.REPORTED)
+    name for name, rule in RULES.items() if rule.family not in NOT_ATTACKS_BY_MAIL
 )
 RULES[phish_then_sign_in.RULE.name] = replace(
     phish_then_sign_in.RULE, follows=(*INBOUND_MAIL_RULES, lateral_phishing.RULE.name)

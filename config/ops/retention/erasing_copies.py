@@ -2,7 +2,7 @@
 
 from analytics.alerts.campaigns import leads_of
 from analytics.alerts.cases.models import Item, Note, Original
-from analytics.alerts.models import Alert, Evidence
+from analytics.alerts.models import Alert, Evidence, QuietHit
 from analytics.alerts.raising import remove_evidence
 from analytics.detection.models import AllowedHit, Backtest
 from config.ops.retention.erasing_events import owned
@@ -21,8 +21,11 @@ ORIGINAL_REMOVED = "An erasure removed the pinned original with SHA-256 {}."
 def remove_copies_by_id(job: Removal, terms: Terms, mask: Mask) -> None:
     """These do not say whose event they copy, so the store is asked while it still knows."""
     originals = Original.objects.values_list("email_id", flat=True)
+    hits = (AllowedHit.objects.all(), QuietHit.objects.all())
     theirs, held = _sort_events(
-        {*originals, *AllowedHit.objects.values_list("event_id", flat=True)}, mask, terms.held
+        {*originals, *(each for rows in hits for each in rows.values_list("event_id", flat=True))},
+        mask,
+        terms.held,
     )
     for original in Original.objects.exclude(email_id__in=held).iterator(chunk_size=5):
         text = full_text(original.content)
@@ -34,7 +37,8 @@ def remove_copies_by_id(job: Removal, terms: Terms, mask: Mask) -> None:
                 Note.objects.create(case_id=original.case_id, added_by="Mailward", text=note)
                 job.count(records=original.delete()[0])
     with terms.unchanged():
-        job.count(records=AllowedHit.objects.filter(event_id__in=theirs - held).delete()[0])
+        for rows in hits:
+            job.count(records=rows.filter(event_id__in=theirs - held).delete()[0])
 
 
 def remove_copies(job: Removal, terms: Terms, mask: Mask, held_ids: set[str]) -> set[int]:

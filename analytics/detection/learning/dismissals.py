@@ -1,0 +1,151 @@
+"""Keeps quiet the findings on mail that is like a dismissed message from the same sender."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from itertools import groupby
+from typing import NamedTuple
+
+from django.db.models.fields.json import KT
+
+from analytics.alerts.models import Alert, Evidence, QuietHit, Severity, campaign_hash
+from analytics.detection.rule import NOT_ATTACKS_BY_MAIL, Rule
+from analytics.query.events import Events, Row
+from analytics.similarity.comparing import overlap
+from analytics.similarity.reading import WANTED, WITHIN, hashes, signatures
+from analytics.similarity.traits import Text
+from core.models import any_of
+
+TEACHES_FOR = timedelta(days=365)
+MOST_OF_A_SENDER = 20  # the latest dismissed messages
+SHORT_TEXT = 60  # characters, up to which a text may have no signature
+# What is on an indicator list is known to be bad, whatever the message looks like.
+NEVER_QUIET = ("listed_mail",)
+
+# `parts` is all that a message could harm with. A quiet one has none that the dismissed lacked.
+MESSAGES = rf"""
+    SELECT id, coalesce(text_length, 0) AS text_length,
+        regexp_replace(lower(coalesce(subject, '')), '\d+', '', 'g') AS subject,
+        list_concat(
+            ['name:' || coalesce(from_name, '')],
+            ['reply:' || a FOR a IN reply_to],
+            ['site:' || coalesce(l.domain, l.url) FOR l IN links],
+            ['account:' || s.hash FOR s IN sensitive IF s.hash IS NOT NULL],
+            [
+                concat_ws(
+                    ':', 'file', ending_of(a.name), a.sniffed_type, a.encrypted, a.has_macros,
+                    a.has_script, a.has_password_field,
+                    list_sort(list_distinct([ending_of(m) FOR m IN a.members]))::TEXT
+                )
+                FOR a IN attachments
+            ],
+            ['signal:' || s FOR s IN signals IF s NOT IN ('urgency', 'availability')],
+            if(has_phone_number, ['phone'], [])
+        ) AS parts
+    FROM emails
+    WHERE {WITHIN} AND {WANTED} AND authenticated AND direction = 'inbound'
+      AND text_length IS NOT NULL
+"""
+
+
+class _Mail(NamedTuple):
+    text: Text
+    text_length: int
+    subject: str
+    parts: frozenset[str]
+
+    def repeats(self, dismissed: "_Mail") -> bool:
+        """A signature covers only the start, so the text must not have grown either."""
+        if self.text_length > 1.25 * dismissed.text_length + 40:
+            return False
+        if self.text.values or dismissed.text.values:
+            return overlap(self.text, dismissed.text) >= 0.5
+        is_short = max(self.text_length, dismissed.text_length) <= SHORT_TEXT
+        return is_short and self.subject == dismissed.subject
+
+
+def mark_dismissed(events: Events, rule: Rule, hits: list[Row]) -> list[Row]:
+    """Gives `dismissed_by` to each hit that would only repeat a dismissed finding."""
+    if rule.name in NEVER_QUIET or rule.family in NOT_ATTACKS_BY_MAIL:
+        return hits
+    lessons = _lessons({hit["snapshot"].get("from_address") for hit in hits} - {None})
+    if not (open_hits := [hit for hit in hits if _key(hit) in lessons]):
+        return hits
+    # An alert that is there already is for a person to close.
+    ids = any_of([hit["event_id"] for hit in open_hits])
+    raised = Evidence.objects.filter(rule=rule.name, event_id__in=ids)
+    raised_ids = set(raised.values_list("event_id", flat=True))
+    if not (open_hits := [hit for hit in open_hits if hit["event_id"] not in raised_ids]):
+        return hits
+    times = {hit["event_id"]: hit["occurred_at"] for hit in open_hits}
+    times |= {e.event_id: e.occurred_at for key in set(map(_key, open_hits)) for e in lessons[key]}
+    mail = _read(events, times)
+    for hit in open_hits:
+        if (message := mail.get(hit["event_id"])) is None:
+            continue
+        repeated = [
+            each
+            for each in lessons[_key(hit)]
+            if each.event_id in mail
+            and abs(hit["occurred_at"] - each.occurred_at) <= TEACHES_FOR
+            and Severity[hit["severity"].upper()] <= each.severity
+            and message.repeats(mail[each.event_id])
+        ]
+        if repeated and message.parts <= {p for e in repeated for p in mail[e.event_id].parts}:
+            hit["dismissed_by"] = repeated[0]
+    return hits
+
+
+def record_quiet(rule: str, hits: list[Row], since: datetime) -> list[Row]:
+    """Returns the other hits. A message is kept quiet only if all that was found in it is."""
+    QuietHit.objects.filter(rule=rule, occurred_at__gte=since).delete()
+    marked = {hit["dismissed_by"].pk for hit in hits if "dismissed_by" in hit}
+    if not marked:
+        return hits
+    standing = Evidence.objects.filter(pk__in=marked, verdict__in=Alert.DISMISSALS)
+    standing_ids = set(standing.values_list("pk", flat=True))
+    left, quiet = [], []
+    for _, group in groupby(hits, key=lambda hit: hit["event_id"]):
+        of_event = list(group)
+        if all("dismissed_by" in h and h["dismissed_by"].pk in standing_ids for h in of_event):
+            names = ("event_id", "occurred_at", "title", "dismissed_by")
+            quiet.append(QuietHit(rule=rule, **{name: of_event[0][name] for name in names}))
+        else:
+            left += of_event
+    QuietHit.objects.bulk_create(quiet, batch_size=1_000)
+    return left
+
+
+def _key(hit: Row) -> tuple[str | None, str]:
+    """With what the rule groups by, so that it is the same finding and not just the same mail."""
+    return hit["snapshot"].get("from_address"), campaign_hash(hit["campaign"])
+
+
+def _lessons(senders: set[str]) -> dict[tuple[str | None, str], list[Evidence]]:
+    """A sender of a confirmed threat gets no benefit of the doubt."""
+    if not senders:
+        return {}
+    judged = Evidence.objects.exclude(verdict="").annotate(sender=KT("snapshot__from_address"))
+    judged = judged.filter(sender__in=any_of(senders))
+    threats = judged.filter(verdict=Alert.Verdict.THREAT).values("sender")
+    dismissed = judged.exclude(sender__in=threats).select_related("alert").defer("snapshot")
+    lessons: dict[tuple[str | None, str], list[Evidence]] = defaultdict(list)
+    for each in dismissed.order_by("-occurred_at", "event_id"):
+        if len(same := lessons[each.sender, each.alert.campaign]) < MOST_OF_A_SENDER:
+            same.append(each)
+    return dict(lessons)
+
+
+def _read(events: Events, times: dict[str, datetime]) -> dict[str, _Mail]:
+    """Only mail that its sender's domain vouched for."""
+    since, until = min(times.values()), max(times.values())
+    rows = events.rows(MESSAGES, wanted=hashes(times), since=since, until=until)
+    texts = signatures(events, times, since, until)
+    return {
+        row["id"]: _Mail(
+            Text.of(texts.get(row["id"])),
+            row["text_length"],
+            row["subject"],
+            frozenset(row["parts"]),
+        )
+        for row in rows
+    }

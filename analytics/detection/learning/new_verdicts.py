@@ -1,0 +1,38 @@
+"""Has the rules judge again the mail that a new or withdrawn verdict bears on."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import Min, QuerySet
+from django.db.models.fields.json import KT
+
+from analytics.alerts.models import Alert, Evidence, QuietHit
+from analytics.detection.backlog import mark_for_rerun
+from analytics.detection.learning.threats import REPORTED_WITHIN
+from core.models import any_of
+
+
+def new_verdicts() -> QuerySet[Evidence]:
+    return Evidence.objects.filter(is_verdict_new=True)
+
+
+@transaction.atomic
+def take_up_verdicts() -> None:
+    """Call it under the detection lock, as a run in progress would overwrite the marks."""
+    ids = list(new_verdicts().select_for_update(skip_locked=True).values_list("pk", flat=True))
+    if not ids:
+        return
+    changed = Evidence.objects.filter(pk__in=any_of(ids, "bigint"))
+    mail = changed.filter(snapshot__has_key="mailbox")
+    first: datetime | None = mail.aggregate(at=Min("occurred_at"))["at"]
+    if first:
+        mark_for_rerun([Alert.LEARNT_RULE], first - REPORTED_WITHIN)
+        mark_for_rerun([Alert.INCIDENT_RULE], first)
+    # A verdict on one message bears on all that was kept quiet from its sender.
+    sender = KT("snapshot__from_address")
+    senders = any_of(filter(None, set(mail.values_list(sender, flat=True))))
+    lessons = Evidence.objects.alias(sender=sender).filter(sender__in=senders)
+    quiet = QuietHit.objects.filter(dismissed_by__in=lessons)
+    for rule, since in quiet.order_by().values_list("rule").annotate(Min("occurred_at")):
+        mark_for_rerun([rule], since)
+    changed.update(is_verdict_new=False)

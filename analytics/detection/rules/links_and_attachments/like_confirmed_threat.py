@@ -1,0 +1,93 @@
+from analytics.alerts.models import Alert
+from analytics.detection.examples import SUPPLIER, Example, Mail
+from analytics.detection.learning.threats import add_matches, confirmed
+from analytics.detection.needs import Need
+from analytics.detection.rule import Allowable, Family, Rule
+
+PLANS = (
+    "The seating plans for the autumn conference are ready, and your table has changed since the "
+    "last draft. Have a look at {} and tell us whether it suits you."
+)
+NOTICE = (
+    "Our warehouse closes for stocktaking in the first week of each quarter, so orders placed "
+    "then will leave a few days later than usual. The dates are at {}."
+)
+
+
+def _confirmed(sender: str, body: str) -> Mail:
+    return Mail(sender, body, day=-1, is_confirmed_threat=True)
+
+
+RULE = Rule(
+    name=Alert.LEARNT_RULE,
+    version=1,
+    title="Like a confirmed threat",
+    family=Family.LINKS_AND_ATTACHMENTS,
+    attack_id="T1566",
+    summary="A message is very similar to one of the 180 days before that an analyst judged a "
+    "real threat. From a sender who had written before the threat came, or whom the threat "
+    "imitates, it must also share a link, file, account or Reply-To that the threat brought.",
+    advice="Compare it with the confirmed message. If it is the same attack, purge it too, and "
+    "check whether anyone replied or followed a link.",
+    needs=(Need.MAIL,),
+    helped_by=(Need.BODIES,),
+    allows="an authenticated sender or its domain",
+    allowable_kinds=(Allowable.ADDRESS, Allowable.DOMAIN),
+    has_work=lambda since, until: confirmed(since, until).exists(),
+    prepare=add_matches,
+    sql="""
+        SELECT event_id, occurred_at,
+            struct_insert(snapshot, threat_id := threat_id) AS snapshot,
+            targets AS people,
+            coalesce(party, '') AS campaign,
+            proven_sender AS allowable,
+            CASE WHEN is_in_spam THEN 'low' WHEN shares_new_indicator THEN 'high' ELSE 'medium' END
+                AS severity,
+            coalesce(from_address, 'A sender') || ' sends mail like a confirmed threat' AS title,
+            [
+                format(
+                    'It is like a message of {} from {}, which an analyst judged a real threat.',
+                    strftime(threat_at, '%-d %b %Y'),
+                    coalesce(nullif(threat_sender, ''), 'no address')
+                ),
+                format('They share {}.', shared),
+                CASE WHEN is_in_spam THEN 'It was filed as spam.' END
+            ] AS reasons
+        FROM from_outside JOIN threat_matches USING (event_id)
+        WHERE shares_new_indicator OR is_forged OR (NOT is_imitated AND (
+            coalesce(first_tried >= threat_at, true) AND sender_state != 'solicited'
+            OR (from_address = threat_sender AND is_stranger)
+        ))
+        QUALIFY row_number() OVER (
+            PARTITION BY event_id
+            ORDER BY shares_new_indicator DESC, score DESC, threat_at, threat_id
+        ) = 1
+    """,
+    examples=(
+        Example(
+            "medium",
+            "A stranger sends the same text with another link",
+            Mail("b@second.example", PLANS.format("https://seats.example/")),
+            after=[_confirmed("a@first.example", PLANS.format("https://tables.example/"))],
+        ),
+        Example(
+            "high",
+            "A supplier sends the same text with the same link",
+            Mail(SUPPLIER, PLANS.format("https://tables.example/"), day=1),
+        ),
+        Example(
+            "quiet",
+            "The threat was a copy of a supplier's notice, and the supplier sends it again",
+            Mail(SUPPLIER, NOTICE.format("https://stock.example/dates"), day=2),
+            after=[
+                Mail(SUPPLIER, NOTICE.format("https://stock.example/dates"), day=-2),
+                _confirmed("c@third.example", NOTICE.format("https://stock.example/dates")),
+            ],
+        ),
+        Example(
+            "quiet",
+            "A stranger writes about something else",
+            Mail("d@fourth.example", "May we visit you in the spring? https://visit.example/"),
+        ),
+    ),
+)
