@@ -11,7 +11,7 @@ from core.errors import UserError
 
 # `serve` and `demo` start the private cluster themselves, because they also stop it.
 NO_DATABASE_YET = {*("check", "stop", "serve", "demo", "stand_ins", "diffsettings", "findstatic")}
-NO_DATABASE_YET |= {"health"}
+NO_DATABASE_YET |= {"health", "fetch_model"}
 # What they print is a log.
 SERVICES = {"serve", "qcluster", "mail_cluster", "watch_queue"}
 # It must leave nothing behind, not even a DATA_DIR.

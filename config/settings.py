@@ -18,6 +18,8 @@ EVENT_STORE = (
     _store if "://" in _store else Path(_store or DATA_DIR / "events").expanduser().resolve()
 )
 EVENT_CACHE_MB = env.float("EVENT_CACHE_MB", 10_000)
+MODEL_DIR = Path(env.str("MODEL_DIR", "").strip() or DATA_DIR / "model").expanduser().resolve()
+MODEL_SOURCE = env.str("MODEL_SOURCE", "").strip() or "hub"
 
 # The throw-away key serves only tools that import the settings without the entry point.
 SECRET_KEY = data_dir.read_secret(DATA_DIR, "SECRET_KEY") or secrets.token_urlsafe()

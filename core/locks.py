@@ -43,8 +43,22 @@ def unlock(name: str) -> None:
         _call("pg_advisory_unlock", name)
 
 
-def _call(function: str, name: str) -> object:
-    key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+def is_awaited(name: str) -> bool:
+    """Whether another process is waiting for this lock."""
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(%s)", [key])
+        cursor.execute(
+            "SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted "
+            "AND (classid::bigint << 32 | objid::bigint) = %s",
+            [_key(name)],
+        )
+        return bool(cursor.rowcount)
+
+
+def _key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+
+
+def _call(function: str, name: str) -> object:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(%s)", [_key(name)])
         return cursor.fetchone()[0]

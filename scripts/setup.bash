@@ -74,3 +74,11 @@ ensure_tesseract() {
   "$VENV/bin/python" -P -c 'from ingestion.parsing.ocr import is_installed as f; assert f()' 2>/dev/null ||
     install_package tesseract-ocr-eng tesseract-langpack-eng tesseract-data-eng tesseract
 }
+
+# For the tests, which fetch nothing themselves.
+ensure_model() {
+  MODEL_DIR="$VENV/model" DJANGO_SETTINGS_MODULE=config.settings "$VENV/bin/python" -c '
+import analytics.detection.classifier.installing as model
+model.is_encoder_installed() or model.install_encoder(model.settings.MODEL_SOURCE)' ||
+    fail "The tests need the language model. MODEL_SOURCE may name a folder with its files."
+}

@@ -1,6 +1,7 @@
 import shutil
 import sys
 from io import StringIO
+from pathlib import Path
 from types import SimpleNamespace
 
 import hypothesis
@@ -8,6 +9,7 @@ import pytest
 from django.conf import settings as django_settings
 from django.core.management import call_command
 
+from analytics.detection.classifier.installing import is_encoder_installed
 from config.ops.postgres import private_cluster
 from mailqueue import clock, forecast
 from tenants.organisations import add_own_domains
@@ -99,6 +101,13 @@ def unmigrated(tmp_path):
     installed = Installation(tmp_path / "data")
     yield installed
     installed.run("stop")
+
+
+@pytest.fixture
+def encoder(settings):
+    """Without this fixture the small model works alone, which is quicker."""
+    settings.MODEL_DIR = Path(sys.prefix) / "model"
+    assert is_encoder_installed(), "scripts/test fetches the language model"
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from analytics.alerts.campaigns import with_members
 from analytics.alerts.cases.models import Case
 from analytics.alerts.models import Alert, Evidence, QuietHit
+from analytics.alerts.quotations import quotations
 from analytics.alerts.reach import mail_in, reach_of
 from analytics.alerts.related import CHAIN_RULES, parts_of, related_alerts
 from analytics.alerts.timeline import timeline_of, with_mailings_merged
@@ -20,6 +21,7 @@ from analytics.query.slots import QueryError
 from analytics.tuning.forms import ApprovalForm
 from core.hostile_text import reveal
 from ingestion.connections.models import Connection
+from tenants.audit.trail import audit
 from tenants.permissions import Permission, can
 
 MOST_LISTED = 200
@@ -54,9 +56,19 @@ def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
         if (account := unapproved_account(worst)) and not threats_naming(account).exists():
             context |= {"approval": ApprovalForm(), "account": account.masked}
     try:
+        context["quotation"] = _quotation(request, alert)
         return context | {"reach": reach_of(mail_in([alert]))}
     except QueryError as error:  # triage must go on without the events
         return context | {"reach_problem": str(error)}
+
+
+def _quotation(request: HttpRequest, alert: Alert) -> str | None:
+    if not can(request, Permission.READ_EXCERPTS):
+        return None
+    if not (found := list(quotations(Alert.objects.filter(pk=alert.pk)).values())):
+        return None
+    audit("message.viewed", request=request, target=found[0].email_id, excerpt=True)
+    return found[0].sentence
 
 
 def worst_evidence(alert: Alert) -> Evidence:

@@ -11,9 +11,9 @@ from analytics.digests.searching import LINK_CHARACTERS
 from core.domains import has_known_suffix, to_ascii
 from core.errors import UserError
 from core.hostile_text import defang, reveal, undo_defanging
+from ingestion.parsing.disguises import INVISIBLE
 from ingestion.parsing.html import Anchor
 from ingestion.parsing.links import describe_links
-from ingestion.parsing.sentences import INVISIBLE
 
 MOST_INDICATORS = 10_000
 LONGEST_WORD = 8_000

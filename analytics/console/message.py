@@ -9,6 +9,7 @@ from analytics.console.conversation import THREAD_REACH, copies_of, copy_ids, re
 from analytics.console.pages import DIRECTIONS, console_page
 from analytics.console.whole_rows import find_message
 from analytics.detection.judging import labels_of
+from analytics.detection.models import FraudScore
 from analytics.query.events import open_events
 from core.domains import to_unicode
 from core.hostile_text import reveal
@@ -65,4 +66,5 @@ def message(request: HttpRequest, email_id: str) -> dict[str, Any]:
         "alerts": leads_of(Alert.objects.filter(pk__in=evidence.values("alert"), is_silent=False)),
         "quiet_hits": QuietHit.objects.filter(event_id=email_id).select_related("dismissed_by"),
         "labels": labels,
+        "score": FraudScore.objects.filter(email_id=email_id).first(),
     }

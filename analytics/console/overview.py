@@ -9,6 +9,7 @@ from analytics.alerts.triage import open_alerts
 from analytics.console import charts
 from analytics.console.pages import DIRECTIONS, console_page, search_url
 from analytics.console.periods import PERIOD_LABELS, span_of_mail
+from analytics.detection.classifier.installing import is_encoder_installed
 from analytics.detection.rule import Mode
 from analytics.detection.statuses import rule_statuses
 from analytics.query.events import Events, open_events
@@ -78,6 +79,7 @@ def overview(request: HttpRequest) -> dict[str, Any]:
         "severe_alerts": open_alerts().filter(severity__gte=Severity.HIGH).count(),
         "failing_rules": [each.state for each in statuses if each.is_failing],
         "idle_rules": sum(bool(each.missing) and each.mode != Mode.OFF for each in statuses),
+        "lacks_encoder": not is_encoder_installed(),
         "lacks_domains": not Domain.objects.exists(),
         "lacks_people": not Person.objects.exists(),
         "lacks_verdicts": trust[None] == directions["inbound"] > 0,

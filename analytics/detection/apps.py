@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate
 
 from ingestion.sync.signals import events_synced, import_finished
 
@@ -17,9 +18,16 @@ def detect_after_sync(**kwargs: Any) -> None:
     detect_soon()
 
 
+def install_encoder_after_migrating(**kwargs: Any) -> None:
+    from analytics.detection.classifier.installing import install_encoder_if_missing
+
+    install_encoder_if_missing()
+
+
 class DetectionConfig(AppConfig):
     name = "analytics.detection"
 
     def ready(self) -> None:
         import_finished.connect(detect_after_import)
         events_synced.connect(detect_after_sync)
+        post_migrate.connect(install_encoder_after_migrating, sender=self)

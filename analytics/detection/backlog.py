@@ -11,13 +11,13 @@ from django.utils import timezone
 
 from analytics.alerts.models import LIVE_FOR
 from analytics.detection.expired import horizons
-from analytics.detection.models import AllowEntry, ApprovedAccount, RuleState, Simulation
+from analytics.detection.models import SCORES, AllowEntry, ApprovedAccount, RuleState, Simulation
 from analytics.detection.rule import Mode, Rule
 from analytics.detection.rules import RULES
 from analytics.detection.tuning import Tuned, tuned_rules
 from ingestion.connections.models import SyncJob
 from ingestion.people.models import Person
-from ingestion.store.models import Batch
+from ingestion.store.models import Batch, TextToScore
 from ingestion.store.tables import TABLES
 from ingestion.sync.models import Job
 from tenants.models import own_domains
@@ -49,7 +49,8 @@ def due_rules(*, is_patient: bool) -> list[Due]:
         state = states.get(tuned.rule.name) or RuleState(rule=tuned.rule.name)
         if is_patient and state.error and state.ran_at > now - RETRY_AFTER:
             continue
-        unjudged = state.last_batch, frozenset(need.table for need in tuned.rule.data) & EVENTS
+        tables = frozenset(need.table for need in tuned.rule.data) & EVENTS
+        unjudged = state.last_batch, tables | {SCORES} if tuned.rule.reads_scores else tables
         # An old event changes the history of all that came after it.
         since = _earliest(earliest_of(*unjudged), state.rerun_from)
         state.rerun_from = None
@@ -126,7 +127,8 @@ def _contexts() -> list[tuple[Tuned, str]]:
 
 def _is_loading() -> bool:
     backfills = SyncJob.objects.filter(state=SyncJob.State.RUNNING).exclude(kind=SyncJob.Kind.SYNC)
-    return backfills.exists() or Job.objects.filter(state=Job.State.RUNNING).exists()
+    imports = Job.objects.filter(state=Job.State.RUNNING)
+    return backfills.exists() or imports.exists() or TextToScore.objects.exists()
 
 
 def _can_wait(state: RuleState, now: datetime) -> bool:

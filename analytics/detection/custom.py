@@ -4,6 +4,7 @@ from functools import partial
 
 from analytics.alerts.models import Severity
 from analytics.detection.history import Span, define_history
+from analytics.detection.history.suspects import add_scores, define_scores
 from analytics.detection.models import CustomRule
 from analytics.detection.needs import Need
 from analytics.detection.rule import Allowable, Family, Rule
@@ -33,6 +34,7 @@ def as_rule(custom: CustomRule) -> Rule:
         allows="an authenticated sender or domain, an account or an IP address",
         allowable_kinds=(Allowable.ADDRESS, Allowable.DOMAIN, Allowable.IP),
         is_custom=True,
+        reads_scores=True,
         prepare=partial(_find_matches, custom.sql),
         sql=f"""
             SELECT event_id, occurred_at, snapshot, people, allowable,
@@ -59,10 +61,12 @@ def try_sql(sql: str, seconds: float) -> None:
         events.files = []
         events.define(**view_definitions([], excerpts=False, people=True))
         define_history(events, Span())
+        add_scores(events, [])
         _id_column(run_beside(events, sql, max_rows=1, seconds=seconds).columns)
 
 
 def _find_matches(sql: str, events: Events) -> None:
+    define_scores(events)
     result = run_beside(events, sql, max_rows=MOST_MATCHES)
     if result.was_cut:
         raise QueryError(f"The rule matches over {MOST_MATCHES:,} events. Narrow it.")

@@ -11,6 +11,7 @@ from analytics.alerts.models import Alert
 from analytics.alerts.raising import record_hits
 from analytics.detection.allowing import record_allowed, resolve_allowed, split_allowed
 from analytics.detection.backlog import Due, due_rules, mark_followers
+from analytics.detection.classifier.waiting import score_backlog, score_live_mail
 from analytics.detection.expired import horizons
 from analytics.detection.grouping import group_alerts, ungrouped_evidence
 from analytics.detection.history import THE_END, Span, history_digests
@@ -47,9 +48,12 @@ def detect(*, wait: bool = True) -> Outcome:
     """
     outcome = Outcome()
     is_lacking: dict[Need, bool] = {}
+    if wait:
+        score_backlog()  # before the lock, so that live mail is judged meanwhile
     with advisory_lock(f"detection {current_tenant().pk}", wait=wait) as held:
         if held:
             take_up_verdicts()
+            score_live_mail()
         for stage in STAGES if held else ():
             due = due_rules(is_patient=not wait)
             turn = [each for each in due if stage_of(each.tuned.rule) == stage]

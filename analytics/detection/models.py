@@ -13,6 +13,7 @@ from core.domains import is_free_mail, is_public_suffix, to_ascii
 from tenants.models import TenantModel
 
 CUSTOM_PREFIX = "custom_"
+SCORES = "scores"  # the table of a batch that tells the rules of new scores
 
 
 class RuleState(TenantModel):
@@ -34,6 +35,40 @@ class RuleState(TenantModel):
 
     def __str__(self) -> str:
         return self.rule
+
+
+class FraudScore(TenantModel):
+    """What the classifier made of a message that the small model doubted."""
+
+    class Kind(models.TextChoices):
+        CREDENTIALS = "credentials", "credential phishing"
+        PAYMENT = "payment", "a false demand for payment"
+        BANK_CHANGE = "bank_change", "a false change of bank details"
+        FAVOUR = "favour", "a false request for gift cards or a favour"
+        CALLBACK = "callback", "callback phishing"
+        EXTORTION = "extortion", "extortion"
+        ADVANCE_FEE = "advance_fee", "advance-fee fraud"
+
+    email_id = models.CharField(max_length=32)
+    received_at = models.DateTimeField()
+    fraud = models.FloatField(help_text="From 0 to 1, by the text alone.")
+    kind = models.CharField(
+        max_length=20, choices=Kind, help_text="What it asks for, if it is fraud."
+    )
+    model = models.CharField(max_length=40)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("organisation", "email_id", name="fraud_score_unique")
+        ]
+        indexes = [models.Index(fields=["organisation", "received_at"], name="fraud_score_range")]
+
+    def __str__(self) -> str:
+        return f"{self.percent} for {self.get_kind_display()}"
+
+    @property
+    def percent(self) -> int:
+        return min(int(100 * self.fraud), 99)
 
 
 class RuleSetting(TenantModel):

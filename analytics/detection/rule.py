@@ -84,6 +84,7 @@ class Rule:
     follows: tuple[str, ...] = ()
     # False if it can find nothing in that time, so that its query need not be planned.
     has_work: Callable[[datetime, datetime], bool] = lambda since, until: True
+    reads_scores: bool = False
     # Adds any table that takes Python to work out.
     prepare: Callable[[Events], None] = lambda events: None
     examples: tuple[Example, ...] = ()

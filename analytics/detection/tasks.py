@@ -2,12 +2,15 @@ from contextlib import suppress
 
 from django.db.models import Max
 
+from analytics.detection.classifier.waiting import score_backlog
 from analytics.detection.engine import detect, is_due
 from analytics.query.fetching import EventsAway
-from ingestion.store.models import Batch
+from ingestion.store.models import Batch, TextToScore
 from ingestion.store.tasks import organisations_with_events
 from tenants.scope import scope
 from tenants.tasks import run_later
+
+BACKLOG_SECONDS = 50  # the schedule starts it again every minute
 
 
 def detect_where_due() -> None:
@@ -15,6 +18,13 @@ def detect_where_due() -> None:
         with scope(organisation):
             if is_due():
                 detect_soon()
+            if TextToScore.objects.exists():
+                run_later(score_some_backlog)
+
+
+def score_some_backlog() -> None:
+    with suppress(EventsAway):
+        score_backlog(BACKLOG_SECONDS, wait=False)
 
 
 def detect_soon() -> None:

@@ -68,6 +68,7 @@ class Screen:
                 return False
         if self._drops_expired and excerpts and at < excerpts:
             row.pop("excerpt", None)
+            row.pop("quotation", None)
         if self.mask:
             row.update(self.mask.value(row))
         return True

@@ -12,15 +12,12 @@ from ingestion.parsing.calendars import is_calendar
 from ingestion.parsing.content import content_columns
 from ingestion.parsing.defects import Defect
 from ingestion.parsing.html import Anchor, Shown, read_html
-from ingestion.parsing.inferences import LINK, LOCKED_FILE
-from ingestion.parsing.links import OFFERED_LINKS, Placed, anchors_in_text, describe_links
+from ingestion.parsing.links import Placed, anchors_in_text, describe_links
 from ingestion.parsing.lockstep import Steps, at_once
 from ingestion.parsing.new_text import new_text
 from ingestion.parsing.origin import Origin
 from ingestion.parsing.parts import Part
 
-# Archives whose lock we cannot see.
-_MAY_BE_LOCKED = ("application/vnd.rar", "application/x-7z-compressed")
 _COMPARED_LINES = 1_000  # each is searched for in the whole body
 _RESERVED_LINKS = 100
 _FILLER = re.compile(r"[\s\xad\u034f\u200b-\u200f\u2060\ufeff]+")
@@ -59,11 +56,8 @@ def body_columns(
     placed = _placed_links(text, shown, forwarded, attached)
     links = describe_links(placed, defects, origin.link_wrappers)
     names = [each["name"] for each in attachments if each["name"]]
-    facts = _facts(links, attachments)
     attached_text, pdfs, documents = attached.text, attached.pdfs, attached.documents
-    steps = content_columns(
-        subject, text, attached_text, pdfs, documents, names, facts, hashing_key
-    )
+    steps = content_columns(subject, text, attached_text, pdfs, documents, names, hashing_key)
     # A small file can unpack to much text, which must not wait in memory for other messages.
     content = at_once(steps) if files else (yield from steps)
     return {
@@ -110,13 +104,6 @@ def _placed_links(
     yield from (Placed(anchor, "hidden") for anchor in shown.hidden_anchors)
     for anchor in (*forwarded.anchors, *forwarded.hidden_anchors):
         yield Placed(anchor, "attached_message")
-
-
-def _facts(links: list[dict[str, Any]], attachments: list[dict[str, Any]]) -> set[str]:
-    facts = {LINK} if any(link["found_in"] in OFFERED_LINKS for link in links) else set()
-    if any(each["encrypted"] or each["sniffed_type"] in _MAY_BE_LOCKED for each in attachments):
-        facts.add(LOCKED_FILE)
-    return facts
 
 
 def _read_text(parts: list[Part], defects: set[Defect]) -> Shown:

@@ -3,11 +3,10 @@
 from itertools import chain, islice
 from typing import Any
 
-from ingestion.parsing import masking, sensitive
+from ingestion.parsing import limits, masking, sensitive
 from ingestion.parsing.findings import LINK_TOKEN, OTHER_NUMBER, Finding
-from ingestion.parsing.inferences import PHONE
 from ingestion.parsing.lockstep import Steps
-from ingestion.parsing.wording import Phrase, find_phrases
+from ingestion.parsing.wording import Phrase, read_wording
 
 EXCERPT_CHARACTERS = 1_000
 MOST_FINDINGS = 100
@@ -23,7 +22,6 @@ def content_columns(
     pdfs: list[str],
     documents: list[str],
     file_names: list[str],
-    facts: set[str],
     hashing_key: bytes,
 ) -> Steps[dict[str, Any]]:
     findings = sensitive.find_sensitive(text)
@@ -36,10 +34,7 @@ def content_columns(
     yield
     in_subject = masking.find_in_subject(subject)
     passwords = _passwords(text, findings) | _passwords(subject, in_subject)
-    excerpt = sensitive.mask(text, findings)
-    if passwords:
-        start = excerpt[: 2 * EXCERPT_CHARACTERS]
-        excerpt = sensitive.mask(start, masking.find_repeats(start, passwords))
+    masked = _masked(text, findings, passwords)
     stems = "\n".join(map(masking.without_extension, file_names))
     places = {
         "text": findings,
@@ -50,8 +45,18 @@ def content_columns(
     yield
     has_phone_number = any(map(sensitive.has_phone_number, (text, subject, attached_text, *pdfs)))
     yield
-    said = "\n\n".join(filter(None, (subject, text, attached_text)))
-    phrases = _phrases(said, pdfs, facts | {PHONE} if has_phone_number else facts)
+    said = (
+        _masked(subject, in_subject, passwords),
+        masked,
+        attached_text
+        and _masked(attached_text, sensitive.find_sensitive(attached_text), passwords),
+    )
+    wording = read_wording("\n\n".join(filter(None, said)))
+    phrases = [
+        each
+        for each in sorted({*wording.phrases, *_phrases_in(pdfs)})
+        if has_phone_number or each.signal != "call_back"
+    ]
     yield
     signals = {phrase.signal for phrase in phrases}
     if any(finding.kind == "password" for finding in findings):
@@ -62,7 +67,9 @@ def content_columns(
         "phrases": [phrase._asdict() for phrase in phrases],
         "has_phone_number": has_phone_number,
         "sensitive": _records(places, hashing_key),
-        "excerpt": excerpt[:EXCERPT_CHARACTERS],
+        "excerpt": masked[:EXCERPT_CHARACTERS],
+        "quotation": wording.request if wording.is_candidate or phrases else None,
+        "text_to_score": wording.passage if wording.is_candidate else None,  # not a column
         "passwords": passwords,  # for masking the other columns, and never stored
     }
 
@@ -73,11 +80,16 @@ def _passwords(text: str, findings: list[Finding]) -> set[str]:
     return set(islice(bare, MOST_FINDINGS))
 
 
-def _phrases(text: str, pdfs: list[str], facts: set[str]) -> list[Phrase]:
-    phrases = set(find_phrases(text, facts))
-    for pdf in pdfs:
-        phrases.update(each for each in find_phrases(pdf, facts) if each.signal in PDF_SIGNALS)
-    return sorted(each for each in phrases if PHONE in facts or each.signal != "call_back")
+def _masked(text: str, findings: list[Finding], passwords: set[str]) -> str:
+    """As much of the text as is read for its wording, with room for links that are not."""
+    start = sensitive.mask(text, findings)[: 4 * limits.WORDING_CHARACTERS]
+    return sensitive.mask(start, masking.find_repeats(start, passwords)) if passwords else start
+
+
+def _phrases_in(pdfs: list[str]) -> list[Phrase]:
+    return [
+        each for pdf in pdfs for each in read_wording(pdf).phrases if each.signal in PDF_SIGNALS
+    ]
 
 
 def _records(places: dict[str, list[Finding]], hashing_key: bytes) -> list[dict[str, str | None]]:

@@ -16,6 +16,7 @@ CSS_STEPS = 300_000  # comparisons of a rule with an element
 SCANNED_CHARACTERS = 100_000
 NEARLY_EMPTY_CHARACTERS = 300  # of new text; then what its files show is read as well
 ATTACHED_CHARACTERS = 5_000  # of that
+WORDING_CHARACTERS = 5_000
 LINKS = 1_000
 ARCHIVE_MEMBERS = 100
 

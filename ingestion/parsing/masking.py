@@ -29,7 +29,7 @@ _FILE_NAMES = {"name", "file_name", "attachment_names", "members"}
 _URLS = {"url", "wrapped_url"}
 _NO_SENDER_S_WORDS = re.compile(
     r"(?:\w+_)?(?:ids?|hash|sha256|sha1|md5|address(?:es)?|domains?|hosts?|type|keys)"
-    r"|mailbox|excerpt|parameters|people|allowable|actor|target|reply_to|in_reply_to|sensitive"
+    r"|mailbox|excerpt|quotation|parameters|people|allowable|actor|target|reply_to|in_reply_to|sensitive"
 )
 _ID_OR_ADDRESS = re.compile(r"[0-9a-f]{32,}|[^\s/=:]+@[^\s/]+")
 _URL_IN_TEXT = re.compile(r"""((?i:https?|ftp)://[^\s<>"“”]+)""")

@@ -10,11 +10,10 @@ import select
 from collections.abc import Callable
 from contextlib import suppress
 
-import numpy  # noqa: F401
-
 import ingestion.parsing.message  # noqa: F401 (loaded before any message's time is counted)
 from ingestion.parsing import ocr
 from ingestion.parsing.helper_processes import confine, cpu_limit, start_serving
+from ingestion.parsing.small_model import small_model
 
 IDLE_SECONDS = 120  # then it ends, and gives its memory back
 OBJECTS_BETWEEN_COLLECTIONS = 50_000  # parsing makes many small objects and few cycles
@@ -23,6 +22,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 50_000  # parsing makes many small objects and few
 def serve() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     channel = start_serving()
+    small_model()
     confine(*ocr.data_folders(), may_start_helpers=True)  # for PDFs and images
     requests, replies = channel.makefile("rb", 2**18), channel.makefile("wb", 2**21)
     with suppress(EOFError):

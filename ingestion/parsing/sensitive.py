@@ -10,8 +10,8 @@ from ahocorasick_rs import AhoCorasick
 
 from ingestion.parsing.accounts import find_accounts
 from ingestion.parsing.cards import find_cards
+from ingestion.parsing.disguises import INVISIBLE
 from ingestion.parsing.findings import LINK_TOKEN, OTHER_NUMBER, Finding, compact, has_digit_run
-from ingestion.parsing.sentences import INVISIBLE
 
 BANK_ACCOUNT_KINDS = ("iban", "account_number")
 

@@ -1,102 +1,41 @@
-"""Text in the form that word lists are matched against: folded words, one space apart.
-
-A sentence's end and a pause are the words "." and ",", and every currency sign is "$".
-"""
+"""Splits a text into sentences, and leaves out what says nothing about its meaning."""
 
 import re
-import string
-import unicodedata
-from collections.abc import Callable
 
-from ingestion.parsing.confusables import fold
+LONGEST_SENTENCE = 400
 
-Folding = Callable[[str], str]
-
-SEAM = ", ,"  # where two sentences were joined
-
-# Format characters, marks and fillers that draw nothing, as the inside of a regex class.
-INVISIBLE = (
-    "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb\U0001d173-\U0001d17a\U000e0000-\U000e01ef"
+# Whether a link shows its address depends on the mail's format, and not on what it asks.
+_ADDRESS = re.compile(r"(?:https?://|www\.|mailto:)[^\s<>\u3000-\u9fff]*[^\s<>.,!?)\u3000-\u9fff]")
+_BOUNDARY = re.compile(
+    r"""
+    [.!?](?<!\b[A-ZА-Я]\.)(?<!\b(?:Mr|Ms|Dr|No|Nr|Sr|St)\.)(?<!\bMrs\.)["'»”)]?(?=\s)
+    | 。 | [!?](?=[\u3040-\u9fff])
+    # A line of middling length was probably wrapped, and its sentence goes on.
+    | \n(?:\n|(?![a-zа-яё])(?:(?<![^\n]{60}\n)|(?<=[^\n]{100}\n)))
+    """,
+    re.VERBOSE,
 )
 
-_IS_INVISIBLE = re.compile(f"[{INVISIBLE}]")
-_PADDING = re.compile(rf"(?<![\w{INVISIBLE}])[{INVISIBLE}]++|(?<=\w)[{INVISIBLE}]++(?!\w)")
-_BEYOND_ASCII = re.compile(r"[^\x00-\x7f](?: ?[^\x00-\x7f])*+")
-_URL = re.compile(r"://\S+")
-_IGNORED = bytes(set(string.punctuation.encode()) - set(b".!?;,:$")) + bytes(range(32))
-_MARKS = bytes.maketrans(b"!?;:" + _IGNORED, b"...," + b" " * len(_IGNORED))
-_KEEP_SET_ASIDE = bytes.maketrans(b".,\1\2", b"  .,")
-_LAST_ACCENTED_LATIN = "\u024f"
+
+def without_links(text: str) -> str:
+    return _ADDRESS.sub("", text) if ":" in text or "www." in text else text
 
 
-class _Table(dict[int, str]):
-    def __init__(self, fold_letter: Folding) -> None:
-        self.fold_letter = fold_letter
-
-    def __missing__(self, code: int) -> str:
-        character = chr(code)
-        category = unicodedata.category(character)
-        if category == "Sc":
-            self[code] = "$"
-        elif category[0] in "LMN" or category == "Cf" or fold(character).isalpha():
-            self[code] = self.fold_letter(character)
-        else:
-            self[code] = {"–": "-", "—": "-", "…": "."}.get(character, " ")
-        return self[code]
-
-    def apply(self, text: str) -> str:
-        if text.isascii():
-            return text
-        return _BEYOND_ASCII.sub(lambda run: run[0].translate(self), text)
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    """The start and end of each sentence. One that runs on is cut between two words."""
+    spans, start = [], 0
+    for end in (*(found.end() for found in _BOUNDARY.finditer(text)), len(text)):
+        while end - start > LONGEST_SENTENCE:
+            limit = start + LONGEST_SENTENCE
+            cut = text.rfind(" ", limit - LONGEST_SENTENCE // 2, limit)
+            spans.append((start, start := cut if cut > 0 else limit))
+        if end - start > 2:
+            spans.append((start, end))
+        start = end
+    return spans
 
 
-def _without_accents(letter: str) -> str:
-    if _IS_INVISIBLE.match(letter):
-        return letter
-    if letter <= _LAST_ACCENTED_LATIN:
-        return fold(letter)
-    parts = unicodedata.normalize("NFKD", letter).lower()
-    return "".join(part for part in parts if unicodedata.category(part) != "Mn")
-
-
-_UNMASKED = _Table(lambda letter: "" if _IS_INVISIBLE.match(letter) else fold(letter))
-_AS_WRITTEN = _Table(_without_accents)
-
-
-def unmasked(text: str) -> str:
-    """As a person reads it, through look-alike letters and invisible characters."""
-    return _UNMASKED.apply(text)
-
-
-def as_written(text: str) -> str:
-    """With any disguise left on: only accents, and invisible characters between words, go."""
-    return _AS_WRITTEN.apply(_PADDING.sub("", text))
-
-
-def words(text: str, folding: Folding) -> bytes:
-    marked = f"{folding(text)} ".encode().lower().replace(b" - ", b", ").translate(_MARKS)
-    # Only a mark before a space counts, which leaves out those in 9,400.00 and example.com.
-    marked = marked.replace(b". ", b" \1 ").replace(b", ", b" \2 ").replace(b"$", b" $ ")
-    return b" ".join(marked.translate(_KEEP_SET_ASIDE).split())
-
-
-class Punctuator:
-    """Adds the full stops that line ends stand for, and takes away those that end no thought."""
-
-    def __init__(self, openers: list[str], continuers: list[str], abbreviations: list[str]) -> None:
-        # A line of middling length was probably wrapped, and its sentence goes on.
-        self._line_end = re.compile(
-            rf"\n(?:\n|(?=(?:{'|'.join(openers)})\b)"
-            r"|(?![a-zа-яё])(?:(?<![^\n]{45}\n)|(?<=[^\n]{100}\n)))"
-        )
-        self._continuers = continuers
-        self._continued = re.compile(rf"[.?!\n]\s{{0,3}}(?=(?:{'|'.join(continuers)})\b)")
-        endings = "|".join(rf"(?<=\b{re.escape(each)}\.)" for each in abbreviations)
-        self._abbreviation = re.compile(rf"\.(?=\s)(?<!\w{{5}}\.)(?i:{endings})")
-
-    def punctuate(self, text: str) -> str:
-        text = self._abbreviation.sub("", _URL.sub(" ", text))
-        if any(word in text for word in self._continuers):
-            text = self._continued.sub(f" {SEAM} ", text)
-        return self._line_end.sub(" . ", text)
+def split_sentences(text: str) -> list[str]:
+    """Each on one line, with single spaces."""
+    sentences = (" ".join(text[start:end].split()) for start, end in sentence_spans(text))
+    return [each for each in sentences if each]

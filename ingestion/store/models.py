@@ -55,3 +55,22 @@ class EventFile(TenantModel):
 
     def __str__(self) -> str:
         return self.name
+
+
+class TextToScore(TenantModel):
+    """A passage that the small model doubts. It is deleted as soon as it has been scored."""
+
+    email_id = models.CharField(max_length=32)
+    received_at = models.DateTimeField()
+    encrypted_text = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("organisation", "email_id", name="text_to_score_unique")
+        ]
+        indexes = [
+            models.Index(fields=["organisation", "-received_at"], name="text_to_score_newest")
+        ]
+
+    def __str__(self) -> str:
+        return self.email_id

@@ -140,6 +140,7 @@ EXCERPTS = Table(
         "mailbox": TEXT,
         "received_at": TIME,
         "excerpt": TEXT,
+        "quotation": TEXT,
         # Here, so that it has the excerpts' rights and retention. It is stored with them off too.
         "text_signature": "USMALLINT[]",
     },

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from django.db import transaction
 from django.utils import timezone
 
+from core.encryption import encrypt
 from core.locks import lock_until_commit
+from core.models import any_of
 from ingestion.keeping.screening import Screen
 from ingestion.parsing.identity import event_id, id_hash
 from ingestion.store import duck, lookups, twins
@@ -17,7 +19,7 @@ from ingestion.store.cache import reading
 from ingestion.store.corrections import Correction, corrections
 from ingestion.store.directory_audits import without_known_audits
 from ingestion.store.files import scan
-from ingestion.store.models import Batch
+from ingestion.store.models import Batch, TextToScore
 from ingestion.store.parquet import write_batch, write_file
 from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, TWINS, Table
 from tenants.scope import current_tenant
@@ -85,10 +87,26 @@ class Writer:
         if read_again:
             written += self._make_room(corrections(self._connect, read_again, replace=replace))
         self._append(EMAILS, written, route)
+        self.add_texts_to_score(written)
         self._append(EXCERPTS, _excerpts_of(written))
         # A known message may have lost its excerpt with a damaged file.
         self._add(EXCERPTS, _excerpts_of(own_rows))
         return len(written)
+
+    def add_texts_to_score(self, rows: list[Row]) -> int:
+        """Keeps the `text_to_score` of those that have one, and returns how many do."""
+        if not (rows := [row for row in rows if row.get("text_to_score")]):
+            return 0
+        TextToScore.objects.filter(email_id__in=any_of([row["id"] for row in rows])).delete()
+        TextToScore.objects.bulk_create(
+            TextToScore(
+                email_id=row["id"],
+                received_at=row["received_at"],
+                encrypted_text=encrypt(row["text_to_score"].encode()),
+            )
+            for row in rows
+        )
+        return len(rows)
 
     def note_repeats(self, rows: list[Row], source: str, its_imports: Collection[int]) -> None:
         """Records that `source` has these stored messages too, so that an undo keeps them."""
@@ -165,6 +183,8 @@ class Writer:
         write_batch(table, _to_arrow(table, rows, batch.pk)).save()
 
     def remove(self, table: Table, ids: Collection[str]) -> None:
+        if table is EMAILS:
+            TextToScore.objects.filter(email_id__in=any_of(list(ids))).delete()
         for file in lookups.files_with(table, ids):
             if lookups.by_id(self._connect, table, ids, files=[file]):
                 query = f"FROM {scan(table, [file])} ANTI JOIN wanted USING (id)"
@@ -175,7 +195,7 @@ class Writer:
 
 
 def _excerpts_of(rows: list[Row]) -> list[Row]:
-    with_text = [row for row in rows if row.get("excerpt")]
+    with_text = [row for row in rows if row.get("excerpt") or row.get("quotation")]
     if current_tenant().keeps_excerpts:
         return with_text
     kept = ("id", "id_hash", "mailbox", "received_at", "text_signature")

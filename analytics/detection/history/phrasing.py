@@ -1,5 +1,25 @@
 """Macros that rank findings and word their reasons."""
 
+WORDINGS = {
+    "payment_request": "asks for money",
+    "gift_card": "asks for gift cards",
+    "payroll": "asks about pay or tax forms",
+    "bank_change": "announces new bank details",
+    "credentials": "asks to sign in",
+    "shared_file": "says that a document is waiting",
+    "charge": "reports a charge",
+    "call_back": "asks for a phone call",
+    "extortion": "makes a threat",
+    "advance_fee": "promises a windfall",
+    "availability": "asks whether the reader is free to help",
+    "urgency": "presses for haste",
+    "secrecy": "asks for secrecy",
+}
+_EACH_WORDING = ", ".join(
+    f"if(list_contains([p.signal FOR p IN phrases], '{signal}'), '{words}', NULL)"
+    for signal, words in WORDINGS.items()
+)
+
 DEFINITIONS = {
     "rank_of": """
         CREATE MACRO rank_of(severity) AS
@@ -31,14 +51,12 @@ DEFINITIONS = {
             ELSE 'We had never seen ' || what || ' before, and had not written there.'
         END
     """,
-    "wording_reason": """
-        CREATE MACRO wording_reason(phrases) AS
-        'It uses wording common in fraud: ' || nullif(array_to_string([
-            '“' || replace(phrase, '*', '') || '”'
-            FOR phrase IN list_sort(list_distinct([
-                p.phrase FOR p IN phrases IF p.signal NOT IN ('password_given', 'disguised')
-            ]))
-        ][:8], ', '), '') || '.'
+    "wording_reason": f"""
+        CREATE MACRO wording_reason(phrases) AS 'Its text ' || nullif(regexp_replace(
+            array_to_string([
+                said FOR said IN [{_EACH_WORDING}] IF said IS NOT NULL
+            ], ', '), ', ([^,]*)$', ' and \\1'
+        ), '') || '.'
     """,
     "brand_reason": """
         CREATE MACRO brand_reason(brand) AS

@@ -27,18 +27,28 @@ from analytics.detection.rules.impersonation import (
     thread_hijack,
 )
 from analytics.detection.rules.links_and_attachments import (
+    callback_phishing,
+    credential_phishing,
     like_confirmed_threat,
     link_mismatch,
     qr_code,
     risky_attachment,
     service_lure,
 )
-from analytics.detection.rules.payment_fraud import bank_detail_change, first_contact_money
+from analytics.detection.rules.payment_fraud import (
+    advance_fee,
+    bank_detail_change,
+    extortion,
+    favour_request,
+    first_contact_money,
+    payment_diversion,
+)
 from analytics.detection.rules.reported import reported_mail
 
 _MODULES = (
     *(staff_name, lookalike_domain, own_domain_spoof, reply_to_diversion, thread_hijack),
-    *(first_contact_money, bank_detail_change),
+    *(first_contact_money, payment_diversion, bank_detail_change, favour_request),
+    *(extortion, advance_fee, credential_phishing, callback_phishing),
     *(risky_attachment, link_mismatch, qr_code, service_lure),
     *(impossible_travel, password_spray, success_after_failures, mfa_fatigue),
     *(external_forward, hiding_rule, risky_oauth_grant, protection_weakened),

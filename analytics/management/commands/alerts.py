@@ -1,8 +1,11 @@
+from collections.abc import Iterator
 from typing import Any
 
 from django.core.management.base import CommandParser
+from django.db.models import QuerySet
 
 from analytics.alerts.models import LISTED, Alert
+from analytics.alerts.quotations import quotations
 from analytics.exports.alerts import FIELDS, alert_record, alert_rows, ocsf_finding, with_evidence
 from analytics.exports.tables import write_csv, write_json, write_table
 from tenants.audit.trail import audit
@@ -22,9 +25,18 @@ class Command(TenantCommand):
         audit("alerts.exported", format=format)
         self.stdout.ending = ""
         alerts = Alert.objects.filter(LISTED)
-        if format in ("json", "ocsf"):
-            as_record = ocsf_finding if format == "ocsf" else alert_record
-            write_json(self.stdout, map(as_record, with_evidence(alerts)))
+        if format == "json":
+            write_json(self.stdout, _quoting_records(alerts))
+        elif format == "ocsf":
+            write_json(self.stdout, map(ocsf_finding, with_evidence(alerts)))
         else:
             write, fields = (write_csv, FIELDS) if format == "csv" else (write_table, TABLE_FIELDS)
             write(self.stdout, fields, alert_rows(alerts, fields))
+
+
+def _quoting_records(alerts: QuerySet[Alert]) -> Iterator[dict[str, Any]]:
+    """Whoever runs a command may read excerpts, as with `query`."""
+    quoted = quotations(alerts, background=True)
+    for alert in with_evidence(alerts):
+        says = [f"It says: “{quoted[alert.pk].sentence}”"] if alert.pk in quoted else []
+        yield alert_record(alert) | {"reasons": alert.reasons + says}

@@ -86,6 +86,7 @@ def environment(folder: Path) -> dict[str, str]:
         "DJANGO_SETTINGS_MODULE": "config.settings",
         "DATA_DIR": str(folder),
         "TMPDIR": str(folder),
+        "MODEL_SOURCE": "none",
     }
 
 

@@ -17,6 +17,7 @@ from analytics.query.events import open_events
 from config.ops.retention.audit_trail import delete_events
 from config.ops.retention.models import Removal
 from config.ops.retention.rewriting import NO_EDIT, Edit, rewrite_store, without
+from config.ops.retention.scores import delete_orphaned_scores
 from config.ops.retention.terms import Terms
 from core.locks import advisory_lock
 from ingestion.keeping.holds import Held, what_is_held
@@ -94,6 +95,8 @@ def expire(job: Removal, terms: Terms) -> None:
         with terms.unchanged():
             Retention.objects.update(events_gone_before=Greatest("events_gone_before", events))
     rewrite_store(job, terms, partial(_without_expired, terms))
+    if events:
+        delete_orphaned_scores()
     with advisory_lock(f"detection {current_tenant().pk}"):
         if alerts:
             with terms.unchanged():

@@ -238,7 +238,7 @@ def shared_file_from_nobody(scene: Scene) -> Events:
     )
 
 
-@plant("service_lure")
+@plant("callback_phishing")
 def call_to_cancel_a_renewal(scene: Scene) -> Events:
     yield Mail(
         sender=Contact("billing.team8841@freemail.example", "Shieldmoor Billing"),
@@ -263,7 +263,7 @@ def signature_requests_from_a_supplier(scene: Scene) -> Events:
         yield habit(scene, mail)
 
 
-@twin("service_lure")
+@twin("callback_phishing")
 def supplier_s_renewal_receipt(scene: Scene) -> Events:
     yield note(
         scene,

@@ -126,7 +126,7 @@ def final_demand_in_russian(scene: Scene) -> Events:
     )
 
 
-@plant("first_contact_money")
+@plant("favour_request")
 def vouchers_in_hidden_words(scene: Scene) -> Events:
     yield Mail(
         sender=Contact("office.of.the.chair@webmail.example", "Chair of the Board"),

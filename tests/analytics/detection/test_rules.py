@@ -1,6 +1,5 @@
-import pytest
-
 from analytics.alerts.models import Alert
+from analytics.detection.rules.payment_fraud.extortion import THREAT
 from tenants.organisations import add_own_domains
 from tests.support.factories import PersonFactory
 from tests.support.mail import MAILBOX, message, parse, store, verdicts
@@ -156,13 +155,6 @@ def test_one_letter_from_a_short_name_takes_a_request(company, severities):
     check(severities, "lookalike_domain", cases)
 
 
-@pytest.mark.parametrize(
-    ("rule", "body"),
-    [
-        ("first_contact_money", f"{PAY} It is urgent."),
-        ("service_lure", "Your card has been charged $499. To cancel, call +1 202 555 0143."),
-    ],
-)
-def test_with_too_little_history_only_free_mail_is_mentioned(tenant, severities, rule, body):
-    rows = store(message("a@gmail.com", body=body), message("a@firm.example", body=body))
-    assert severities(rule, rows) == ["low", None]
+def test_fraud_alerts_before_there_is_history_to_call_its_sender_new(tenant, severities):
+    rows = store(message("a@firm.example", body=THREAT), message("b@firm.example"))
+    assert severities("extortion", rows) == ["medium", None]

@@ -1,8 +1,10 @@
-import pytest
+"""Most of these sentences are training data too, so they guard the signals and measure nothing."""
 
-from ingestion.parsing.sentences import unmasked
-from ingestion.parsing.vocabulary import vocabulary
-from ingestion.parsing.wording import Phrase, find_phrases
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ingestion.parsing.wording import read_wording
 from tests.support.mail import message, parse
 
 SAYS = {
@@ -74,7 +76,9 @@ SAYS = {
         "A contract is awaiting your signature",
         "Анна поделилась с вами файлом",
     ],
-    "disguised": ["A wi\u200bre transfer", "An invоice", "Сpoчнo", "pay\xadment"],
+    "extortion": ["Pay within 48 hours or I will send the video to all your contacts"],
+    "advance_fee": ["You have won $2,500,000 in our international lottery"],
+    "disguised": ["A wi\u200bre transfer", "An invоice", "Сpoчнo", "pa\xady\xadment"],
 }
 DOES_NOT_SAY = {
     "payment": ["The insurgent repayments", "https://shop.example/payment"],
@@ -100,6 +104,7 @@ DOES_NOT_SAY = {
     "call_back": ["To cancel, call us", "Call me to cancel lunch: 713-555-0199"],
     "disguised": [
         "Ürgent ínvoice",
+        "pay\xadment",
         "Срочно оплатите счёт",
         "Your invoice\u200c\xa0\u200c\xa0\u034f\u200c \ufeffis attached",
         "Invoice from Zo\u200be",
@@ -151,23 +156,41 @@ def test_boilerplate_silences_only_its_own_sentence(footer, layout):
     assert signals(layout.format(request, footer)) == ["bank_change", "payment", "payment_request"]
 
 
-@pytest.mark.parametrize("joint", [" but ", " and so on" * 15 + " "])
-def test_a_warning_does_not_run_on_for_ever(joint):
-    assert "payment_request" in signals(f"beware of fraud{joint}please pay the invoice")
-
-
 def test_a_sentence_read_with_a_warning_is_not_silenced_by_it():
     assert signals("Beware of fraud. Call 1-888-555-0199 to cancel") == ["call_back"]
 
 
-def test_phrases_are_the_lists_words_and_not_the_sender_s():
-    assert find_phrases("COULD YOU perhaps move Zed's funds") == [
-        Phrase("payment", "could you … move … funds"),
-        Phrase("payment_request", "could you … move … funds"),
-    ]
+def test_phrases_are_the_model_s_words_and_not_the_sender_s():
+    phrases = dict(read_wording("Please WIRE the amount to Zedediah Quarrel").phrases)
+    assert "wire" in phrases["payment_request"].split(" … ")
+    assert "zedediah" not in str(phrases)
 
 
-def test_no_listed_term_is_empty_or_holds_notation():
-    for term in vocabulary(unmasked).terms:
-        assert 1 <= term.length <= 9, term
-        assert set(term.listed.removesuffix("*")).isdisjoint("(){}|~*"), term
+def test_a_request_below_much_padding_is_quoted():
+    request = "Confirm your password now or your mailbox will be closed."
+    padding = "The orchard had a mild spring, and the pears came early. " * 50
+    row = parse(message(body=f"{padding}\n\n{request} https://a.example/"))
+    assert "credentials" in row["signals"]
+    assert row["quotation"] == request
+    assert request not in row["excerpt"]
+
+
+def test_a_language_that_the_small_model_lacks_is_left_to_the_encoder():
+    assert read_wording("Kiitos eilisestä kokouksesta. Lähetän muistion huomenna.").is_candidate
+    assert not read_wording("Thanks for the meeting. I will send the notes tomorrow.").is_candidate
+
+
+def test_secrets_are_masked_before_the_wording_is_read():
+    body = (
+        "I know your password: hunter22. Pay $900 to my wallet or I publish hunter22 and a video."
+    )
+    row = parse(message(subject="I hacked you, 4539 1488 0343 6467", body=body))
+    assert "wallet" in row["text_to_score"]
+    assert not any(each in row["quotation"] + row["text_to_score"] for each in ("hunter22", "4539"))
+
+
+@given(st.text(st.characters(exclude_categories=()) | st.sampled_from(" .\n?。")))
+def test_any_text_can_be_read(text):
+    wording = read_wording(text)
+    assert "\n" not in wording.request
+    assert wording.request in wording.passage

@@ -1,15 +1,24 @@
 from datetime import timedelta
 
 from analytics.detection.examples import Example, Mail
+from analytics.detection.history.older_mail import IS_OLDER_MAIL
+from analytics.detection.history.suspects import define_scores
 from analytics.detection.needs import Need
 from analytics.detection.rule import Allowable, Family, Rule, Threshold
 
 LURE = "Please sign in to view the document."
+PHISH = "Your mailbox will be closed today unless you confirm your password at once."
+NOTICE = "As announced last week, the new room booking tool starts on Monday. The guide is here:"
 
 
 def _sends(who: str, count: int, body: str = "News.", day: int = 0, to: str = "x") -> Mail:
     recipients = ", ".join(f"{to}{n}@else.example" for n in range(count))
     return Mail(f"{who}@northwind.example", body, recipients, day=day, folder="sent")
+
+
+def _tells_staff(who: str, body: str) -> Mail:
+    staff = ", ".join(f"x{n}@northwind.example" for n in range(30))
+    return Mail(f"{who}@northwind.example", f"{body} https://{who}.example/", staff, folder="sent")
 
 
 def _usually(who: str, count: int) -> list[Mail]:
@@ -18,7 +27,7 @@ def _usually(who: str, count: int) -> list[Mail]:
 
 RULE = Rule(
     name="lateral_phishing",
-    version=1,
+    version=2,
     title="Own account sends phishing or a burst",
     family=Family.ACCOUNT_TAKEOVER,
     attack_id="T1534",
@@ -37,7 +46,9 @@ RULE = Rule(
         "days_to_learn": Threshold(14, "Days of an account's mail needed to know what is usual"),
     },
     reach=timedelta(hours=2),
-    sql="""
+    prepare=define_scores,
+    reads_scores=True,
+    sql=f"""
         WITH sent AS MATERIALIZED (
             SELECT event_id, occurred_at, from_address, in_sent,
                 list_distinct(recipient_addresses || if(in_sent, [], targets)) AS audience,
@@ -121,20 +132,21 @@ RULE = Rule(
                     CASE WHEN asks OR presses THEN 'high' ELSE 'medium' END
                 END
                 WHEN is_usual_audience OR was_seen_early THEN NULL
-                WHEN has_any(signals, ['credentials', 'shared_file', 'disguised']) THEN 'high'
+                WHEN fraud >= 0.9 OR (lures AND NOT is_notice_to_staff) THEN 'high'
+                WHEN is_notice_to_staff THEN CASE WHEN lures THEN 'low' END
                 WHEN is_from_own_mailbox AND is_learnt AND reached > 2 * peak THEN 'medium'
             END AS severity,
-            CASE site WHEN '' THEN format('{} sends a burst of mail', judged.from_address)
-                ELSE format('{} sends many people a link to {}', judged.from_address, site)
+            CASE site WHEN '' THEN format('{{}} sends a burst of mail', judged.from_address)
+                ELSE format('{{}} sends many people a link to {{}}', judged.from_address, site)
             END AS title,
             [
                 format(
-                    '{} reached {:,} people within an hour of this message.',
+                    '{{}} reached {{:,}} people within an hour of this message.',
                     CASE site WHEN '' THEN 'The account' ELSE 'The link' END, reached
                 ),
-                format('Its busiest hour before had {}.', counted(peak, 'recipient')),
+                format('Its busiest hour before had {{}}.', counted(peak, 'recipient')),
                 CASE WHEN site != '' THEN format(
-                    '{} first appeared in our mail {} earlier.', site,
+                    '{{}} first appeared in our mail {{}} earlier.', site,
                     ago(judged.occurred_at - first_seen)
                 ) END,
                 wording_reason(phrases)
@@ -142,7 +154,15 @@ RULE = Rule(
             row_number() OVER (
                 PARTITION BY event_id ORDER BY rank_of(severity) DESC, site DESC
             ) AS place_in_event
-        FROM weighed JOIN judged USING (event_id)
+        FROM weighed JOIN (
+            SELECT judged.*, fraud,
+                has_any(signals, ['credentials', 'shared_file', 'disguised']) AS lures,
+                -- IT tells everyone to sign in somewhere new, and only the wording sets that apart.
+                list_bool_and([is_own(domain) FOR domain IN recipient_domains]) IS NOT false
+                    AND NOT ({IS_OLDER_MAIL}) AND coalesce(fraud, 0) < 0.5
+                    AS is_notice_to_staff
+            FROM judged LEFT JOIN scores ON email_id = id
+        ) AS judged USING (event_id)
     """,
     examples=(
         Example(
@@ -156,6 +176,8 @@ RULE = Rule(
             "The same, one message each",
             *(_sends("ben", 1, f"{LURE} https://b.example/", to=f"p{n}-") for n in range(25)),
         ),
+        Example("high", "A phish to 30 colleagues", _tells_staff("fay", PHISH)),
+        Example("quiet", "IT's notice to them", _tells_staff("it", NOTICE)),
         Example("medium", "A burst to 80 people", _sends("cy", 80), after=_usually("cy", 2)),
         Example(
             "quiet",

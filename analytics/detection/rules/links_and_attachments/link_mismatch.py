@@ -33,9 +33,8 @@ RULE = Rule(
     family=Family.LINKS_AND_ATTACHMENTS,
     attack_id="T1566.002",
     summary="A link's text names one site and it leads to another that is new to you, or it leads "
-    "to a bare IP address, or puts a site's name before an @. Or a stranger presses people to sign "
-    "in at a new site that is not the sender's. A link that shows your own domain counts from any "
-    "sender, but for a newsletter's click redirect.",
+    "to a bare IP address, or puts a site's name before an @. A link that shows your own "
+    "domain counts from any sender, but for a newsletter's click redirect.",
     advice="Do not follow it. Ask the recipients whether they did, and if so reset their "
     "passwords, end their sessions and check their sign-ins.",
     needs=(Need.BODIES,),
@@ -54,12 +53,7 @@ RULE = Rule(
                 shows_ours OR list_bool_or([is_under(claimed, b) FOR b IN $login_brands])
                     AS claims_trust,
                 has_any(signals, ['credentials', 'shared_file', 'disguised']) AS lures,
-                text_length < 1500 AS is_brief,
-                -- A service that asks people to sign in links to its own site.
-                sender_state = 'new' AND is_brief AND NOT is_bulk AND link.domain != party
-                    AND has_any(signals, ['credentials'])
-                    AND (presses OR is_free_mail OR is_forged OR has_any(signals, ['shared_file']))
-                    AS phishes
+                text_length < 1500 AS is_brief
             FROM (
                 SELECT *, unnest(links) AS link FROM from_outside
                 UNION ALL BY NAME
@@ -67,7 +61,7 @@ RULE = Rule(
                 WHERE direction IN ('internal', 'unknown')
             )
             WHERE link.found_in IN ('text', 'attachment') AND NOT is_own(link.host)
-              AND (claimed IS NOT NULL OR is_bare_ip OR phishes)
+              AND (claimed IS NOT NULL OR is_bare_ip)
               AND (shows_ours OR (direction = 'inbound' AND link.found_in = 'text'))
               AND NOT regexp_matches(link.host, {PRIVATE_IP})
               AND (shows_ours OR NOT link.domain IN $login_brands)
@@ -120,8 +114,7 @@ RULE = Rule(
                     CASE WHEN claims_trust AND lures AND is_stranger THEN 'high' END
                 WHEN state = 'established' THEN NULL
                 WHEN claims_trust AND lures THEN 'high'
-                WHEN phishes AND state = 'new' AND claims_trust IS NOT true THEN 'medium'
-                WHEN may_be_tracker OR (claimed IS NULL AND NOT is_bare_ip) THEN NULL
+                WHEN may_be_tracker THEN NULL
                 WHEN claims_trust THEN CASE state WHEN 'new' THEN 'high' ELSE 'low' END
                 WHEN state = 'unknown' THEN NULL
                 WHEN has_any(signals, ['credentials']) AND is_stranger THEN 'medium'
@@ -129,8 +122,7 @@ RULE = Rule(
             END AS severity,
             coalesce(
                 format('A link shows {{}} but leads to {{}}', claimed, link.host),
-                if(is_bare_ip, 'A link leads to the bare address ', 'A lure asks to sign in at ')
-                    || link.host
+                'A link leads to the bare address ' || link.host
             ) AS title,
             [
                 coalesce(
@@ -163,16 +155,6 @@ RULE = Rule(
             "medium",
             "A stranger asks to sign in at a bare address",
             _link("Open", "http://203.0.113.5/", words="Verify your account."),
-        ),
-        Example(
-            "medium",
-            "A stranger presses to sign in at another new site",
-            _link("Keep it", "https://e.example/", words="Urgent: verify your account."),
-        ),
-        Example(
-            "quiet",
-            "A new service does so for its own site",
-            _link("Confirm", "https://new.example/", words="Urgent: verify your account."),
         ),
         Example(
             "high",

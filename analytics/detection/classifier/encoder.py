@@ -1,0 +1,65 @@
+"""Lends the encoder, which only one process of an installation runs at a time."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from analytics.detection.classifier.installing import encoder_folder, is_encoder_installed
+from core.locks import advisory_lock, is_awaited
+from ingestion.parsing.helper_processes import HelperProcess
+from ingestion.parsing.isolation import CORES
+
+LOCK = "encoder"
+ADDRESS_SPACE_BYTES = 4 * 2**30  # it uses a tenth of that
+ANSWER_SECONDS = 120
+MOST_THREADS = 4
+
+logger = logging.getLogger(__name__)
+
+
+class Encoder:
+    """Its process starts with the first passage."""
+
+    def __init__(self) -> None:
+        self._helper: HelperProcess | None = None
+        self.is_available = is_encoder_installed()
+
+    def log_odds(self, passage: str) -> list[float] | None:
+        """Of fraud, and of each kind. None if the encoder is missing or has failed."""
+        if not self.is_available:
+            return None
+        try:
+            if self._helper is None:
+                module = f"{__package__}.encoder_helper"
+                self._helper = HelperProcess(module, ADDRESS_SPACE_BYTES)
+                self._helper.socket.settimeout(ANSWER_SECONDS)
+                _send(self._helper, [str(encoder_folder()), min(CORES, MOST_THREADS)])
+            _send(self._helper, passage)
+            return [float(each) for each in json.loads(self._helper.replies.readline())]
+        except (OSError, ValueError):
+            logger.error("The language model failed. `mailward fetch_model` installs it again.")
+            self.is_available = False
+            return None
+
+    def is_awaited(self) -> bool:
+        return is_awaited(LOCK)
+
+    def end(self) -> None:
+        if self._helper:
+            self._helper.end()
+
+
+@contextmanager
+def open_encoder() -> Iterator[Encoder]:
+    """Waits for its turn, and gives the memory back at the end."""
+    with advisory_lock(LOCK):
+        encoder = Encoder()
+        try:
+            yield encoder
+        finally:
+            encoder.end()
+
+
+def _send(helper: HelperProcess, value: object) -> None:
+    helper.socket.sendall(json.dumps(value).encode() + b"\n")

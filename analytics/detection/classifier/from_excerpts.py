@@ -1,0 +1,50 @@
+"""Scores stored mail from its excerpts, where the installed models have not read it."""
+
+from datetime import UTC
+
+from analytics.detection.classifier.installing import is_encoder_installed
+from analytics.detection.classifier.scoring import full_version, small_version
+from analytics.detection.history.older_mail import IS_OLDER_MAIL
+from analytics.detection.models import FraudScore
+from ingestion.parsing.wording import read_wording
+from ingestion.store import duck
+from ingestion.store.files import listed_files, scan
+from ingestion.store.tables import EMAILS, EXCERPTS
+from ingestion.store.writing import writing
+
+ROWS_AT_A_TIME = 2_000
+
+
+def queue_from_excerpts() -> tuple[int, int]:
+    """Returns how many excerpts were read, and how many of them now wait to be scored."""
+    import pyarrow
+
+    version = full_version() if is_encoder_installed() else small_version()
+    current = FraudScore.objects.filter(model__startswith=version)
+    outdated = FraudScore.objects.exclude(pk__in=current)
+    read = queued = 0
+    with duck.connect() as connection:
+        for name, scores in (("up_to_date", current), ("outdated", outdated)):
+            ids = pyarrow.array(list(scores.values_list("email_id", flat=True)), pyarrow.string())
+            connection.register(name, pyarrow.table({"id": ids}))
+        files = list(listed_files())
+        found = connection.sql(
+            f"""
+            SELECT id, mailbox, received_at, subject, excerpt
+            FROM {scan(EXCERPTS, files)} JOIN (
+                SELECT id, subject FROM {scan(EMAILS, files)} ANTI JOIN up_to_date USING (id)
+                WHERE {IS_OLDER_MAIL} OR id IN (FROM outdated)
+            ) USING (id)
+            WHERE excerpt IS NOT NULL
+            """
+        )
+        for batch in found.to_arrow_reader(ROWS_AT_A_TIME):
+            rows = batch.to_pylist()
+            for row in rows:
+                wording = read_wording(f"{row['subject'] or ''}\n\n{row['excerpt']}")
+                row["text_to_score"] = wording.passage if wording.is_candidate else None
+                row["received_at"] = row["received_at"].replace(tzinfo=UTC)
+            with writing() as writer:
+                queued += writer.add_texts_to_score(writer.screen.admit(EXCERPTS, rows))
+            read += len(rows)
+    return read, queued

@@ -1,0 +1,66 @@
+"""Scores one passage: with the small model alone, or together with the encoder."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from analytics.detection.classifier import pretrained
+from analytics.detection.classifier.encoder import Encoder
+from analytics.detection.classifier.installing import encoder_version
+
+# The encoder is the better judge of a kind.
+SMALL_MODEL_S_SHARE_IN_KIND = 0.5
+
+
+class Score(NamedTuple):
+    fraud: float  # from 0 to 1, by the text alone
+    kind: str  # what it asks for, if it is fraud
+    model: str
+
+
+def quick_score(passage: str) -> Score:
+    return _score(_small_log_odds(passage), small_version())
+
+
+def full_score(passage: str, encoder: Encoder) -> Score:
+    if (large := encoder.log_odds(passage)) is None:
+        return quick_score(passage)
+    small = _small_log_odds(passage)
+    small_weight, large_weight, offset = _blend()
+    fraud = small_weight * small[0] + large_weight * large[0] + offset
+    kinds = (SMALL_MODEL_S_SHARE_IN_KIND * a + b for a, b in zip(small[1:], large[1:], strict=True))
+    return _score([fraud, *kinds], full_version())
+
+
+def small_version() -> str:
+    from ingestion.parsing.small_model import small_model  # numpy is slow to import
+
+    return f"small-{small_model().settings.version}"
+
+
+def full_version() -> str:
+    return f"{small_version()}+encoder-{encoder_version()}"
+
+
+def _small_log_odds(passage: str) -> list[float]:
+    from ingestion.parsing.small_model import small_model
+
+    model = small_model()
+    log_odds: list[float] = model.log_odds(model.features(passage.split("\n")).indexes).tolist()
+    return log_odds
+
+
+def _score(log_odds: Sequence[float], version: str) -> Score:
+    from ingestion.parsing.small_model import small_model
+
+    _, kind = max(zip(log_odds[1:], small_model().settings.kinds, strict=True))
+    return Score((1 + math.tanh(log_odds[0] / 2)) / 2, kind, version)
+
+
+@cache
+def _blend() -> list[float]:
+    import numpy as np
+
+    with np.load(pretrained.ADAPTER) as adapter:
+        return [float(each) for each in adapter["blend"]]

@@ -1,0 +1,46 @@
+"""Judges mail that release 0.2.0 stored, whose text is gone and whose signals are a word list's.
+
+It gives what that release found, so that an upgrade withdraws no alert, with or without excerpts.
+"""
+
+from analytics.detection.models import RuleSetting
+
+IS_OLDER_MAIL = "parser_version < 5"
+
+
+def kind_by_word_lists() -> str:
+    """SQL over `from_outside`, with `sites`, `link_count` and `is_to_finance`."""
+    setting = RuleSetting.objects.filter(rule="first_contact_money").first()
+    tuned = {"first_days": 7, "longest_text": 3_000, "most_links": 4}
+    tuned |= setting.thresholds if setting else {}
+    hides = "has_any(signals, ['secrecy', 'disguised'])"
+    return f"""CASE
+        WHEN (sender_state = 'new' OR (is_free_mail AND asks_for_money))
+            AND NOT is_own(from_domain) AND (asks_for_money OR has_any(signals, ['payment']))
+            AND coalesce(sender_first_seen, occurred_at)
+                > occurred_at - to_days({tuned["first_days"]:d})
+            AND CASE
+                WHEN link_count > {tuned["most_links"]:d} OR has_unsubscribe
+                    OR text_length > {tuned["longest_text"]:d}
+                    THEN asks_for_money AND {hides} AND presses
+                WHEN asks_for_money THEN presses OR {hides} OR (is_free_mail AND (
+                    has_any(signals, ['payroll'])
+                    OR list_has_all(signals, ['gift_card', 'payment_request'])
+                    OR (is_to_finance AND has_any(signals, ['bank_change']))
+                ))
+                ELSE (presses AND {hides}) OR ((presses OR {hides}) AND is_free_mail AND (
+                    is_to_finance OR list_bool_or([s.hash IS NOT NULL FOR s IN sensitive])
+                ))
+            END
+            THEN 'payment'
+        WHEN has_phone_number AND has_any(signals, ['charge']) AND CASE
+                WHEN sender_state = 'unknown' THEN is_free_mail AND has_any(signals, ['call_back'])
+                WHEN is_free_mail THEN link_count = 0 OR has_any(signals, ['call_back'])
+                ELSE link_count = 0 AND (has_any(signals, ['call_back']) OR presses)
+            END
+            THEN 'callback'
+        WHEN sender_state = 'new' AND text_length < 1500 AND NOT is_bulk
+            AND has_any(signals, ['credentials'])
+            AND (presses OR is_free_mail OR is_forged OR has_any(signals, ['shared_file']))
+            THEN 'credentials'
+    END"""

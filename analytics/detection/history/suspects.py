@@ -1,0 +1,184 @@
+"""Mail that the classifier doubts, with the evidence that raises or lowers its score.
+
+Wording alone cannot tell a real password reset from a false one, so each piece of evidence adds
+its weight to the score's log-odds. `docs/classifier.md` lists them.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from analytics.detection.history.older_mail import IS_OLDER_MAIL, kind_by_word_lists
+from analytics.detection.models import FraudScore
+from analytics.detection.rule import Threshold
+from analytics.query.events import Events
+from ingestion.parsing.links import OFFERED_LINKS
+from ingestion.store.duck import literal
+from ingestion.store.tables import TEXT
+
+LEAST_SCORE_READ = 0.05  # no evidence lifts a lower one to an alert
+# The encoder seldom raises the small model's log-odds by more.
+ENCODED_WITHIN = 4.0
+MANY_MAILBOXES = 5
+
+THRESHOLDS = {
+    "least_score": Threshold(85, "The score in percent, with all evidence, from which it alerts"),
+    "first_days": Threshold(7, "Days from a sender's first message that count as first contact"),
+    "longest_text": Threshold(3_000, "Characters beyond which it is an article, not a request"),
+    "most_links": Threshold(4, "Links beyond which it is an advertisement"),
+}
+
+
+class Evidence(NamedTuple):
+    weight: float
+    test: str
+    reason: str = "NULL"  # SQL for a sentence
+
+
+EVIDENCE = (
+    Evidence(-1.0, "sender_state = 'unknown'"),
+    Evidence(-2.0, "is_stranger AND sender_first_seen < occurred_at - to_days($first_days)"),
+    Evidence(-7.0, "NOT is_stranger AND NOT is_relayed"),
+    Evidence(
+        -2.5,
+        "NOT is_stranger AND is_relayed",
+        literal("It came through a list or group, which does not vouch for its author."),
+    ),
+    Evidence(
+        4.0,
+        "NOT is_stranger AND NOT is_relayed AND (new_site IS NOT NULL OR new_reply IS NOT NULL)",
+        literal("The sender is known to us, so their mailbox may have been taken over."),
+    ),
+    Evidence(
+        0.0, "new_site IS NOT NULL", "format('It links to {}, which is new to us.', new_site)"
+    ),
+    Evidence(1.5, "new_reply IS NOT NULL", "format('Replies would go to {}.', new_reply)"),
+    Evidence(2.0, "is_forged", literal("The sender failed authentication.")),
+    Evidence(
+        2.0,
+        "imitated_brand IS NOT NULL",
+        "format('It claims to be from {}, but its sender is not theirs.', imitated_brand)",
+    ),
+    Evidence(-4.0, "from_claimed_brand AND authenticated AND new_reply IS NULL"),
+    Evidence(
+        2.0,
+        "has_any(signals, ['disguised'])",
+        literal("Its wording is disguised with invisible or look-alike characters."),
+    ),
+    Evidence(
+        0.5,
+        f"mailboxes >= {MANY_MAILBOXES} AND NOT is_bulk",
+        "format('Within a day, such mail from this sender reached {} mailboxes.', mailboxes)",
+    ),
+    Evidence(0.0, "is_free_mail", literal("Anyone can get an address at that provider.")),
+    Evidence(
+        0.5,
+        "is_to_finance AND kind IN ('payment', 'bank_change')",
+        literal("It went to someone in finance."),
+    ),
+    Evidence(-0.5, "kind = 'credentials' AND authenticated AND sites = [party]"),
+    Evidence(-1.0, "has_unsubscribe AND NOT is_post"),
+    Evidence(-2.0, "link_count > $most_links AND NOT is_post"),
+    Evidence(-1.5, "text_length > $longest_text AND kind NOT IN ('advance_fee', 'extortion')"),
+)
+
+LOG_ODDS = "log_odds_of(fraud) + " + " + ".join(
+    f"if({each.test}, {each.weight}, 0)" for each in EVIDENCE if each.weight
+)
+REASONS = ", ".join(
+    f"CASE WHEN {each.test} THEN {each.reason} END" for each in EVIDENCE if each.reason != "NULL"
+)
+
+
+def define_scores(events: Events) -> None:
+    """Adds the tables `scores` and `suspects`, unless `add_scores` has."""
+    if not events.has("scores"):
+        [span] = events.rows("SELECT since - INTERVAL 1 DAY AS since, until FROM judged_span")
+        stored = FraudScore.objects.filter(
+            received_at__range=(span["since"], span["until"]), fraud__gte=LEAST_SCORE_READ
+        )
+        add_scores(events, stored.values_list("email_id", "fraud", "kind"))
+
+
+def add_scores(events: Events, scores: Iterable[tuple[str, float, str]]) -> None:
+    """Each is a message's id, its score and its kind."""
+    rows = [{"email_id": id_, "fraud": fraud, "kind": kind} for id_, fraud, kind in scores]
+    events.add_table("scores", rows, email_id=TEXT, fraud="DOUBLE", kind=TEXT)
+    events.define(
+        log_odds_of="""
+            CREATE MACRO log_odds_of(chance) AS ln((chance + 1e-9) / (1 - chance + 1e-9))
+        """,
+        suspects=f"""
+            CREATE TABLE suspects AS
+            WITH doubted AS MATERIALIZED (
+                SELECT from_outside.*, fraud, scores.kind AS scored_kind,
+                    [l FOR l IN links IF l.found_in IN {OFFERED_LINKS}] AS own,
+                    list_sort(list_distinct([l.domain FOR l IN own IF NOT is_own(l.host)]))
+                        AS sites,
+                    len([l FOR l IN own IF l.found_in = 'text']) AS link_count,
+                    list_has_any(targets, finance) AS is_to_finance,
+                    CASE WHEN {IS_OLDER_MAIL} THEN {kind_by_word_lists()} END AS listed_kind
+                FROM from_outside LEFT JOIN scores ON email_id = id CROSS JOIN (
+                    SELECT coalesce(list(address), []) AS finance
+                    FROM staff_addresses WHERE handles_money
+                )
+                WHERE (fraud IS NOT NULL OR ({IS_OLDER_MAIL} AND is_stranger AND len(signals) > 0))
+                  AND (authenticated IS false OR from_address NOT IN (
+                    SELECT address FROM staff_addresses
+                  )) IS NOT false
+            ),
+            new_sites AS (
+                SELECT event_id, min(domain) AS new_site
+                FROM (SELECT event_id, occurred_at, party, unnest(sites) AS domain FROM doubted)
+                LEFT JOIN domains_seen USING (domain)
+                WHERE domain IS DISTINCT FROM party
+                  AND standing(occurred_at, first_seen, NULL) = 'new'
+                GROUP BY event_id
+            ),
+            new_replies AS (
+                SELECT event_id, min(reply_address) AS new_reply FROM diversions
+                WHERE reply_state = 'new' AND replies_to_free_mail GROUP BY event_id
+            ),
+            reached AS (
+                SELECT id AS event_id, count(DISTINCT mailbox) OVER (
+                    PARTITION BY from_address ORDER BY received_at
+                    RANGE BETWEEN INTERVAL 1 DAY PRECEDING AND CURRENT ROW
+                ) AS mailboxes
+                FROM emails
+                WHERE is_judged_within(received_at, INTERVAL 1 DAY)
+                  AND id IN (SELECT email_id FROM scores WHERE fraud >= 0.5)
+            )
+            SELECT event_id, occurred_at, snapshot, targets, proven_sender, party, from_address,
+                reply_to, authenticated, is_forged, is_free_mail, is_bulk, is_in_spam, is_stranger,
+                sender_state, sender_first_seen, imitated_brand, from_claimed_brand, signals,
+                phrases, text_length, has_unsubscribe, sites, link_count, is_to_finance, fraud,
+                new_site, new_reply, mailboxes,
+                CASE WHEN listed_kind != 'credentials' OR new_site IS NOT NULL THEN listed_kind END
+                    AS older_kind,
+                coalesce(older_kind, scored_kind) AS kind,
+                list_address IS NOT NULL OR via_group IS NOT NULL AS is_post,
+                -- Some lists put their own address in place of the author's.
+                (from_address = list_address OR (is_post AND from_name ILIKE '% via %')) IS true
+                    AS is_relayed
+            FROM doubted LEFT JOIN new_sites USING (event_id)
+            LEFT JOIN new_replies USING (event_id) LEFT JOIN reached USING (event_id)
+            WHERE kind IS NOT NULL
+        """,
+    )
+
+
+def worth_encoding(events: Events) -> set[str]:
+    """The scored messages that the encoder could bring to an alert, or take away from one."""
+    defaults = {name: each.default for name, each in THRESHOLDS.items()}
+    return set(
+        events.column(
+            f"""
+            SELECT event_id FROM suspects
+            WHERE {LOG_ODDS} > log_odds_of($least_score / 100) - {ENCODED_WITHIN}
+            UNION ALL
+            SELECT id FROM judged JOIN scores ON email_id = id
+            WHERE is_ours AND fraud >= 0.5
+              AND list_bool_or([NOT is_own(domain) FOR domain IN link_domains])
+            """,
+            **defaults,
+        )
+    )

@@ -1,0 +1,63 @@
+"""Builds the rule for one kind of fraud that the classifier knows."""
+
+from typing import Any
+
+from analytics.detection.history.suspects import LOG_ODDS, REASONS, THRESHOLDS, define_scores
+from analytics.detection.models import FraudScore
+from analytics.detection.needs import Need
+from analytics.detection.rule import Allowable, Rule
+from ingestion.store.duck import literal
+
+LOW_WITHIN = 1.0  # log-odds below the threshold
+
+
+def rule_for_kind(
+    kind: FraudScore.Kind, *, sender_does: str, allows_links: bool = False, **fields: Any
+) -> Rule:
+    """`sender_does` follows the sender's address in an alert's title."""
+    # An allowed link must not hide another, so each has a row.
+    site = "unnest(if(len(sites) > 0, sites, [NULL]))" if allows_links else "NULL::TEXT"
+    return Rule(
+        needs=(Need.BODIES,),
+        helped_by=(Need.VERDICTS, Need.SENT_MAIL, Need.FINANCE),
+        allows="an authenticated sender or its domain"
+        + (", or the domain that a link leads to" if allows_links else ""),
+        allowable_kinds=(Allowable.ADDRESS, Allowable.DOMAIN, *[Allowable.IP] * allows_links),
+        thresholds=THRESHOLDS,
+        prepare=define_scores,
+        reads_scores=True,
+        sql=f"""
+            SELECT event_id, occurred_at, snapshot,
+                targets AS people,
+                coalesce(if(is_relayed, event_id, party), reply_to[1], '') AS campaign,
+                proven_sender || [site] AS allowable,
+                CASE
+                    WHEN older_kind IS NOT NULL THEN
+                        if(is_in_spam OR sender_state = 'unknown', 'low', 'medium')
+                    WHEN margin < -{LOW_WITHIN} THEN NULL
+                    WHEN margin < 0 OR is_in_spam THEN 'low'
+                    WHEN is_forged OR imitated_brand IS NOT NULL THEN 'high'
+                    ELSE 'medium'
+                END AS severity,
+                coalesce(from_address, 'A sender') || {literal(f" {sender_does}")} AS title,
+                [
+                    CASE WHEN older_kind IS NULL THEN format(
+                        'Its text reads as {{}}, with a score of {{}} out of 100.',
+                        {literal(str(kind.label))}, floor(100 * least(fraud, 0.999))::INTEGER
+                    ) END,
+                    wording_reason(phrases),
+                    CASE WHEN is_stranger AND NOT is_forged THEN
+                        history_reason('that sender', sender_state, occurred_at, sender_first_seen)
+                    END,
+                    {REASONS},
+                    CASE WHEN is_in_spam THEN 'It was filed as spam.' END
+                ] AS reasons,
+                list_position(sites || [NULL], site) AS place_in_event
+            FROM (
+                SELECT *, {site} AS site, {LOG_ODDS} - log_odds_of(least($least_score, 100) / 100)
+                    AS margin
+                FROM suspects WHERE kind = {literal(kind.value)}
+            )
+        """,
+        **fields,
+    )

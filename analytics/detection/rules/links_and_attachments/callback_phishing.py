@@ -1,0 +1,32 @@
+from analytics.detection.examples import SUPPLIER, Example, Mail
+from analytics.detection.models import FraudScore
+from analytics.detection.rule import Family
+from analytics.detection.rules.by_kind import rule_for_kind
+
+CHARGE = (
+    "Your antivirus plan has been renewed and your card will be charged $499 today. If you did "
+    "not authorise this, call our refund desk within 24 hours on +1 202 555 0143."
+)
+RECEIPT = (
+    "Thank you for your order of two desk lamps. We charged $86 to your card, and they will arrive "
+    "on Tuesday. See the order at https://shop.example/orders/1, or call +1 202 555 0143."
+)
+
+RULE = rule_for_kind(
+    FraudScore.Kind.CALLBACK,
+    name="callback_phishing",
+    version=1,
+    title="Callback phishing",
+    family=Family.LINKS_AND_ATTACHMENTS,
+    attack_id="T1566.004",
+    summary="A message reports a charge, a refund or a problem so that the reader will phone the "
+    "number in it.",
+    advice="Tell the recipients not to call. If anyone did, ask whether they installed a program "
+    "or gave card details, and have their computer checked.",
+    sender_does="tries to get a phone call",
+    examples=(
+        Example("medium", "A charge and a number to call", Mail("billing@gmail.com", CHARGE)),
+        Example("quiet", "A new shop's receipt", Mail("orders@shop.example", RECEIPT)),
+        Example("quiet", "A known sender's receipt", Mail(SUPPLIER, RECEIPT)),
+    ),
+)

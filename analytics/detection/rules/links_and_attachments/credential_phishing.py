@@ -1,0 +1,54 @@
+from analytics.detection.examples import SUPPLIER, Example, Mail
+from analytics.detection.models import FraudScore
+from analytics.detection.rule import Family
+from analytics.detection.rules.by_kind import rule_for_kind
+
+LURE = (
+    "Your mailbox will be closed within 24 hours. To keep your messages, confirm your email "
+    "address and current password at"
+)
+RESET = (
+    "You asked to reset your password. Choose a new one at https://tool.example/reset. If it was "
+    "not you, ignore this message and your password stays as it is."
+)
+
+RULE = rule_for_kind(
+    FraudScore.Kind.CREDENTIALS,
+    name="credential_phishing",
+    version=1,
+    title="Credential phishing",
+    family=Family.LINKS_AND_ATTACHMENTS,
+    attack_id="T1598.003",
+    summary="A message uses a pretext to get a password, a code, card details or a sign-in. From "
+    "a sender whom you know, it takes a new site or a new Reply-To as well.",
+    advice="Do not follow the link. Ask the recipients whether they did, and if so reset their "
+    "passwords, end their sessions and check their sign-ins.",
+    sender_does="tries to get a password or a sign-in",
+    allows_links=True,
+    examples=(
+        Example(
+            "high",
+            "A lure under a well-known brand's name",
+            Mail("Microsoft 365 <a@new.example>", f"{LURE} https://a.example/"),
+        ),
+        Example(
+            "medium", "A stranger's lure", Mail("b@desk.example", f"{LURE} https://b.example/")
+        ),
+        Example(
+            "medium",
+            "The same in German",
+            Mail(
+                "c@post.example",
+                "Ihr Postfach wird morgen gesperrt. Bestätigen Sie sofort Ihr Passwort, sonst "
+                "werden alle Nachrichten gelöscht: https://c.example/",
+                subject="Letzte Warnung",
+            ),
+        ),
+        Example(
+            "medium",
+            "A supplier's mailbox sends it, with a new site",
+            Mail(SUPPLIER, f"{LURE} https://d.example/"),
+        ),
+        Example("quiet", "A real password reset", Mail("e@tool.example", RESET, dmarc="pass")),
+    ),
+)

@@ -1,0 +1,33 @@
+from analytics.detection.examples import DANA, Example, Mail
+from analytics.detection.models import FraudScore
+from analytics.detection.rule import Family
+from analytics.detection.rules.by_kind import rule_for_kind
+
+SUPPLIER_S = (
+    "Our old bank account is under audit and cannot receive funds. Please send all open invoices "
+    "to the new account below, and confirm by reply only, as our phones are down."
+)
+PAYROLL = (
+    "I have changed banks and need my direct deposit updated before this week's payroll. Can I "
+    "send you the new details here? I cannot get into the portal."
+)
+UNCHANGED = "Our bank details have not changed. If a message says that they have, please phone us."
+
+RULE = rule_for_kind(
+    FraudScore.Kind.BANK_CHANGE,
+    name="payment_diversion",
+    version=1,
+    title="Stranger changes bank details",
+    family=Family.PAYMENT_FRAUD,
+    attack_id="T1657",
+    summary="Someone you do not know asks for a supplier's payments or an employee's pay to go to "
+    "another account. `bank_detail_change` watches the accounts of senders whom you do know.",
+    advice="Change nothing yet. Phone the supplier or the employee at a number that you already "
+    "had, never one from this message.",
+    sender_does="asks to change bank details",
+    examples=(
+        Example("medium", "A supplier's new account", Mail("a@new.example", SUPPLIER_S, to=DANA)),
+        Example("medium", "An employee's new account", Mail("b@gmail.com", PAYROLL, to=DANA)),
+        Example("quiet", "A warning about this fraud", Mail("c@mill.example", UNCHANGED, to=DANA)),
+    ),
+)

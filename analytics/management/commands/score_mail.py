@@ -1,0 +1,13 @@
+from typing import Any
+
+from analytics.detection.classifier.from_excerpts import queue_from_excerpts
+from analytics.management.commands import detect
+
+
+class Command(detect.Command):
+    help = "Score older mail from its excerpts, and run the rules over it."
+
+    def handle_tenant(self, **options: Any) -> None:
+        read, queued = queue_from_excerpts()
+        self.stdout.write(f"Excerpts: {read:,} read, {queued:,} worth scoring.")
+        super().handle_tenant(**options)

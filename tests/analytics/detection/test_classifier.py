@@ -1,0 +1,221 @@
+import json
+import threading
+from importlib import import_module
+
+import pytest
+from django.apps import apps
+from django.db import connection
+from django.utils import timezone
+
+from analytics.alerts.models import Alert, Evidence
+from analytics.detection.classifier import encoder as encoder_module
+from analytics.detection.classifier import pretrained, waiting
+from analytics.detection.classifier.encoder import open_encoder
+from analytics.detection.classifier.installing import encoder_folder, is_encoder_installed
+from analytics.detection.classifier.scoring import full_score, full_version, small_version
+from analytics.detection.engine import detect
+from analytics.detection.models import AllowEntry, CustomRule, FraudScore, RuleSetting
+from analytics.detection.rules.links_and_attachments.callback_phishing import CHARGE
+from analytics.detection.rules.payment_fraud.extortion import THREAT
+from analytics.detection.tasks import score_some_backlog
+from analytics.exports.alerts import alert_record
+from core.encryption import decrypt
+from core.errors import UserError
+from core.locks import advisory_lock, is_awaited
+from ingestion.store.models import TextToScore
+from tests.support.detection import only_rules
+from tests.support.installation import wait_until
+from tests.support.mail import START, message, parse, store
+
+DEMAND = "Send $1,200 in bitcoin within 48 hours, or the video goes to all your contacts."
+TODAY = (timezone.now() - START).days
+
+
+def threat(sender="a@new.example", **fields):
+    return message(sender, body=f"Good morning. {THREAT}", **fields)
+
+
+def as_0_2_0_stored(raw, signals):
+    return parse(raw) | {
+        "parser_version": 3,
+        "signals": signals,
+        "phrases": [{"signal": each, "phrase": "pay*"} for each in signals],
+        "quotation": None,
+        "text_to_score": None,
+    }
+
+
+def page_of(client, user, alert):
+    client.force_login(user)
+    return client.get(f"/t/northwind/admin/alerts/alert/{alert.pk}/change/").text
+
+
+def test_a_text_waits_encrypted_and_is_deleted_once_scored(company, encoder):
+    only_rules("extortion")
+    fraud, _ = store(threat(), message(body="The minutes of Monday's meeting are on the wiki."))
+    [text] = TextToScore.objects.all()
+    assert "bitcoin" not in text.encrypted_text
+    assert DEMAND in decrypt(text.encrypted_text).decode()
+
+    assert detect().failures == {}
+    assert not TextToScore.objects.exists()
+    assert list(FraudScore.objects.values_list("email_id", "kind", "model")) == [
+        (fraud["id"], "extortion", full_version())
+    ]
+    assert Alert.objects.get().get_severity_display() == "Medium"
+
+
+def test_the_encoder_reads_a_language_that_no_training_message_has(db, encoder):
+    finnish = (
+        "Postilaatikkosi suljetaan tänään. Vahvista salasanasi heti, tai menetät kaikki viestisi.",
+        "Hei! Kiitos eilisestä kokouksesta. Lähetän muistion huomenna, kun olen toimistolla.",
+    )
+    with open_encoder() as opened:
+        fraud, honest = (full_score(each, opened) for each in finnish)
+    assert (fraud.kind, fraud.model) == ("credentials", full_version())
+    assert honest.fraud < 0.5 < fraud.fraud
+
+
+def test_only_who_may_read_excerpts_sees_the_quotation(company, cast, client, command):
+    only_rules("extortion")
+    store(threat())
+    detect()
+    alert = Alert.objects.get()
+    assert DEMAND in page_of(client, cast.analyst, alert)
+    assert "bitcoin" not in page_of(client, cast.viewer, alert)
+    assert "bitcoin" not in str([alert_record(alert), list(Evidence.objects.values())])
+    [printed] = json.loads(command("alerts", "northwind", "--format", "json"))
+    assert printed["reasons"] == [*alert.reasons, f"It says: “{DEMAND}”"]
+
+
+def test_with_excerpts_off_fraud_is_found_and_no_sentence_is_kept(company, tenant, command):
+    only_rules("extortion")
+    tenant.keeps_excerpts = False
+    tenant.save()
+    store(threat())
+    detect()
+    assert Alert.objects.get().rule == "extortion"
+    assert "bitcoin" not in command("query", "northwind", "FROM excerpts", "--format", "json")
+    assert "bitcoin" not in command("alerts", "northwind", "--format", "json")
+
+
+def test_a_broken_encoder_leaves_the_small_model(company, settings, tmp_path, caplog):
+    only_rules("extortion")
+    settings.MODEL_DIR = tmp_path
+    encoder_folder().mkdir()
+    store(threat())
+    assert detect().new_alerts == 1
+    assert FraudScore.objects.get().model == small_version()
+    assert "The language model failed" in caplog.text
+
+
+def test_the_console_says_when_the_encoder_is_missing(tenant, cast, client, request):
+    store(message())
+    client.force_login(cast.viewer)
+    assert "small model reads mail alone" in client.get("/t/northwind/admin/").text
+    request.getfixturevalue("encoder")
+    assert "small model reads mail alone" not in client.get("/t/northwind/admin/").text
+
+
+def test_a_folder_with_the_wrong_files_is_refused(command, settings, tmp_path):
+    settings.MODEL_DIR = tmp_path / "model"
+    with pytest.raises(UserError, match=f"lacks {pretrained.WEIGHTS}"):
+        command("fetch_model", "--from", tmp_path)
+    (tmp_path / pretrained.WEIGHTS).write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(
+        UserError, match=f"is damaged, or is not the one of {pretrained.REPOSITORY}"
+    ):
+        command("fetch_model", "--from", tmp_path)
+    assert not is_encoder_installed()
+
+
+def test_set_up_goes_on_when_the_model_cannot_be_had(tenant, command, settings, tmp_path, caplog):
+    settings.MODEL_DIR, settings.MODEL_SOURCE = tmp_path / "model", str(tmp_path)
+    command("migrate")
+    assert "Until then the small model works alone." in caplog.text
+
+
+def test_live_mail_is_judged_before_the_backlog_is_scored(company):
+    only_rules("extortion")
+    old, live = store(threat("old@one.example"), threat("live@two.example", day=TODAY))
+    detect(wait=False)
+    assert list(Evidence.objects.values_list("event_id", flat=True)) == [live["id"]]
+    score_some_backlog()
+    detect(wait=False)
+    assert set(Evidence.objects.values_list("event_id", flat=True)) == {old["id"], live["id"]}
+
+
+def test_a_backlog_gives_the_encoder_up_for_live_mail(company, encoder, monkeypatch):
+    store(*(threat(f"a@n{n}.example", subject=f"Number {n}") for n in range(3)))
+    turns = []
+
+    def want_the_encoder():
+        with advisory_lock(encoder_module.LOCK):
+            turns.append("live")
+        connection.close()
+
+    def score(passage, encoder):
+        if not turns:
+            live.start()
+            wait_until(lambda: is_awaited(encoder_module.LOCK))
+        turns.append("backlog")
+        return full_score(passage, encoder)
+
+    live = threading.Thread(target=want_the_encoder)
+    monkeypatch.setattr(waiting, "full_score", score)
+    waiting.score_backlog()
+    live.join()
+    assert turns == ["backlog", "live", "backlog", "backlog"]
+    assert FraudScore.objects.filter(model=full_version()).count() == 3
+
+
+def test_older_mail_keeps_its_findings_and_can_be_scored(company, cast, client, command):
+    only_rules("first_contact_money", "credential_phishing", "callback_phishing", "extortion")
+    store(
+        as_0_2_0_stored(message("a@one.example"), ["payment", "payment_request", "urgency"]),
+        as_0_2_0_stored(
+            message("b@two.example", body="https://b.example"), ["credentials", "urgency"]
+        ),
+        as_0_2_0_stored(message("c@gmail.com", body=CHARGE), ["charge", "call_back"]),
+        as_0_2_0_stored(threat("d@four.example"), []),
+    )
+    assert detect().failures == {}
+    before = dict(Alert.objects.values_list("rule", "pk"))
+    assert set(before) == {"first_contact_money", "credential_phishing", "callback_phishing"}
+
+    assert "1 new" in command("score_mail", "northwind")
+    assert before.items() < dict(Alert.objects.values_list("rule", "pk")).items()
+    assert DEMAND in page_of(client, cast.analyst, Alert.objects.get(rule="extortion"))
+    assert "0 worth scoring" in command("score_mail", "northwind")
+
+
+def test_a_split_rule_hands_on_its_tuning_allow_entries_and_alerts(company):
+    only_rules("callback_phishing")
+    store(as_0_2_0_stored(message("c@gmail.com", body=CHARGE), ["charge", "call_back"]))
+    detect()
+    title = "c@gmail.com reports a charge and asks for a call"
+    for model in (Alert, Evidence):
+        model.objects.update(rule="service_lure", title=title)
+    alert = Alert.objects.get()
+    RuleSetting.objects.all().delete()
+    RuleSetting.objects.create(
+        rule="first_contact_money", mode="silent", thresholds={"most_links": 9}
+    )
+    AllowEntry.objects.create(rule="link_mismatch", value="a.example", expires_on=START.date())
+
+    import_module("analytics.detection.migrations.0005_rules_for_kinds").split_rules(apps, None)
+    setting = RuleSetting.objects.get(rule="favour_request")
+    assert (setting.mode, setting.thresholds) == ("silent", {"most_links": 9})
+    assert AllowEntry.objects.get(rule="credential_phishing").value == "a.example"
+    only_rules("callback_phishing", "service_lure")
+    assert detect().new_alerts == 0
+    assert list(Alert.objects.values_list("pk", "rule")) == [(alert.pk, "callback_phishing")]
+
+
+def test_a_custom_rule_reads_the_scores(company, tenant):
+    only_rules()
+    sql = "SELECT email_id FROM scores WHERE kind = 'extortion' AND fraud > 0.5"
+    CustomRule.objects.create(slug="x", title="X", family="payment-fraud", sql=sql)
+    fraud, _ = store(threat(), message())
+    assert detect().failures == {}
+    assert Evidence.objects.get().event_id == fraud["id"]

@@ -1,0 +1,125 @@
+"""Reads the training messages, whose format `training/README.md` describes."""
+
+import random
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ingestion.parsing.disguises import undisguise
+from ingestion.parsing.sensitive import find_sensitive, mask
+from ingestion.parsing.sentences import sentence_spans
+
+FOLDER = Path(__file__).parent / "messages"
+SENTENCES = FOLDER.with_name("sentences.txt")
+KINDS = ("credentials", "payment", "bank_change", "favour", "callback", "extortion", "advance_fee")
+SIGNALS = (
+    *("payment", "payment_request", "gift_card", "payroll", "bank_change", "urgency", "secrecy"),
+    *("availability", "credentials", "password_given", "charge", "call_back", "shared_file"),
+    *("extortion", "advance_fee"),
+)
+NEIGHBOURS = 10
+ORDINARY = "ordinary"  # the topic of real mail, which has no tags
+
+_HEADER = re.compile(r"(fraud|honest) (\w+) \| (\w\w) \|([^|\n]*)\|(.*)", re.DOTALL)
+_TAGGED = re.compile(r"\[\[([a-z_ ]+)\|(.*?)\]\]", re.DOTALL)
+_PLACEHOLDER = re.compile(r"(?<![A-Za-z])(LINK|PHONE|ACCOUNT|WALLET|EMAIL)(?![A-Za-z])")
+_VALUES = {
+    "LINK": [""],  # the models never see a link
+    "PHONE": [
+        "+1 202 555 0143",
+        "(202) 555-0187",
+        "1-888-555-0199",
+        "+44 20 7946 0321",
+        "0113 496 0772",
+    ],
+    "ACCOUNT": [
+        "GB82 WEST 1234 5698 7654 32",
+        "DE89370400440532013000",
+        "0000 1234 5678",
+        "00012345",
+    ],
+    "WALLET": ["bc1qexample0example0example0example0", "1ExampleWa11etAddressXXXXXXXX"],
+    "EMAIL": ["office@firm.example", "j.doe@mail.example", "info@desk.example"],
+}
+
+
+@dataclass(frozen=True)
+class Message:
+    group: str  # neighbours in a file, or messages from one host, may resemble each other
+    is_fraud: bool
+    topic: str  # for honest mail, the kind of fraud that it resembles, or "other"
+    language: str
+    sentences: list[str]  # the subject's first
+    signals: list[set[str]]  # for each sentence
+
+    @property
+    def fold(self) -> int:
+        return zlib.crc32(self.group.encode()) % 7
+
+    @property
+    def is_for_validation(self) -> bool:
+        """One group in seven is left out of training, and calibrates the models."""
+        return self.fold == 0
+
+
+def read_messages(folder: Path = FOLDER) -> list[Message]:
+    return [each for path in sorted(folder.glob("*.txt")) for each in _read_file(path)]
+
+
+def read_sentences() -> list[Message]:
+    """One on each line. They teach only signals."""
+    lines = filter(None, SENTENCES.read_text(encoding="utf-8").splitlines())
+    return [Message(line, False, "other", "", *_sentences(_filled_in(line))) for line in lines]
+
+
+def _read_file(path: Path) -> Iterator[Message]:
+    blocks = re.split(r"^=== ", path.read_text(encoding="utf-8"), flags=re.MULTILINE)[1:]
+    for place, block in enumerate(blocks):
+        header = _HEADER.fullmatch(block)
+        if not header or header[2] not in (*KINDS, *(["other"] if header[1] == "honest" else [])):
+            raise ValueError(f"{path.name} has a bad header: {block.splitlines()[0]}")
+        label, topic, language, _, marked = header.groups()
+        sentences, signals = _sentences(_filled_in(marked.replace("\n", "\n\n", 1)))
+        if unknown := set().union(*signals) - set(SIGNALS):
+            raise ValueError(f"{path.name} has the unknown tag {min(unknown)}.")
+        group = f"{path.stem} {place // NEIGHBOURS}"
+        yield Message(group, label == "fraud", topic, language, sentences, signals)
+
+
+def _filled_in(marked: str) -> str:
+    """With values for the placeholders."""
+    chance = random.Random(marked)
+
+    def value(found: re.Match[str]) -> str:
+        is_a_word = marked[max(0, found.start() - 12) : found.start()].isupper()
+        return found[0] if is_a_word else chance.choice(_VALUES[found[0]])
+
+    return as_parsed(_PLACEHOLDER.sub(value, marked))
+
+
+def as_parsed(text: str) -> str:
+    return undisguise(mask(text, find_sensitive(text)))[0]
+
+
+def _sentences(marked: str) -> tuple[list[str], list[set[str]]]:
+    """A sentence has the tags that cover at least a third of it."""
+    text, tagged, position = "", [], 0
+    for found in _TAGGED.finditer(marked):
+        text += marked[position : found.start()]
+        tagged.append((len(text), len(text) + len(found[2]), found[1].split()))
+        text, position = text + found[2], found.end()
+    text += marked[position:]
+    sentences, signals = [], []
+    for start, end in sentence_spans(text):
+        if sentence := " ".join(text[start:end].split()):
+            tags = {
+                tag
+                for first, last, names in tagged
+                for tag in names
+                if 3 * (min(end, last) - max(start, first)) >= min(end - start, last - first)
+            }
+            sentences.append(sentence)
+            signals.append(tags | {"payment"} if "payment_request" in tags else tags)
+    return sentences, signals

@@ -1,0 +1,183 @@
+"""Trains the small model on hashed n-grams: signals for sentences, fraud and kind for messages."""
+
+import hashlib
+import json
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_recall_curve
+from sklearn.svm import LinearSVC
+
+from ingestion.parsing import ngrams, small_model
+from ingestion.parsing.small_model import ABSENT, UNKNOWN, distinct, row_of_bucket
+from ingestion.parsing.wording import passage_of, strongest_request, words_in
+from training.dataset import KINDS, ORDINARY, SIGNALS, Message
+from training.ordinary_mail import with_real_endings
+
+LEAST_MESSAGES = 3  # that have a feature
+UNTAGGED_WEIGHT = 0.15  # real mail has signals too, which nobody has tagged
+FRAUD_THAT_IS_SCORED = 0.985
+MOST_CUE_WORDS = 800
+
+
+@dataclass
+class Result:
+    passages: list[str]  # for each message, as the parser would choose it
+    log_odds: np.ndarray  # for each message, from a model that was not trained on its group
+
+
+class _Features:
+    def __init__(self, messages: list[Message]) -> None:
+        self.alphabet = ngrams.alphabet()
+        counts = np.zeros(ngrams.BUCKETS, int)
+        for each in messages:
+            counts[ngrams.extract(each.sentences, self.alphabet).indexes] += 1
+        counts[0] = 0
+        self.buckets = np.flatnonzero(counts >= LEAST_MESSAGES)
+        self.rows = row_of_bucket(self.buckets)
+        self.idf = np.log(len(messages) / np.r_[1, 1, counts[self.buckets]]) + 1
+        self.idf[ABSENT] = 0
+
+    def of_sentences(self, messages: list[Message]) -> sparse.csr_matrix:
+        rows = []
+        for each in messages:
+            found = ngrams.extract(each.sentences, self.alphabet)
+            rows += np.split(self.rows[found.indexes], found.starts[1:])
+        return self._matrix([each[each != ABSENT] for each in rows])
+
+    def of_passages(self, passages: list[list[str]]) -> sparse.csr_matrix:
+        found = (ngrams.extract(each, self.alphabet).indexes for each in passages)
+        return self._matrix([distinct(self.rows[each]) for each in found])
+
+    def _matrix(self, rows: list[np.ndarray]) -> sparse.csr_matrix:
+        values = np.concatenate([self.idf[row] / np.linalg.norm(self.idf[row]) for row in rows])
+        columns, ends = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+        values[columns == UNKNOWN] = 0
+        matrix = sparse.csr_matrix((values, columns, ends), (len(rows), len(self.idf)))
+        matrix.sum_duplicates()
+        return matrix
+
+    def saved(self, name: str, functions: list[tuple[np.ndarray, float]]) -> dict[str, np.ndarray]:
+        """One byte for each weight."""
+        weights = np.array([*(each * self.idf for each, _ in functions), self.idf**2])
+        scales = np.abs(weights).max(axis=1) / 127
+        return {
+            name: np.round(weights / scales[:, None]).astype(np.int8),
+            f"{name}_scales": scales.astype(np.float32),
+            f"{name}_biases": np.array([bias for _, bias in functions], np.float32),
+        }
+
+
+def train(messages: list[Message], extra_sentences: list[Message], file: Path) -> Result:
+    written = [each for each in messages if each.topic != ORDINARY]
+    ordinary = [each for each in messages if each.topic == ORDINARY]
+    features = _Features([*messages, *extra_sentences * LEAST_MESSAGES])
+    signals = _train_signals(features, messages + extra_sentences)
+
+    samples = messages + with_real_endings(written, ordinary)
+    passages = _passages(features, signals, samples)
+    matrix = features.of_passages(passages)
+    fraud, log_odds = _train_fraud(matrix, samples)
+    is_fraud = np.array([each.is_fraud for each in samples])
+    kinds = LogisticRegression(C=100, max_iter=300).fit(
+        matrix[is_fraud], [KINDS.index(each.topic) for each in samples if each.is_fraud]
+    )
+    arrays: dict[str, Any] = {
+        "alphabet": features.alphabet,
+        "bucket_gaps": np.diff(features.buckets, prepend=0).astype(np.uint16),
+        **features.saved("sentence", signals),
+        **features.saved("message", [fraud, *zip(kinds.coef_, kinds.intercept_, strict=True)]),
+    }
+    settings = small_model.Settings(
+        version=hashlib.sha256(arrays["message"].tobytes()).hexdigest()[:8],
+        signals=list(SIGNALS),
+        kinds=list(KINDS),
+        candidate_from=float(np.quantile(log_odds[is_fraud], 1 - FRAUD_THAT_IS_SCORED)),
+        cue_words=_cue_words(written + extra_sentences),
+    )
+    arrays["settings"] = json.dumps(settings._asdict(), ensure_ascii=False)
+    np.savez_compressed(file, **arrays)
+    return Result([" ".join(each) for each in passages[: len(messages)]], log_odds[: len(messages)])
+
+
+def _train_signals(features: _Features, messages: list[Message]) -> list[tuple[np.ndarray, float]]:
+    """Each signal's threshold is the one with the best F1 on the validation messages."""
+    matrix = features.of_sentences(messages)
+    lengths = [len(each.sentences) for each in messages]
+    is_real = np.repeat([each.topic == ORDINARY for each in messages], lengths)
+    is_left_out = np.repeat([each.is_for_validation for each in messages], lengths)
+    weights, functions = np.where(is_real, UNTAGGED_WEIGHT, 1.0), []
+    rest, left_out = matrix[~is_left_out], matrix[is_left_out]
+    for signal in SIGNALS:
+        has = np.array([signal in tags for each in messages for tags in each.signals])
+        trial = _machine().fit(rest, has[~is_left_out], weights[~is_left_out])
+        precisions, recalls, thresholds = precision_recall_curve(
+            has[is_left_out], trial.decision_function(left_out), sample_weight=weights[is_left_out]
+        )
+        best = (precisions * recalls / (precisions + recalls + 1e-9))[:-1].argmax()
+        print(f"{signal:16} precision {precisions[best]:.2f}, recall {recalls[best]:.2f}")
+        final = _machine().fit(matrix, has, weights)
+        functions.append((final.coef_[0], final.intercept_[0] - np.clip(thresholds[best], -0.4, 0)))
+    return functions
+
+
+def _passages(
+    features: _Features, signals: list[tuple[np.ndarray, float]], messages: list[Message]
+) -> list[list[str]]:
+    weights, biases = (np.array(each) for each in zip(*signals, strict=True))
+    margins = features.of_sentences(messages) @ weights.T + biases
+    ends = np.cumsum([len(each.sentences) for each in messages])[:-1]
+    return [
+        [
+            each.sentences[at]
+            for at in passage_of(each.sentences, strongest_request(own, [*SIGNALS]))
+        ]
+        for each, own in zip(messages, np.split(margins, ends), strict=True)
+    ]
+
+
+def _train_fraud(
+    matrix: sparse.csr_matrix, messages: list[Message]
+) -> tuple[tuple[np.ndarray, float], np.ndarray]:
+    """Returns a function that gives log-odds, and each message's by cross-validation."""
+    is_fraud = np.array([each.is_fraud for each in messages])
+    folds = np.array([each.fold for each in messages])
+    margins = np.zeros(len(messages))
+    for fold in set(folds):
+        trial = _machine().fit(matrix[folds != fold], is_fraud[folds != fold])
+        margins[folds == fold] = trial.decision_function(matrix[folds == fold])
+    calibration = LogisticRegression().fit(margins[:, None], is_fraud)
+    slope, offset = calibration.coef_.item(), calibration.intercept_.item()
+    final = _machine().fit(matrix, is_fraud)
+    return (slope * final.coef_[0], slope * final.intercept_[0] + offset), slope * margins + offset
+
+
+def _machine() -> LinearSVC:
+    return LinearSVC(C=2, dual=True, tol=0.01, random_state=1)
+
+
+def _cue_words(messages: list[Message]) -> dict[str, list[str]]:
+    """The words that most often come with each signal. No real mail lends any."""
+    everywhere, beside = Counter[str](), {signal: Counter[str]() for signal in SIGNALS}
+    for each in messages:
+        for sentence, tags in zip(each.sentences, each.signals, strict=True):
+            everywhere.update(words := list(words_in(sentence)))
+            for signal in tags:
+                beside[signal].update(words)
+    cue_words = {}
+    for signal, counts in beside.items():
+        weights = {
+            word: count / everywhere[word] * math.log(count)
+            for word, count in counts.items()
+            if count >= 2 and 5 * count >= everywhere[word]
+        }
+        cue_words[signal] = sorted(weights, key=lambda word: (-weights[word], word))[
+            :MOST_CUE_WORDS
+        ]
+    return cue_words
