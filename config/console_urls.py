@@ -27,6 +27,8 @@ from analytics.console.sweep import sweep
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
 from analytics.exports.auditor.page import auditor_report
 from analytics.exports.pages import export_activity, export_mail, exports
+from analytics.indicators.admin import IndicatorListAdmin
+from analytics.indicators.models import IndicatorList
 from analytics.query.page import sql_console
 from analytics.searches.admin import SavedSearchAdmin
 from analytics.searches.models import SavedSearch
@@ -83,6 +85,7 @@ console_site.add_page("rules/", rules, "Tune", label="Rules", icon="sliders")
 console_site.add_page("rules/<slug:rule_name>/", rule)
 console_site.add_page("rules/backtests/<int:backtest_id>/", backtest)
 console_site.add_model(CustomRule, CustomRuleAdmin, "Tune", icon="code")
+console_site.add_model(IndicatorList, IndicatorListAdmin, "Tune", icon="target")
 console_site.add_model(AllowEntry, AllowEntryAdmin, "Tune", icon="check")
 console_site.add_model(ApprovedAccount, ApprovedAccountAdmin, "Tune", icon="building")
 console_site.add_model(Simulation, SimulationAdmin, "Tune", icon="ban")

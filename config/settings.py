@@ -153,6 +153,7 @@ INSTALLED_APPS = [
     "analytics.alerts.api",
     "analytics.alerts.notify",
     "analytics.detection",
+    "analytics.indicators",
     "analytics.searches",
     "ingestion",
     "ingestion.connections",

@@ -29,6 +29,7 @@ from core.public_addresses import allowed_networks, is_public
 DEADLINE_SECONDS = 10.0
 BODY_SECONDS, BODY_BYTES = 1.0, 1024
 SECRET_PREFIX = "whsec_"
+NETWORK_ERRORS = (OSError, HTTPException, UnicodeError)
 # Teams' connectors answer 200 to a message that they did not post, and say so only in the body.
 TEAMS_FAILURE = re.compile(rb"Microsoft Teams endpoint returned HTTP error (\d{3})")
 
@@ -129,14 +130,28 @@ def post(url: str, body: bytes, *, secret: str, message_id: str, is_exempt: Exem
     }
     deadline = time.monotonic() + DEADLINE_SECONDS
     try:
-        addresses = _look_up(target)
-        for address in addresses:
-            _check(target, address, is_exempt)
-        with _connect(addresses, target.port, deadline) as line, _cut_at(deadline, line):
-            response, answer = _exchange(line, target, body, headers)
-    except (OSError, HTTPException, UnicodeError) as error:
-        raise WebhookFailed(_in_words(error, deadline)) from None
+        with checked_connection(target, is_exempt, deadline) as connection:
+            response, answer = _exchange(connection, target, body, headers)
+    except NETWORK_ERRORS as error:
+        raise WebhookFailed(failure_in_words(error, deadline, DEADLINE_SECONDS)) from None
     return _judge(response, answer)
+
+
+@contextmanager
+def checked_connection(
+    target: Target, is_exempt: Exemption, deadline: float
+) -> Iterator[HTTPConnection]:
+    """Opens only to an address that passes the checks, and is cut at the deadline."""
+    addresses = _look_up(target)
+    for address in addresses:
+        _check(target, address, is_exempt)
+    with _connect(addresses, target.port, deadline) as line, _cut_at(deadline, line):
+        connection = HTTPConnection("")
+        connection.sock = (
+            _tls().wrap_socket(line, server_hostname=target.host) if target.has_tls else line
+        )
+        with connection.sock:
+            yield connection
 
 
 def _check(target: Target, address: str, is_exempt: Exemption) -> None:
@@ -179,7 +194,7 @@ def _cut_at(deadline: float, line: socket.socket) -> Iterator[None]:
                 handle.shutdown(socket.SHUT_RDWR)
 
         timer = threading.Timer(_seconds_until(deadline), cut)
-        line.settimeout(DEADLINE_SECONDS)
+        line.settimeout(_seconds_until(deadline) + 1)
         timer.start()
         try:
             yield
@@ -189,20 +204,16 @@ def _cut_at(deadline: float, line: socket.socket) -> Iterator[None]:
 
 
 def _exchange(
-    line: socket.socket, target: Target, body: bytes, headers: dict[str, str]
+    connection: HTTPConnection, target: Target, body: bytes, headers: dict[str, str]
 ) -> tuple[HTTPResponse, bytes]:
     """The response, and the start of its body if that comes promptly."""
-    connection = HTTPConnection("")
-    connection.sock = sock = (
-        _tls().wrap_socket(line, server_hostname=target.host) if target.has_tls else line
-    )
-    with sock:
-        connection.request("POST", target.path, body, headers)
-        with connection.getresponse() as response:
-            with suppress(OSError, HTTPException):
-                sock.settimeout(BODY_SECONDS)
-                return response, response.read1(BODY_BYTES)
-            return response, b""
+    sock = connection.sock
+    connection.request("POST", target.path, body, headers)
+    with connection.getresponse() as response:
+        with suppress(OSError, HTTPException):
+            sock.settimeout(BODY_SECONDS)
+            return response, response.read1(BODY_BYTES)
+        return response, b""
 
 
 def _judge(response: HTTPResponse, answer: bytes) -> str:
@@ -224,18 +235,20 @@ def _judge(response: HTTPResponse, answer: bytes) -> str:
     )
 
 
-def _in_words(error: Exception, deadline: float) -> str:
+def failure_in_words(
+    error: Exception, deadline: float, seconds: float, peer: str = "receiver"
+) -> str:
     if isinstance(error, TimeoutError) or time.monotonic() >= deadline:
-        return f"No answer came within {DEADLINE_SECONDS:g} seconds."
+        return f"No answer came within {seconds:g} seconds."
     match error:
         case socket.gaierror() | UnicodeError():
             return "The URL's host was not found in DNS."
         case ssl.SSLCertVerificationError():
-            return "The receiver's certificate is expired, untrusted or for another host."
+            return f"The {peer}'s certificate is expired, untrusted or for another host."
         case ssl.SSLError():
-            return "The receiver did not agree on TLS."
+            return f"The {peer} did not agree on TLS."
         case ConnectionRefusedError():
-            return "The receiver refused the connection."
+            return f"The {peer} refused the connection."
     return "The connection failed, or what came back was not HTTP."
 
 

@@ -24,7 +24,7 @@ from tenants.owner_mail import console_path, organisation_of, queue_for_owners
 from tenants.scope import current_tenant, scope
 
 WAITING_PATH = "/admin/tenants/organisation/?approval=waiting"
-FEATURES = "uploads, SQL, custom rules and webhooks"
+FEATURES = "uploads, SQL, custom rules, feeds and webhooks"
 
 REQUESTS = Cap("requests for approval", 1, timedelta(days=1))
 # On a launch day, thousands may ask.

@@ -1,10 +1,12 @@
 """Where mail and activity can name an indicator, as conditions on digests and `values_of` it."""
 
 import re
+from urllib.parse import unquote
 
 from analytics.console.indicators import Indicator, Kind, as_link
 from analytics.digests.searching import FILE_KEY_CHARACTERS
 from core.domains import registrable_domain
+from ingestion.parsing.sensitive import may_hold_secret
 from ingestion.store.unmasked import tenant_masker
 
 ROLES = {
@@ -61,7 +63,9 @@ def in_either_form(test: str, link: str) -> str:
 
 def masked_link(indicator: Indicator) -> str:
     """As the parser stores it if it holds a secret, and without its scheme."""
-    return without_scheme(tenant_masker().url(indicator.value))
+    url = indicator.value
+    is_plain = not (may_hold_secret(f"{url}\n{unquote(url)}") or "@" in url)  # a far quicker test
+    return without_scheme(url if is_plain else tenant_masker().url(url))
 
 
 def roles_in_mail(indicator: Indicator) -> dict[str, str]:

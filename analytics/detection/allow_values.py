@@ -11,6 +11,7 @@ from django.db.models.functions import Cast, Lower
 from analytics.alerts.models import Evidence
 from analytics.console.indicators import Kind, as_ip, as_link, recognise, refang
 from analytics.detection.rule import Allowable, Rule
+from analytics.indicators.formats.contents import as_listed, read_value
 from core.domains import is_free_mail, is_public_suffix, registrable_domain
 from core.errors import UserError
 
@@ -48,6 +49,9 @@ def _read_as(kind: Allowable, text: str) -> str | None:
             return _domain(text, any_host=kind is Allowable.HOST)
         case Allowable.NETWORK:
             return _network(text)
+        case Allowable.INDICATOR:
+            listed = read_value(text)
+            return as_listed(listed[0]).value.lower()[:600] if len(listed) == 1 else None
         case Allowable.PLACE:
             return text if re.fullmatch("a source in .+, [a-z]{2}", text) else None
         case Allowable.APP:

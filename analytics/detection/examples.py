@@ -3,6 +3,7 @@
 They happen at northwind.example, after months of ordinary mail and daily sign-ins.
 """
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,14 @@ PAY = "Please make a wire transfer."
 # Every actor of an example has signed in daily from HOME.
 HOME = {"ip": "198.51.100.7", "country": "GB", "latitude": 53.8, "longitude": -1.5}
 ABROAD = {"ip": "203.0.113.9", "country": "SG", "latitude": 1.3, "longitude": 103.8}
+
+# The organisation has one indicator list, with these entries.
+LISTED_FILE = b"A file that others have analysed."
+LISTED_PLACE = ABROAD | {"ip": "2001:db8:ffff::9"}
+LISTED = (
+    *("listed.example", "listed@freemail.example", "https://files.example/listed"),
+    *("2001:db8:ffff::/48", hashlib.md5(LISTED_FILE, usedforsecurity=False).hexdigest()),
+)
 
 
 @dataclass(frozen=True)

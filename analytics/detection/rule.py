@@ -43,6 +43,7 @@ class Allowable(Enum):
     APP = auto()
     SENDER_VIA_RELAY = auto()
     ACCOUNT_FROM_IP = auto()
+    INDICATOR = auto()  # an entry of an indicator list
 
 
 class Threshold(NamedTuple):

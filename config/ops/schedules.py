@@ -12,6 +12,7 @@ from config.ops.models import BuiltInSchedule
 MINUTES_BETWEEN_RUNS = {
     "analytics.detection.tasks.detect_where_due": 1,
     "analytics.alerts.notify.tasks.notify_where_due": 1,
+    "analytics.indicators.tasks.update_lists_where_due": 1,
     "ingestion.sync.tasks.sync_every_connection": 1,
     "ingestion.uploads.tasks.look_after_uploads": 1,
     "ingestion.uploads.tasks.delete_orphaned_files": 24 * 60,

@@ -23,6 +23,7 @@ from analytics.alerts.cases.models import Case, Item, Original
 from analytics.alerts.models import Evidence
 from analytics.alerts.notify.models import Webhook
 from analytics.detection.models import CustomRule
+from analytics.indicators.models import Entry, IndicatorList
 from config.ops.backups.models import RestoreWarning
 from config.ops.retention import decisions
 from config.ops.retention.models import Removal
@@ -83,6 +84,8 @@ VALUES_FOR = {
     "/rules/success_after_failures/ Save$": {"wrong_passwords": "50"},
     "/(domain|receiver)/add/": {"name": "typed.example"},
     "/webhook/add/": {"url": "https://siem.example/hook"},
+    "/indicatorlist/.* Upload$": {"file": {"name": "list.txt", "content": "bad.example"}},
+    "/indicatorlist/add/ Add the feed": {"url": "https://feeds.example/list.txt"},
     "/allowentry/": {"value": "typed.example", "expires_on": NEXT_WEEK},
     "/customrule/": {"sql": SQL, "family": "impersonation", "severity": "3"},
     "/savedsearch/add/": {"query": "subject=typed"},
@@ -123,6 +126,7 @@ def fill_every_state(smtp, fake_time):
         live_alert(rule="success_after_failures")
         CustomRule.objects.update(sql=SQL)
         Webhook.objects.update(format="json")
+        Entry.objects.update(set_aside="common")
         Source.objects.update(key="dana", name=DANA)
         Connection.objects.update(reads_everyone=False, only=["dana"])
         [synced] = store(parse(message(subject="Synced")) | {"source_id": "1"})
@@ -205,6 +209,8 @@ def visits(ours):
     restore_pause.end()
     yield owner, f"{ROOT}rules/success_after_failures/", {}
     yield owner, f"{ROOT}connections/connection/add/?provider=microsoft", {}
+    feed = IndicatorList.across_tenants.exclude(encrypted_feed="").earliest("pk")
+    yield owner, f"{ROOT}indicators/indicatorlist/{feed.pk}/change/", {}
     with scope(ours.organisation):
         decisions.release_hold(Hold.objects.get().pk)
     Organisation.objects.update(has_unmasked_mail=True, is_approved=False)

@@ -12,6 +12,9 @@ from analytics.alerts.notify.models import Delivery, Webhook
 from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
 from analytics.detection.models import AllowEntry, ApprovedAccount, CustomRule, Simulation
+from analytics.indicators.filling import fill_named
+from analytics.indicators.formats.reading import read_indicators
+from analytics.indicators.models import Feed, IndicatorList
 from analytics.searches.models import SavedSearch
 from core.sites import console_site
 from ingestion.connections.models import Connection, Source, SyncJob, WantedMessage
@@ -75,6 +78,10 @@ def fill(marker):
         SyncJob.objects.create(connection=connection, kind="backfill", mailbox=marker)
         webhook = Webhook.objects.create(name=marker, url=THEIRS, secret=THEIRS)
         Delivery.objects.create(webhook=webhook, state="failed", outcome=marker)
+        feed = IndicatorList(name=f"{marker} feed", fetch_error=marker, has_shrunk=True)
+        feed.feed = Feed(THEIRS, {"Key": THEIRS})
+        feed.save()
+        fill_named(marker, read_indicators(f"bad-{marker}.example".encode()))
         issue_token(marker, made_by=owner.email)
         invite(f"guest@{marker}.example", "viewer")
         audit("something.done", target=marker)

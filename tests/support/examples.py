@@ -11,6 +11,8 @@ from analytics.alerts.triage import triage
 from analytics.detection import examples
 from analytics.detection.examples import DANA, SUPPLIER, Act, Mail
 from analytics.detection.history import THE_END
+from analytics.indicators.filling import fill_named
+from analytics.indicators.formats.reading import read_indicators
 from ingestion.providers.activity import Action, activity_row
 from ingestion.store.tables import ACTIVITY
 from ingestion.store.writing import writing
@@ -25,6 +27,10 @@ def hire():
     PersonFactory(name=examples.CEO, title="CEO", vip=True, aliases=["bob@home.example"])
     PersonFactory(name="Dana Whitlock", finance=True)
     PersonFactory(name="Lee Vernon", leaves_on=START.date() + timedelta(10))
+
+
+def list_indicators():
+    fill_named("Examples", read_indicators("\n".join(examples.LISTED).encode()))
 
 
 def past(events):

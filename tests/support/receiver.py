@@ -9,11 +9,18 @@ from types import SimpleNamespace
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.calls.append(SimpleNamespace(path=self.path, headers=self.headers))
+        self.answer()
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         call = SimpleNamespace(path=self.path, headers=self.headers, body=body)
         call.json = json.loads(body)
         self.server.calls.append(call)
+        self.answer()
+
+    def answer(self):
         answer = self.server.script.popleft() if self.server.script else (200, {})
         if callable(answer):
             answer(self.wfile)

@@ -43,11 +43,11 @@ OPEN_TO_USERS = {
 FOR_VIEWERS = (
     "index|jsi18n|patterns|family|anomalies|search|message|similar|activity|sweep|profile|person"
     "|sql_console|exports|rules?|backtest|notifications|tenants_domain_change(list)?"
-    "|(alerts|cases|searches|detection|people|connections|sync)_[a-z]+_change(list)?"
+    "|(alerts|cases|searches|detection|indicators|people|connections|sync)_[a-z]+_change(list)?"
 )
 FOR_ANALYSTS = (
     f"{FOR_VIEWERS}|upload|export_(mail|activity)|alerts_alert_approve"
-    "|cases_case_(add|report|remove)|(searches|detection)_[a-z]+_(add|delete)"
+    "|cases_case_(add|report|remove)|(searches|detection|indicators)_[a-z]+_(add|delete)"
 )
 
 
@@ -131,7 +131,7 @@ def test_each_role_is_refused_what_is_not_listed_for_it(client, ours):
     client.force_login(ours.owner)
     paths = {name: path for name, path, _ in walked}
     off = ("sql_console", "detection_customrule_add", "notify_webhook_add", "notify_webhook_change")
-    off += ("upload_mail", "upload_people")
+    off += ("upload_mail", "upload_people", "indicators_indicatorlist_add")
     assert {client.post(paths[name]).status_code for name in off} == {403}
     assert "form" not in client.post(paths["upload"]).context
 

@@ -6,6 +6,7 @@ from analytics.detection.rules.account_takeover import (
     hiding_rule,
     impossible_travel,
     lateral_phishing,
+    listed_sign_in,
     mfa_fatigue,
     password_spray,
     phish_then_sign_in,
@@ -31,6 +32,7 @@ from analytics.detection.rules.links_and_attachments import (
     credential_phishing,
     like_confirmed_threat,
     link_mismatch,
+    listed_mail,
     qr_code,
     risky_attachment,
     service_lure,
@@ -54,6 +56,7 @@ _MODULES = (
     *(external_forward, hiding_rule, risky_oauth_grant, protection_weakened),
     *(lateral_phishing, phish_then_sign_in, takeover_chain),
     *(mass_download, personal_address, sensitive_data_leaving),
+    *(listed_mail, listed_sign_in),
     reported_mail,
     like_confirmed_threat,
 )

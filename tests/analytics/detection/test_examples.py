@@ -7,11 +7,12 @@ from analytics.detection import history, slices
 from analytics.detection.allow_values import normalised
 from analytics.detection.engine import detect
 from analytics.detection.rules import RULES
+from analytics.indicators.models import RULE_NAMES
 from ingestion.store import derived
 from tenants.organisations import add_own_domains
 from tenants.scope import scope
 from tests.support.detection import only_rules
-from tests.support.examples import hire, past, play, row_of, store_rows
+from tests.support.examples import hire, list_indicators, past, play, row_of, store_rows
 from tests.support.factories import OrganisationFactory
 
 
@@ -23,6 +24,8 @@ def events_of(*rules):
 def test_a_rule_fires_on_its_examples_as_they_say(tenant, rule):
     only_rules(rule.name, *rule.follows)
     hire()
+    if rule.name in RULE_NAMES:
+        list_indicators()
     play(*past(events_of(rule)), *(event for each in rule.examples for event in each.after))
     rows = {each.story: [row_of(event) for event in each.events] for each in rule.examples}
     store_rows([row for some in rows.values() for row in some])
@@ -52,6 +55,7 @@ def test_any_order_of_arrival_settles_on_the_same_findings(db, monkeypatch):
         with scope(OrganisationFactory()):
             add_own_domains(["northwind.example"])
             hire()
+            list_indicators()
             for batch in batches:
                 store_rows(batch)
                 if is_judged_between or batch is batches[-1]:

@@ -1,0 +1,115 @@
+from analytics.detection.examples import DANA, LISTED_FILE, Example, Mail
+from analytics.detection.needs import Need
+from analytics.detection.rule import Allowable, Family, Rule
+from analytics.digests.searching import LINK_CHARACTERS
+from analytics.indicators.matching import RANKED_MATCHES, define_matches, has_lists
+from analytics.indicators.models import MAIL_RULE
+from analytics.query.events import Events
+
+# The places in which a sweep looks, so that it finds whatever this rule would.
+NAMED = """
+    SELECT event_id, occurred_at, batch, role, is_ip, is_minor, unnest(keys) AS key
+    FROM (
+        SELECT event_id, occurred_at, coalesce(first_batch, batch) AS batch, is_in_spam AS is_minor,
+            unnest(
+                [
+                    {role: 'It is from', keys: address_keys(from_address), is_ip: false},
+                    {role: 'Its sending server is', keys: [client_ip], is_ip: true}
+                ]
+                || [
+                    {role: 'Replies go to', keys: address_keys(a), is_ip: false}
+                    FOR a IN coalesce(reply_to, [])
+                ]
+                || [
+                    {role: 'We wrote to', keys: address_keys(a), is_ip: false}
+                    FOR a IN coalesce(recipient_addresses, []) IF is_ours
+                ]
+                || [
+                    {role: 'It links to', keys: link_forms(link.url, link.host),
+                        is_ip: regexp_full_match(link.host, '[0-9.]+|\\[.*')}
+                    FOR link IN coalesce(links, [])
+                ]
+                || [
+                    {role: 'An attachment has the hash', keys: [f.sha256, f.sha1, f.md5],
+                        is_ip: false}
+                    FOR f IN coalesce(attachments, [])
+                ],
+                max_depth := 2
+            )
+        FROM judged
+    )
+"""
+RANK = "if(is_minor, 1, least(list_rank, if(role = 'Its sending server is', 2, 4)))"
+MACROS = {
+    "address_keys": """
+        CREATE MACRO address_keys(address) AS [address] || domains_above(host_of(address))
+    """,
+    # An entry with a query matches only that query, as on a shared site it names the page.
+    "link_forms": f"""
+        CREATE MACRO link_forms(url, host) AS [trim(host, '[]')] || domains_above(host) || flatten([
+            [bare, split_part(bare, '#', 1), without_query(bare)]
+            FOR bare IN [bare_link(left(url, {LINK_CHARACTERS}))]
+        ])
+    """,
+}
+
+
+def prepare(events: Events) -> None:
+    events.define(**MACROS)
+    define_matches(events, MAIL_RULE, NAMED, "judged")
+
+
+RULE = Rule(
+    name=MAIL_RULE,
+    version=1,
+    title="Mail matches an indicator list",
+    family=Family.LINKS_AND_ATTACHMENTS,
+    attack_id="T1566",
+    summary="The sender, a Reply-To, the sending server, a link or an attachment is on one of the "
+    "organisation's indicator lists, or we wrote to an address or a domain that is. The list sets "
+    "the severity. A server alone is at most medium, as servers are shared, and spam is low.",
+    advice="Find out why the entry is listed, see who else got such mail, and ask who clicked or "
+    "replied.",
+    needs=(Need.MAIL,),
+    allows="the list's entry",
+    allowable_kinds=(Allowable.INDICATOR,),
+    has_work=has_lists,
+    prepare=prepare,
+    sql=f"""
+        SELECT event_id, occurred_at, place_in_event, allowable, severity, reasons,
+            struct_insert(snapshot, indicator := indicator, lists := lists) AS snapshot,
+            targets AS people,
+            if(is_minor, 'spam ' || list_name || strftime(occurred_at, ' %Y-%m'), indicator)
+                AS campaign,
+            if(is_minor, format('Spam matches the list “{{}}”', list_name),
+                format('Mail matches {{}} on the list “{{}}”', left(indicator, 100), list_name)
+            ) AS title
+        FROM ({RANKED_MATCHES.format(rule=MAIL_RULE, rank=RANK)})
+        JOIN (SELECT event_id, snapshot, targets FROM judged) USING (event_id)
+    """,
+    examples=(
+        Example("high", "A sender under a listed domain", Mail("desk@mail.listed.example")),
+        Example(
+            "high",
+            "A link to a listed page, with a query of its own",
+            Mail("ann@supplier.example", "See https://files.example/listed/?for=pat"),
+        ),
+        Example(
+            "high",
+            "An attachment whose MD5 is listed",
+            Mail("ann@supplier.example", files={"notes.txt": LISTED_FILE}),
+        ),
+        Example(
+            "high",
+            "We write to a listed address",
+            Mail(DANA, to="listed@freemail.example", folder="sent"),
+        ),
+        Example("low", "Spam from a listed domain", Mail("desk@listed.example", folder="spam")),
+        Example(
+            "quiet",
+            "Another page of the same site",
+            Mail("ann@supplier.example", "See https://files.example/other"),
+        ),
+        Example("quiet", "A domain that only ends like a listed one", Mail("a@unlisted.example")),
+    ),
+)

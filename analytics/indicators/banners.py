@@ -1,0 +1,24 @@
+from django.http import HttpRequest
+from django.urls import reverse
+
+from analytics.indicators.models import Entry, IndicatorList, SetAside
+from tenants.banners import Banner
+from tenants.permissions import Permission, can
+
+
+def list_banners(request: HttpRequest) -> list[Banner]:
+    """For a feed that fails, and for an entry that waits for an analyst's decision."""
+    if not can(request, Permission.TUNE):
+        return []
+    common = Entry.objects.exclude(set_aside="").filter(set_aside=SetAside.COMMON, last_batch=None)
+    problems = {
+        "An indicator feed cannot be fetched": IndicatorList.objects.exclude(fetch_error=""),
+        "An indicator matches everyday traffic, and is not used until you decide": (
+            IndicatorList.objects.filter(pk__in=common.values("source"))
+        ),
+    }
+    return [
+        Banner(text, reverse("admin:indicators_indicatorlist_change", args=[source.pk]))
+        for text, lists in problems.items()
+        for source in lists[:1]
+    ]

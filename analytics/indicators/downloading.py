@@ -1,0 +1,69 @@
+"""Downloads a feed, under the same checks of its address as a webhook."""
+
+import time
+from http.client import HTTPResponse, IncompleteRead, responses
+from urllib.parse import urljoin
+
+from analytics.indicators.formats import reading
+from analytics.indicators.models import Feed
+from core import webhooks
+from core.errors import UserError
+
+DEADLINE_SECONDS = 120.0
+MOST_REDIRECTS = 3
+REDIRECTS = (301, 302, 303, 307, 308)
+HEADERS = {
+    "User-Agent": "Mailward",
+    "Accept": "application/json, */*",
+    "Accept-Encoding": "gzip",  # which the reader unpacks
+    "Connection": "close",
+}
+
+
+def download(feed: Feed, is_exempt: webhooks.Exemption) -> bytes:
+    """Its errors hold nothing of the URL or the headers, and nothing that the server wrote."""
+    deadline, url = time.monotonic() + DEADLINE_SECONDS, feed.url
+    origin = _origin(webhooks.read_url(url, is_exempt))
+    for _ in range(MOST_REDIRECTS + 1):
+        target = webhooks.read_url(url, is_exempt)
+        secret = feed.headers if _origin(target) == origin else {}
+        headers = {name.title(): value for name, value in (HEADERS | secret).items()}
+        try:
+            with webhooks.checked_connection(target, is_exempt, deadline) as connection:
+                connection.request("GET", target.path, None, headers | {"Host": target.host_header})
+                with connection.getresponse() as response:
+                    location = response.getheader("Location")
+                    if response.status not in REDIRECTS or not location:
+                        return _body(response, deadline)
+            url = urljoin(url, location)
+        except IncompleteRead:
+            is_late = time.monotonic() >= deadline
+            raise UserError(_late() if is_late else "The download was cut short.") from None
+        except (*webhooks.NETWORK_ERRORS, ValueError) as error:
+            words = webhooks.failure_in_words(error, deadline, DEADLINE_SECONDS, "server")
+            raise UserError(words) from None
+    raise UserError(f"The server redirected more than {MOST_REDIRECTS} times.")
+
+
+def _origin(target: webhooks.Target) -> tuple[bool, str, int]:
+    return target.has_tls, target.host, target.port
+
+
+def _body(response: HTTPResponse, deadline: float) -> bytes:
+    if response.status != 200:
+        status = f"{response.status} {responses.get(response.status, '')}".strip()
+        raise UserError(f"The server answered {status}.")
+    too_large = UserError(f"It is over the limit of {reading.LARGEST_FILE_MB} MB.")
+    if (response.length or 0) > reading.LARGEST_FILE:
+        raise too_large
+    body = response.read(reading.LARGEST_FILE + 1)
+    if len(body) > reading.LARGEST_FILE:
+        raise too_large
+    # A connection that was cut at the deadline looks like the end of a body without a length.
+    if response.length or time.monotonic() >= deadline:
+        raise IncompleteRead(b"")
+    return body
+
+
+def _late() -> str:
+    return f"The download did not finish within {DEADLINE_SECONDS:g} seconds."

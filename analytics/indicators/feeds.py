@@ -1,0 +1,78 @@
+"""Fills a list from its feed. A fetch that fails leaves the list as it was, and says why."""
+
+import logging
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from analytics.indicators.downloading import download
+from analytics.indicators.filling import fill
+from analytics.indicators.formats.contents import Contents, Skipped
+from analytics.indicators.formats.reading import read_indicators
+from analytics.indicators.models import IndicatorList
+from core.errors import UserError
+from core.locks import advisory_lock
+from core.webhooks import for_tenant
+from tenants.audit.trail import audit_automatic
+from tenants.scope import current_tenant
+
+RETRY_AFTER = timedelta(hours=1)
+# An error in plain text may name a site or two, and so read as a very short list.
+LEAST_SHARE = 0.1
+
+logger = logging.getLogger(__name__)
+
+
+class Shrunk(UserError):
+    pass
+
+
+def fetch_feed(list_id: int, may_shrink: int = False) -> None:
+    with advisory_lock(f"indicator feed {list_id}"):
+        source = IndicatorList.objects.filter(pk=list_id).exclude(encrypted_feed="").first()
+        if source is None:
+            return
+        try:
+            _fetch(source, bool(may_shrink))
+        except IndicatorList.DoesNotExist:
+            return  # it was deleted meanwhile
+        except UserError as error:
+            _record(source, str(error), has_shrunk=isinstance(error, Shrunk))
+        except Exception as error:
+            # Its message may quote the feed.
+            logger.error("The feed of list %d failed with %s", list_id, type(error).__name__)
+            _record(source, "Mailward failed to read it. The server's log names the error.")
+
+
+def _fetch(source: IndicatorList, may_shrink: bool) -> None:
+    if not current_tenant().is_approved:
+        raise UserError("Feeds are off until an operator approves this organisation.")
+    contents = read_indicators(download(source.feed, for_tenant(current_tenant().slug)))
+    if contents.entries and not may_shrink:
+        _check_length(source, contents)
+    with transaction.atomic():
+        report = fill(source, contents)
+        if changes := {name: report[name] for name in ("added", "removed") if report[name]}:
+            audit_automatic("indicatorlist.fetched", target=source.name, **changes)
+        _record(source, "")
+
+
+def _check_length(source: IndicatorList, contents: Contents) -> None:
+    before, given = source.current_entries.count(), len(contents.entries) + len(contents.ended)
+    if given < before * LEAST_SHARE:
+        raise Shrunk(f"The feed gave only {given:,} in place of the list's {before:,} entries.")
+    if before and given <= contents.skipped[Skipped.UNREAD] and contents.format == "text":
+        raise Shrunk("At least half of what the feed gave is not indicators.")
+
+
+def _record(source: IndicatorList, error: str, *, has_shrunk: bool = False) -> None:
+    now, wait = timezone.now(), timedelta(hours=source.hours_between_fetches)
+    IndicatorList.objects.filter(pk=source.pk).update(
+        fetched_at=now,
+        next_fetch_at=now + (RETRY_AFTER if error else wait),
+        fetch_error=error,
+        has_shrunk=has_shrunk,
+    )
+    if error and error != source.fetch_error:
+        audit_automatic("indicatorlist.fetch_failed", target=source.name, error=error)

@@ -1,0 +1,98 @@
+"""What a file of indicators holds, whatever its format."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import MAXYEAR, datetime
+from enum import StrEnum
+
+from django.utils import timezone
+
+from analytics.console.indicators import Indicator, Kind, recognise_listed, refang
+from analytics.console.mentions import has_query, without_scheme
+from core.errors import UserError
+from ingestion.parsing.charsets import storable
+
+MOST_ENTRIES = 500_000
+MOST_UNREAD = 100_000
+UNREAD_KEPT = 20
+
+
+class Skipped(StrEnum):
+    REVOKED = "revoked"
+    EXPIRED = "expired"
+    NOT_FOR_DETECTION = "not for detection"
+    OTHER_TYPE = "of another type"
+    ERASED = "naming an erased person"
+    UNREAD = "not understood"
+
+
+@dataclass
+class Contents:
+    format: str
+    entries: dict[Indicator, datetime | None] = field(default_factory=dict)  # with their expiry
+    # What the file names only to say that it no longer counts.
+    ended: dict[Indicator, Skipped] = field(default_factory=dict)
+    skipped: Counter[Skipped] = field(default_factory=Counter)
+    unread: list[tuple[str, str]] = field(default_factory=list)  # the first few: where, and what
+    now: datetime = field(default_factory=timezone.now)
+
+    def add(
+        self,
+        found: Iterable[Indicator],
+        expires_at: datetime | None = None,
+        ended: Skipped | None = None,
+    ) -> None:
+        if expires_at and expires_at.year == MAXYEAR:  # means never, and may overflow in UTC
+            expires_at = None
+        if not ended and expires_at and expires_at <= self.now:
+            ended = Skipped.EXPIRED
+        for indicator in map(as_listed, found):
+            if ended:
+                self.skipped[ended] += 1
+                self.ended[indicator] = ended
+            else:
+                # One that is given twice lasts as long as either.
+                earlier = self.entries.get(indicator, expires_at)
+                self.entries[indicator] = earlier and expires_at and max(earlier, expires_at)
+        if len(self.entries) > MOST_ENTRIES:
+            raise UserError(f"A list takes up to {MOST_ENTRIES:,} entries. Split it.")
+
+    def add_value(
+        self,
+        place: str,
+        text: str,
+        expires_at: datetime | None = None,
+        ended: Skipped | None = None,
+    ) -> None:
+        if found := read_value(text):
+            self.add(found, expires_at, ended)
+        else:
+            self.note_unread(place, text, ended)
+
+    def note_unread(self, place: str, text: str, ended: Skipped | None = None) -> None:
+        self.skipped[ended or Skipped.UNREAD] += 1
+        if not ended and len(self.unread) < UNREAD_KEPT:
+            self.unread.append((place, storable(text.strip()[:200])))
+        if self.skipped[Skipped.UNREAD] > MOST_UNREAD:
+            raise UserError(f"Over {MOST_UNREAD:,} of its values are not indicators.")
+
+
+def read_value(text: str) -> list[Indicator]:
+    """A field that holds one value, which may be defanged."""
+    word = refang(text)
+    is_one_value = "://" in word or len(word.split()) == 1
+    return recognise_listed(word) if is_one_value and word.isprintable() else []
+
+
+def is_one_link(text: str) -> bool:
+    return text.count("://") == 1 and re.fullmatch(r"\w+://\S+", text) is not None
+
+
+def as_listed(indicator: Indicator) -> Indicator:
+    """A link counts with any scheme, and with or without a last slash."""
+    if indicator.kind is not Kind.LINK:
+        return indicator
+    link = without_scheme(indicator.value)
+    return Indicator(Kind.LINK, link if has_query(indicator) else link.rstrip("/"))

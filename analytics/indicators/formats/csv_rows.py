@@ -1,0 +1,130 @@
+"""Indicators in a CSV file whose headings say which columns hold them."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, time
+from typing import NamedTuple
+
+from analytics.console.indicators import recognise_listed, refang, words_of
+from analytics.indicators.formats.contents import Contents, Skipped, is_one_link, read_value
+from analytics.indicators.formats.misp import add_attribute, is_false, is_true
+from core.csv_tables import DamagedCsv, Heading, Row, heading_key, possible_headings, rows_below
+from core.errors import UserError
+from core.written_dates import DateOrder, order_shown_by, read_date, read_time
+
+# One such column holds every kind. Without one, each column of a single kind is read.
+_ANY_KIND = re.compile(r"(?:indicator|ioc|observable|artifact)s?(?:value)?|value")
+_ONE_KIND = re.compile(
+    r"(?:malicious|phish(?:ing)?|bad|src|source|dst|sender|file)?"
+    r"(?:url|uri|domain|host|fqdn|ip(?:v[46])?|cidr|network|range|e?mail|sender|address"
+    r"|md5|sha1|sha256|hash)(?:name|address|range|hash|value)?(?:e?s)?"
+)
+_TYPE = re.compile(r"(?:indicator|ioc|observable)?(?:type|kind)")
+_EXPIRY = re.compile(r"(?:expir(?:es|y|ation)|validuntil)(?:at|on|date|time|datetime)?(?:utc)?")
+# Values of these types can look like a domain, an address or a file's hash, and are none.
+_OTHER_TYPE = re.compile(
+    r"\A(?:file|attachment|process)name\Z|path|mutex|regkey|registry|imphash|pehash|authentihash"
+    r"|ja3|jarm|hassh|x509|certificate|sha3|subject|messageid|whois|target|comment|useragent"
+)
+_NO_VALUE = {"", "-", "n/a", "none", "null", "never"}
+
+
+class _Columns(NamedTuple):
+    heading: Heading
+    keys: list[str]
+    values: list[str]  # the keys of those that hold indicators
+
+
+def is_value_heading(text: str) -> bool:
+    key = heading_key(text)
+    return bool(_ANY_KIND.fullmatch(key) or _ONE_KIND.fullmatch(key))
+
+
+def read_csv(text: str) -> Contents | None:
+    """None for a text without a row of headings."""
+    try:
+        columns = _find_columns(text)
+        return _read_rows(columns, text) if columns else None
+    except DamagedCsv as error:
+        raise UserError(f"The CSV cannot be read from line {error.line:,} on: {error}.") from None
+
+
+def _find_columns(text: str) -> _Columns | None:
+    for heading in possible_headings(text):
+        # The feeds of abuse.ch have their headings in a comment.
+        is_comment = "".join(heading.cells).startswith("#")
+        if not is_comment and any(map(read_value, heading.cells)):
+            return None
+        keys = [heading_key(cell) for cell in heading.cells]
+        values = [*filter(_ANY_KIND.fullmatch, keys)] or [*filter(_ONE_KIND.fullmatch, keys)]
+        if values and len(keys) > 1:
+            first = next(_rows(heading, text), None)
+            if not is_comment or (first and len(first.cells) == len(keys)):
+                return _Columns(heading, keys, values)
+    return None
+
+
+def _rows(heading: Heading, text: str) -> Iterator[Row]:
+    return (row for row in rows_below(heading, text) if not row.cells[0].startswith("#"))
+
+
+def _read_rows(columns: _Columns, text: str) -> Contents:
+    heading, keys, values = columns
+    is_misp = {"type", "value", "toids"} <= set(keys)
+    type_key, expiry_key = (next(filter(each.fullmatch, keys), "?") for each in (_TYPE, _EXPIRY))
+
+    def records() -> Iterator[tuple[str, dict[str, str]]]:
+        for row in _rows(heading, text):
+            if row.cells != heading.cells:
+                cells = map(str.strip, row.cells)
+                yield f"Line {row.line:,}", dict(zip(keys, cells, strict=False))
+
+    contents = Contents("MISP CSV" if is_misp else "CSV")
+    dates = (record.get(expiry_key, "") for _, record in records())
+    order = order_shown_by(dates) if expiry_key in keys else None
+    for place, record in records():
+        if is_misp:
+            add_attribute(contents, place, record | {"to_ids": record.get("toids")})
+        elif _OTHER_TYPE.search(heading_key(record.get(type_key, ""))):
+            contents.skipped[Skipped.OTHER_TYPE] += 1
+        elif record.keys().isdisjoint(values):
+            contents.note_unread(place, heading.separator.join(record.values()))
+        else:
+            expires_at = _expiry(place, record.get(expiry_key, ""), order)
+            for cell in (record.get(key, "") for key in values):
+                if cell.lower() not in _NO_VALUE:
+                    _add_cell(contents, place, cell, expires_at, _ending(record))
+    return contents
+
+
+def _add_cell(
+    contents: Contents, place: str, cell: str, expires_at: datetime | None, ended: Skipped | None
+) -> None:
+    text = refang(cell)
+    words = [text] if is_one_link(text) else words_of(text)
+    if found := [each for word in words if word.isprintable() for each in recognise_listed(word)]:
+        contents.add(found, expires_at, ended)
+    else:
+        contents.note_unread(place, cell, ended)
+
+
+def _ending(record: dict[str, str]) -> Skipped | None:
+    if is_true(record.get("revoked")) or is_true(record.get("deleted")):
+        return Skipped.REVOKED
+    is_allowed = record.get("action", "").lower() in ("allow", "allowed")
+    is_off = any(is_false(record.get(key)) for key in ("toids", "active", "isactive"))
+    return Skipped.NOT_FOR_DETECTION if is_allowed or is_off else None
+
+
+def _expiry(place: str, written: str, order: DateOrder | None) -> datetime | None:
+    """A date without a time lasts to the end of that day, in UTC."""
+    if written.lower() in _NO_VALUE:
+        return None
+    try:
+        try:
+            moment = read_time(written, order)
+        except ValueError:
+            moment = datetime.combine(read_date(written, order), time.max)
+    except ValueError as error:
+        raise UserError(f"{place}: the expiry {error}. Write it as 2031-12-31.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,72 @@
+"""Indicators in lines of text: plain lists, hosts files, checksum files and Adblock's domains."""
+
+import io
+import re
+
+from analytics.console.indicators import (
+    MEANT_AS_INDICATOR,
+    Indicator,
+    Kind,
+    recognise_listed,
+    refang,
+    words_of,
+)
+from analytics.indicators.formats.contents import Contents, is_one_link
+from analytics.indicators.formats.csv_rows import is_value_heading
+
+MOST_WORDS_OF_LABEL = 3
+LONGEST_LINE = 20 * 2**20
+
+_COMMENT_START = ("#", ";", "//", "!", "@@", "```")
+_COMMENT = re.compile(r"(?<=\s)(?:#|//).*")
+_HOSTS_ADDRESS = re.compile(r"\A(?:0\.0\.0\.0|127\.0\.0\.1|::1?)\s+(?=\S)")
+_ADBLOCK = re.compile(r"\A\|\|([\w.-]+)\^.*")
+_SPACED_RANGE = re.compile(r"(\.\d{1,3}) ?[-–] ?(?=\d{1,3}\.\d{1,3}\.\d{1,3}\.\d)")
+
+
+def read_text(text: str) -> Contents:
+    contents, separators = Contents("text"), _column_separators(text)
+    for number, written in enumerate(io.StringIO(text, newline=None), start=1):
+        if len(written) > LONGEST_LINE:
+            contents.note_unread(f"Line {number:,}", written)
+            continue
+        line = refang(written).strip("\x1a")
+        if not line.strip(' \t,;|"-:') or line.startswith(_COMMENT_START):
+            continue
+        is_whole = is_one_link(line) and separators.isdisjoint(line) and line.isprintable()
+        found, missed = (recognise_listed(line), []) if is_whole else _read_line(line)
+        contents.add(found)
+        if not (found or is_value_heading(line)):
+            missed = [written]
+        for each in missed:
+            contents.note_unread(f"Line {number:,}", each)
+    return contents
+
+
+def _column_separators(text: str) -> set[str]:
+    """Those in most of the first lines. Any other may be part of a link."""
+    lines = [line for line in text[:50_000].splitlines() if line and line[0] != "#"]
+    return {each for each in ",;|" if 2 * sum(each in line for line in lines) > len(lines)}
+
+
+def _read_line(line: str) -> tuple[list[Indicator], list[str]]:
+    """The indicators that open a line after any short label, and the mistyped ones among them.
+
+    What follows is a remark, which may name a file or a harmless site.
+    """
+    line = _ADBLOCK.sub(r"\1", _HOSTS_ADDRESS.sub("", _COMMENT.sub("", line)))
+    found: list[Indicator] = []
+    missed, label_words = [], 0
+    for word in filter(None, words_of(_SPACED_RANGE.sub(r"\1-", line))):
+        read = recognise_listed(word) if word.isprintable() else []
+        if found and found[-1].kind is Kind.FILE and not (read and read[0].kind is Kind.FILE):
+            break  # the file's name, and `invoice.zip` is a domain too
+        if read:
+            found += read
+        elif found and not MEANT_AS_INDICATOR.search(word):
+            break
+        elif found:
+            missed.append(word)
+        elif (label_words := label_words + word.strip(":.").isalpha()) > MOST_WORDS_OF_LABEL:
+            break
+    return found, missed

@@ -1,0 +1,141 @@
+"""Compares the events being judged with the lists, for the rules `listed_*`."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from analytics.alerts.models import Evidence
+from analytics.console.ip_ranges import ranges_above
+from analytics.indicators.models import Entry, IndicatorList, SetAside
+from analytics.indicators.too_broad import why_too_broad
+from analytics.query.events import Events, Row
+from core.models import any_of
+from ingestion.store.tables import NUMBER, TEXT, TIME
+from tenants.models import own_domains
+
+# The values of so many events are looked up in PostgreSQL. With more, DuckDB gets all the entries.
+FEW_EVENTS = 2_000
+# A campaign reaches many people within days. An entry that goes on matching is everyday traffic.
+COMMON_EVENTS, COMMON_SPAN = 500, timedelta(days=30)
+MOST_EVENTS = 20_000  # however short the span
+
+_ENTRY_COLUMNS = {
+    "key": TEXT,
+    "entry": NUMBER,
+    "indicator": TEXT,
+    "list": NUMBER,
+    "list_name": TEXT,
+    "list_rank": NUMBER,
+    "matches_from": TIME,
+    "expires_at": TIME,
+    "last_batch": NUMBER,
+}
+
+# A row for each event and listed value, the worst first. Each names all that the event matches.
+RANKED_MATCHES = """
+    SELECT *, ['low', 'medium', 'high', 'critical'][worst] AS severity,
+        [lower(left(indicator, 600))] AS allowable,
+        row_number() OVER (PARTITION BY event_id ORDER BY worst DESC, first_entry)
+            AS place_in_event,
+        flatten(list(own_reasons) OVER (
+            PARTITION BY event_id ORDER BY worst DESC, first_entry
+            ROWS BETWEEN CURRENT ROW AND 9 FOLLOWING
+        )) AS reasons
+    FROM (
+        SELECT event_id, occurred_at, is_minor, indicator, max({rank}) AS worst,
+            min(entry) AS first_entry, first(list_name ORDER BY list_rank DESC, list) AS list_name,
+            list_sort(list_distinct(list(list))) AS lists,
+            list_sort(list(concat(
+                role, ' ', key, if(key = indicator, '', ', in ' || indicator),
+                ', which is on the list “', list_name, '”.'
+            ))) AS own_reasons
+        FROM {rule}_matches GROUP BY event_id, occurred_at, is_minor, indicator
+    )
+"""
+
+
+def has_lists(since: datetime, until: datetime) -> bool:
+    return IndicatorList.objects.exists()
+
+
+def define_matches(events: Events, rule: str, named: str, judged: str) -> None:
+    """Makes the table `RULE_matches`, with a row for each event, entry and role.
+
+    `named` is a query for the values in the view `judged`. Its columns are `event_id`,
+    `occurred_at`, `batch`, `role`, `key` (in the form of an entry's value), `is_ip` and
+    `is_minor` (for spam and failed sign-ins).
+    """
+    _gather_candidates(events, f"{rule}_named", named, judged)
+    events.add_table(f"{rule}_entries", _entries_named(events, f"{rule}_named"), **_ENTRY_COLUMNS)
+    matches = f"{rule}_matches"
+    events.rows(
+        f"""
+        CREATE OR REPLACE TABLE {matches} AS
+        SELECT DISTINCT * FROM {rule}_named JOIN {rule}_entries USING (key)
+        WHERE (occurred_at < matches_from OR occurred_at >= expires_at OR batch > last_batch)
+            IS NOT true
+        """
+    )
+    if common := _set_aside_common(events, rule, matches):
+        events.rows(f"DELETE FROM {matches} WHERE entry IN (SELECT unnest($ids))", ids=common)
+
+
+def _entries_named(events: Events, named: str) -> list[Row]:
+    """A row for each value in the events and each entry that it matches."""
+    lists = {each.pk: each for each in IndicatorList.objects.all()}
+    prefixes = {prefix for each in lists.values() for prefix in each.prefixes}
+    keys_of = defaultdict(list)  # by an entry's value
+    # A column of this name is not masked as it is read, which would change some values.
+    for found in events.rows(f"SELECT DISTINCT key AS value_keys, is_ip FROM {named}"):
+        key, is_ip = found.values()
+        for value in (key, *(ranges_above(key, prefixes) if is_ip else ())):
+            keys_of[value].append(key)
+    entries = Entry.objects.filter(set_aside="", source__in=lists, value__in=any_of(keys_of))
+    rows, own = [], own_domains()
+    for entry in entries:
+        if why := why_too_broad(entry.indicator, own):  # an own domain may have been added since
+            Entry.objects.filter(pk=entry.pk).update(set_aside=why)
+            continue
+        source = lists[entry.source_id]
+        row = {
+            "entry": entry.pk,
+            "indicator": entry.value,
+            "list": source.pk,
+            "list_name": source.name,
+            "list_rank": source.severity,
+            **{name: getattr(entry, name) for name in ("matches_from", "expires_at", "last_batch")},
+        }
+        rows += [row | {"key": key} for key in keys_of[entry.value]]
+    return rows
+
+
+def _gather_candidates(events: Events, table: str, named: str, judged: str) -> None:
+    """Reads the events once. Of many, it keeps only IP addresses and values that are entries."""
+    condition, listed = "key IS NOT NULL", ""
+    if events.rows(f"SELECT true FROM {judged} LIMIT 1 OFFSET {FEW_EVENTS}"):
+        condition += " AND (is_ip OR key IN (SELECT unnest(split($listed, chr(0)))))"
+        listed = "\0".join(Entry.objects.filter(set_aside="").values_list("value", flat=True))
+    events.rows(
+        f"CREATE OR REPLACE TABLE {table} AS FROM ({named}) WHERE {condition}", listed=listed
+    )
+
+
+def _set_aside_common(events: Events, rule: str, matches: str) -> list[int]:
+    """Returns the ids of the entries that would add too much evidence, and marks them."""
+    frequent = events.rows(
+        f"""
+        SELECT entry, indicator, count(DISTINCT event_id) AS events,
+            min(occurred_at) AS first, max(occurred_at) AS last
+        FROM {matches} WHERE NOT is_minor AND matches_from IS NULL AND last_batch IS NULL
+        GROUP BY ALL HAVING events >= {COMMON_EVENTS}
+        """
+    )
+    common = []
+    for row in frequent:
+        raised = Evidence.objects.filter(
+            rule=rule, occurred_at__gte=row["first"], snapshot__indicator=row["indicator"]
+        )
+        limit = COMMON_EVENTS if row["last"] - row["first"] >= COMMON_SPAN else MOST_EVENTS
+        if row["events"] - raised.count() >= limit:
+            common.append(row["entry"])
+    Entry.objects.filter(pk__in=common).update(set_aside=SetAside.COMMON)
+    return common

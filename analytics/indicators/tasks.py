@@ -1,0 +1,24 @@
+from django.db import transaction
+from django.utils import timezone
+
+from analytics.indicators.feeds import RETRY_AFTER, fetch_feed
+from analytics.indicators.looking_back import look_back
+from analytics.indicators.models import Entry, IndicatorList
+from tenants.models import Organisation
+from tenants.scope import scope
+from tenants.tasks import run_later
+
+
+def update_lists_where_due() -> None:
+    """Fetches the feeds that are due, and takes up any look-back that was interrupted."""
+    now = timezone.now()
+    due = IndicatorList.across_tenants.filter(next_fetch_at__lte=now)
+    for source in due.select_related("organisation"):
+        with scope(source.organisation), transaction.atomic():
+            # Should the worker die, the feed is due again then.
+            if due.filter(pk=source.pk).update(next_fetch_at=now + RETRY_AFTER):
+                run_later(fetch_feed, source.pk)
+    waiting = Entry.across_tenants.filter(is_new=True).values("organisation")
+    for organisation in Organisation.objects.filter(pk__in=waiting):
+        with scope(organisation):
+            run_later(look_back)

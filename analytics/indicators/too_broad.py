@@ -1,0 +1,44 @@
+"""Tells the indicators that would match much harmless mail in any organisation."""
+
+import hashlib
+from ipaddress import ip_network
+
+from analytics.console.indicators import Indicator, Kind
+from analytics.indicators.models import SetAside
+from core.domains import is_free_mail, is_public_suffix
+from ingestion.parsing.attachments import FILE_HASHES
+
+SHORTEST_PREFIXES = {4: 12, 6: 24}
+EMPTY_FILE = {hashlib.new(name, usedforsecurity=False).hexdigest() for name in FILE_HASHES}
+PRIVATE_NETWORKS = [
+    ip_network(each)
+    for each in (
+        *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16"),
+        *("172.16.0.0/12", "192.168.0.0/16", "::/127", "fc00::/7", "fe80::/10"),
+    )
+]
+
+
+def why_too_broad(indicator: Indicator, own_domains: list[str]) -> str:
+    """A `SetAside`, or nothing."""
+    kind, value = indicator
+    if kind is Kind.FILE:
+        return SetAside.EMPTY_FILE if value in EMPTY_FILE else ""
+    if kind is Kind.IP:
+        network = ip_network(value)
+        if network.prefixlen < SHORTEST_PREFIXES[network.version]:
+            return SetAside.WIDE_RANGE
+        is_private = any(network.network_address in each for each in PRIVATE_NETWORKS)
+        return SetAside.PRIVATE_IP if is_private else ""
+    if kind is Kind.LINK:
+        return ""
+    host = "." + value.rpartition("@")[2]
+    if any(host.endswith(f".{own}") for own in own_domains):
+        return SetAside.OWN_DOMAIN
+    if kind is Kind.ADDRESS:
+        return ""
+    if is_public_suffix(value):
+        return SetAside.PUBLIC_SUFFIX
+    if any(own.endswith(host) for own in own_domains):
+        return SetAside.OWN_DOMAIN
+    return SetAside.FREE_MAIL if is_free_mail(value) else ""

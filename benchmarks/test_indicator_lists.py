@@ -1,0 +1,71 @@
+"""What a large indicator list costs, over a store of synthetic mail.
+
+scripts/test -s benchmarks/test_indicator_lists.py
+"""
+
+import os
+import resource
+import time
+from contextlib import contextmanager
+from itertools import islice
+
+from analytics.alerts.models import Alert
+from analytics.detection.engine import detect
+from analytics.digests.searching import search_digests
+from analytics.digests.upkeep import make_digests
+from analytics.indicators.filling import fill_named
+from analytics.indicators.formats.reading import read_indicators
+from analytics.indicators.looking_back import look_back
+from analytics.indicators.models import RULE_NAMES
+from benchmarks import synthetic
+from ingestion.store.compaction import compact
+from tests.support.detection import only_rules
+from tests.support.mail import message, parse, store
+
+ROWS = int(os.environ.get("ROWS", 100_000))
+ENTRIES = int(os.environ.get("ENTRIES", 300_000))
+BATCH_ROWS = 25_000
+
+
+@contextmanager
+def measured(name):
+    started = time.process_time()
+    yield
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    print(f"{name:44} {time.process_time() - started:5.1f} s of processor time, peak {peak} MB")
+
+
+def entries():
+    for n in range(ENTRIES // 5):
+        yield from (f"bad{n}.example", f"https://h{n}.example/login?id={n}", f"u{n}@bad.example")
+        yield from (f"{n + 1:032x}", f"2001:db8:{n:x}::/48" if n % 2 else f"2001:db8::{n:x}")
+
+
+def test_a_large_list(tenant):
+    only_rules(*RULE_NAMES)
+    rows = synthetic.rows_newest_first(ROWS)
+    while batch := list(islice(rows, BATCH_ROWS)):
+        oldest = store(*batch)[-1]
+    store(parse(message("a@seen.example")) | {"received_at": oldest["received_at"]})
+    compact()
+    make_digests(search_digests())
+    detect()
+    text = "\n".join(entries())
+
+    with measured("Reading and storing the list"):
+        fill_named("Large", read_indicators(text.encode()))
+    with measured("Looking for all its entries in the past"):
+        look_back()
+        detect()
+    store(parse(message("a@bad7.example")) | {"received_at": synthetic.NEWEST})
+    with measured("Judging a new message"):
+        assert detect().new_alerts == 1
+    fill_named("Small", read_indicators(b"unseen.example"))
+    with measured("A new entry that was never seen"):
+        look_back()
+        detect()
+    fill_named("Small", read_indicators(b"seen.example"))
+    with measured("A new entry that is in the oldest message"):
+        look_back()
+        detect()
+    assert Alert.objects.count() == 2
