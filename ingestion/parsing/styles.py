@@ -25,6 +25,10 @@ _SIMPLE_SELECTOR = re.compile(rf"{_COMPOUND}(?:[\s>]++{_COMPOUND})*+", re.IGNORE
 _NAME = re.compile(r"[.#\[]?[\w-]+")
 _NOT_NAMES = re.compile(r"\([^()]*\)|(?:[~|^$*]?=[^\[\]]*)?\]|::?[\w-]+")
 _ANY_SCREEN = re.compile(r"\s*(?:(?:only\s+)?(?:screen|all))?\s*", re.IGNORECASE)
+# With no escape, comment, or bracket or quotation that the next semicolon could be inside.
+_WHOLE_DECLARATION = re.compile(
+    r"""(?:[\w\s:,.#%!+-]++|"[\w ,.-]*+"|'[\w ,.-]*+'|\([\w ,.%-]*+\))*+"""
+)
 _LONGEST_SELECTOR = 300
 
 
@@ -102,16 +106,22 @@ def cascade(*styles: Style) -> Style:
 
 
 def parse_style(css: str) -> Style:
-    return _parse_short(css) if len(css) <= 1_000 else _parse(css)
+    return _parse_short(css) if len(css) <= 2_000 else _parse(css)
+
+
+@lru_cache(maxsize=5_000)
+def _parse_short(css: str) -> Style:
+    """tinycss2 is slow and mail repeats a few declarations, so each is remembered by itself."""
+    pieces = css.split(";")
+    if len(pieces) > 1 and all(map(_WHOLE_DECLARATION.fullmatch, pieces)):
+        return cascade(*(_parse_short(each) for each in pieces if _READ.search(each.lower())))
+    return _parse(css)
 
 
 def _parse(css: Any) -> Style:
     found = tinycss2.parse_blocks_contents(css, True, True)
     declared = (each for each in found if each.type == "declaration")
     return cascade(*(_longhands(each) for each in declared if _READ.fullmatch(each.lower_name)))
-
-
-_parse_short = lru_cache(maxsize=5_000)(_parse)
 
 
 def _longhands(declaration: Any) -> Style:

@@ -10,6 +10,7 @@ from ingestion.store.files import listed_files, path_of
 from tests.support.detection import only_rules
 from tests.support.factories import PersonFactory
 from tests.support.mail import MAILBOX, message, parse, store, verdicts, with_files
+from tests.support.pictures import qr_code
 
 CONSOLE = "/t/northwind/admin/"
 SEARCH = f"{CONSOLE}mail/"
@@ -147,6 +148,16 @@ def test_a_message_shows_its_copies_and_defects(client):
     text = client.get(f"{SEARCH}{row['id']}/").text
     assert "over the size limit" in text
     assert "sam@northwind.example" in text
+
+
+def test_a_message_says_where_its_links_were_found(client):
+    form = b'<html><form action="https://b.example/"><input type=password>'
+    files = ("<i>.png", "image/png", qr_code("https://a.example/")), ("f.html", "text/html", form)
+    [row] = store(with_files(*files))
+    text = client.get(f"{SEARCH}{row['id']}/").text
+    assert "Found in <bdi>&lt;i&gt;.png" in text
+    for words in ("in a QR code</span>", "a form is sent here", "Sign-in form attached"):
+        assert words in text
 
 
 def test_a_long_quiet_spell_in_the_middle_is_not_stray():
