@@ -10,10 +10,12 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
+from analytics.alerts.campaigns import lock_campaigns
 from analytics.alerts.filters import OwnerFilter, RuleFilter, SilentFilter, StatusFilter
 from analytics.alerts.forms import TriageForm
 from analytics.alerts.models import Alert
-from analytics.alerts.page import alert_context, threats_naming, unapproved_account, worst_evidence
+from analytics.alerts.page import alert_context, threats_naming, unapproved_account
+from analytics.alerts.summing_up import worst_evidence
 from analytics.alerts.triage import resolve, triage
 from analytics.detection.tasks import detect_soon
 from analytics.detection.tuning import rule_title
@@ -127,10 +129,12 @@ class AlertAdmin(TenantAdmin):
     @transaction.atomic
     def approve(self, request: HttpRequest, id: int) -> HttpResponse:
         """The alert is resolved rather than withdrawn, so the record of the check stays."""
+        lock_campaigns(Alert.objects.filter(pk=id))
         alert = get_object_or_404(Alert.objects.select_for_update(), pk=id)
         if not can(request, Permission.TUNE):
             raise PermissionDenied
-        form, account = ApprovalForm(request.POST), unapproved_account(worst_evidence(alert))
+        worst = worst_evidence(alert)
+        form, account = ApprovalForm(request.POST), unapproved_account(worst)
         if account and (threat := threats_naming(account).first()):
             refusal = f"Not approved: alert {threat.pk} on this account was judged a real threat."
             self.message_user(request, f"{refusal} Change that verdict first.", "error")
@@ -139,7 +143,8 @@ class AlertAdmin(TenantAdmin):
             account.made_by = request.user.get_username()
             account.save()
             audit("account.approved", request=request, target=str(account), reason=account.reason)
-            resolve(request, Alert.objects.filter(pk=id), Verdict.EXPECTED, account.reason)
+            settled = Alert.objects.filter(pk=worst.alert_id)
+            resolve(request, settled, Verdict.EXPECTED, account.reason)
             detect_soon()
             self.message_user(request, f"Approved {account}.")
         elif request.method == "POST" and not form.is_valid():

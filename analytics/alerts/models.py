@@ -84,7 +84,7 @@ class Alert(TenantModel):
     is_historic = models.BooleanField(default=True)
 
     # The alert that stands for this one's campaign. See `campaigns`.
-    lead = models.ForeignKey("self", models.SET_NULL, null=True, related_name="members")
+    lead = models.ForeignKey("self", models.RESTRICT, null=True, related_name="members")
     # Someone took it out of a campaign.
     stands_alone = models.BooleanField(default=False)
     # On a lead: the rules of its campaign, the worst first, and what the messages share.

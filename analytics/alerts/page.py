@@ -12,6 +12,7 @@ from analytics.alerts.models import Alert, Evidence, QuietHit
 from analytics.alerts.quotations import quotations
 from analytics.alerts.reach import mail_in, reach_of
 from analytics.alerts.related import CHAIN_RULES, parts_of, related_alerts
+from analytics.alerts.summing_up import worst_evidence
 from analytics.alerts.timeline import timeline_of, with_mailings_merged
 from analytics.alerts.triage import open_alerts
 from analytics.detection.models import ApprovedAccount
@@ -69,10 +70,6 @@ def _quotation(request: HttpRequest, alert: Alert) -> str | None:
         return None
     audit("message.viewed", request=request, target=found[0].email_id, excerpt=True)
     return found[0].sentence
-
-
-def worst_evidence(alert: Alert) -> Evidence:
-    return alert.evidence.order_by("-severity", "occurred_at")[0]
 
 
 def unapproved_account(evidence: Evidence) -> ApprovedAccount | None:

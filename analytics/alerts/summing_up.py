@@ -29,6 +29,15 @@ def sum_up(alert: Alert, additions: list[Evidence]) -> bool:
     return True
 
 
+def worst_evidence(alert: Alert) -> Evidence:
+    """The finding that its title and reasons come from."""
+    return (
+        _stored(alert)
+        .filter(rule=alert.main_rule)
+        .order_by("-severity", "occurred_at", "event_id")[0]
+    )
+
+
 def _stored(alert: Alert) -> QuerySet[Evidence]:
     members = Alert.objects.filter(lead=alert.pk).order_by().values_list("pk", flat=True)
     return Evidence.objects.filter(alert__in=any_of([alert.pk, *members], "bigint"))

@@ -33,7 +33,7 @@ def test_it_imports_detects_queries_and_serves_pages_with_their_files(tmp_path):
 
         # The folder names, the word lists and the confined child are files in the package too.
         worst, *_ = json.loads(installed.run("alerts", tenant, "--format=json"))
-        assert (worst["rule"], worst["severity"]) == ("name_impersonation", "high")
+        assert ("name_impersonation" in worst["rules"], worst["severity"]) == (True, "high")
         sql = "SELECT folder, len(signals) > 0 AS worded FROM emails WHERE from_name LIKE 'Bob%'"
         assert installed.query(tenant, sql) == [{"folder": "inbox", "worded": True}]
     finally:

@@ -18,7 +18,7 @@ class Migration(migrations.Migration):
             "lead",
             models.ForeignKey(
                 null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
+                on_delete=django.db.models.deletion.RESTRICT,
                 related_name="members",
                 to="alerts.alert",
             ),

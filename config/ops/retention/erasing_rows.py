@@ -21,7 +21,7 @@ from tenants.models import Domain, TenantModel
 LEFT_ALONE = (Hold, Tombstone, Domain)
 TEXT_FIELDS = (models.CharField, models.TextField, models.JSONField, ArrayField)
 EVENT_ID = re.compile("[0-9a-f]{32}")
-KEYS = {"rule", "slug", "provider"}  # by which the code finds things
+KEYS = {"rule", "rules", "slug", "provider"}  # by which the code finds things
 
 
 def mask_rows(

@@ -3,6 +3,7 @@ import random
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from analytics.alerts.api.feed import read_page
@@ -18,6 +19,7 @@ from analytics.detection.rules import RULES
 from analytics.detection.tuning import tune
 from config.ops.retention.expiry import preview
 from ingestion.keeping.models import Retention
+from tenants.models import Organisation
 from tests.support.campaigns import FOOTER, OTHER_FRAUDS, lookalike, lure, lure_text, signed
 from tests.support.detection import only_rules
 from tests.support.examples import past, play, row_of, store_rows
@@ -138,7 +140,7 @@ def test_a_sender_of_two_frauds_does_not_tie_them_together(lead):
     assert sorted(open_alerts().values_list("events", flat=True)) == [2, 4]
 
 
-def test_a_phish_and_the_sign_ins_after_it_are_one_incident(tenant, command):
+def test_a_phish_and_the_sign_ins_after_it_are_one_incident(tenant, command, analyst):
     only_rules("lookalike_domain", "phish_then_sign_in")
     sign_ins = [act("sign_in", "pat", 30, ABROAD), act("sign_in", "ava", 90, ABROAD)]
     play(*past(sign_ins))
@@ -154,6 +156,7 @@ def test_a_phish_and_the_sign_ins_after_it_are_one_incident(tenant, command):
 
     [record] = json.loads(command("alerts", "northwind", "--format", "json"))
     assert (record["rule"], record["severity"]) == ("phish_then_sign_in", "high")
+    assert "?rule=phish_then_sign_in&amp;value=203.0.113.9" in analyst.get(record["url"]).text
     assert record["activity_ids"] == [row["id"] for row in entries]
     assert set(record["email_ids"]) == {row["id"] for row in phishes}
     assert set(Evidence.objects.filter(rule="lookalike_domain").values_list("severity")) == {
@@ -178,3 +181,9 @@ def test_find_similar_says_why_and_compares_text_only_for_readers(tenant, analys
     assert found() == {by_text["id"]: ["similar text"], by_reply["id"]: ["a Reply-To address"]}
     analyst.force_login(cast.viewer)
     assert list(found()) == [by_reply["id"]]
+
+
+def test_a_campaign_goes_with_its_organisation(lead, tenant):
+    Organisation.objects.filter(pk=tenant.pk).delete()
+    connection.check_constraints()
+    assert not Alert.across_tenants.exists()
