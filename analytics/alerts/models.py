@@ -52,6 +52,8 @@ class Alert(TenantModel):
 
     # Its alert is about what a phish led to, so it speaks for the phish's campaign.
     INCIDENT_RULE = "phish_then_sign_in"
+    # Its alerts say only that a message belongs to a campaign.
+    CAMPAIGN_RULE = "part_of_campaign"
     # Its alerts rest on the verdict of another.
     LEARNT_RULE = "like_confirmed_threat"
 

@@ -4,9 +4,12 @@ from django.db.models import QuerySet
 
 from analytics.alerts.campaigns import leads_of
 from analytics.alerts.models import ACCOUNT, Alert, Evidence
+from analytics.detection.rule import Family
 from analytics.detection.rules import RULES
 
-CHAIN_RULES = [name for name, rule in RULES.items() if rule.follows]
+CHAIN_RULES = [
+    name for name, rule in RULES.items() if rule.follows and rule.family == Family.ACCOUNT_TAKEOVER
+]
 
 
 def source_evidence(chain: Alert) -> QuerySet[Evidence]:

@@ -45,7 +45,8 @@ def _stored(alert: Alert) -> QuerySet[Evidence]:
 
 def _worst_first(each: Evidence) -> tuple[object, ...]:
     is_incident = each.rule == Alert.INCIDENT_RULE
-    return -each.severity, not is_incident, each.occurred_at, each.event_id, each.rule
+    is_derived = each.rule == Alert.CAMPAIGN_RULE
+    return -each.severity, not is_incident, is_derived, each.occurred_at, each.event_id, each.rule
 
 
 def _describe_campaign(lead: Alert, evidence: list[Evidence]) -> None:

@@ -61,8 +61,7 @@ def detect(*, wait: bool = True) -> Outcome:
                 _keep_history()
             for group in _sharing_history(turn):
                 _Group(group, is_lacking, outcome).run()
-        if held:
-            _group_alerts(outcome)
+            _group_alerts(outcome)  # a later stage may read the campaigns
     detection_finished.send(sender=None)
     return outcome
 
@@ -74,7 +73,7 @@ def is_due() -> bool:
 
 def _group_alerts(outcome: Outcome) -> None:
     """An alert that joins a campaign is no new item in the queue."""
-    if not ungrouped_evidence().exists():
+    if "campaigns" in outcome.failures or not ungrouped_evidence().exists():
         return
     members = Alert.objects.exclude(lead=None)
     before = members.count()

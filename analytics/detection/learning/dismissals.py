@@ -8,6 +8,7 @@ from typing import NamedTuple
 from django.db.models.fields.json import KT
 
 from analytics.alerts.models import Alert, Evidence, QuietHit, Severity, campaign_hash
+from analytics.detection.history.asking import RARE_ASKS
 from analytics.detection.rule import NOT_ATTACKS_BY_MAIL, Rule
 from analytics.query.events import Events, Row
 from analytics.similarity.comparing import overlap
@@ -38,7 +39,7 @@ MESSAGES = rf"""
                 )
                 FOR a IN attachments
             ],
-            ['signal:' || s FOR s IN signals IF s NOT IN ('urgency', 'availability')],
+            ['signal:' || s FOR s IN signals IF s IN {RARE_ASKS}],
             if(has_phone_number, ['phone'], [])
         ) AS parts
     FROM emails
@@ -53,12 +54,13 @@ class _Mail(NamedTuple):
     subject: str
     parts: frozenset[str]
 
-    def repeats(self, dismissed: "_Mail") -> bool:
+    def repeats(self, dismissed: "_Mail", *, is_same_rule: bool) -> bool:
         """A signature covers only the start, so the text must not have grown either."""
         if self.text_length > 1.25 * dismissed.text_length + 40:
             return False
         if self.text.values or dismissed.text.values:
-            return overlap(self.text, dismissed.text) >= 0.5
+            # Another rule may have fired on the very sentence that was changed.
+            return overlap(self.text, dismissed.text) >= (0.5 if is_same_rule else 0.8)
         is_short = max(self.text_length, dismissed.text_length) <= SHORT_TEXT
         return is_short and self.subject == dismissed.subject
 
@@ -88,7 +90,7 @@ def mark_dismissed(events: Events, rule: Rule, hits: list[Row]) -> list[Row]:
             if each.event_id in mail
             and abs(hit["occurred_at"] - each.occurred_at) <= TEACHES_FOR
             and Severity[hit["severity"].upper()] <= each.severity
-            and message.repeats(mail[each.event_id])
+            and message.repeats(mail[each.event_id], is_same_rule=each.rule == rule.name)
         ]
         if repeated and message.parts <= {p for e in repeated for p in mail[e.event_id].parts}:
             hit["dismissed_by"] = repeated[0]

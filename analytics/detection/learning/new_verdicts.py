@@ -8,7 +8,7 @@ from django.db.models.fields.json import KT
 
 from analytics.alerts.models import Alert, Evidence, QuietHit
 from analytics.detection.backlog import mark_for_rerun
-from analytics.detection.learning.threats import REPORTED_WITHIN
+from analytics.detection.learning.matching import REPORTED_WITHIN
 from core.models import any_of
 
 

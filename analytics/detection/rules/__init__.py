@@ -33,6 +33,7 @@ from analytics.detection.rules.links_and_attachments import (
     like_confirmed_threat,
     link_mismatch,
     listed_mail,
+    part_of_campaign,
     qr_code,
     risky_attachment,
     service_lure,
@@ -58,13 +59,17 @@ _MODULES = (
     *(mass_download, personal_address, sensitive_data_leaving),
     *(listed_mail, listed_sign_in),
     reported_mail,
-    like_confirmed_threat,
+    *(like_confirmed_threat, part_of_campaign),
 )
 
 RULES = {module.RULE.name: module.RULE for module in _MODULES}
 
 INBOUND_MAIL_RULES = tuple(
     name for name, rule in RULES.items() if rule.family not in NOT_ATTACKS_BY_MAIL
+)
+RULES[part_of_campaign.NAME] = replace(
+    part_of_campaign.RULE,
+    follows=tuple(name for name in INBOUND_MAIL_RULES if name != part_of_campaign.NAME),
 )
 RULES[phish_then_sign_in.RULE.name] = replace(
     phish_then_sign_in.RULE, follows=(*INBOUND_MAIL_RULES, lateral_phishing.RULE.name)

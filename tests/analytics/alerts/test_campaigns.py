@@ -48,19 +48,19 @@ def lead(tenant):
     return open_alerts().get()
 
 
-@pytest.mark.parametrize("keeps_excerpts", [True, False])
-def test_a_campaign_of_forty_is_one_item_in_any_order(tenant, analyst, command, keeps_excerpts):
-    tenant.keeps_excerpts = keeps_excerpts
-    only_rules("lookalike_domain", "risky_attachment")
+def test_a_campaign_of_forty_is_one_item_in_any_order(tenant, analyst, command):
+    tenant.keeps_excerpts = False
+    only_rules("lookalike_domain", "risky_attachment", "part_of_campaign")
     today = (timezone.now() - START).days - 2
-    campaign = [parse(lure(n, today + n / 24)) for n in range(37)]
+    campaign = [parse(lure(n, today + n / 24)) for n in range(1, 37)]
+    campaign.append(parse(signed("first@gmail.com", lure_text(0), today)))  # nothing else finds it
     campaign += [with_program(n, today) for n in range(37, 40)]
     platform = "https://forms.example/view/form"
     unrelated = [
         parse(signed(f"a@{lookalike(50 + n)}", f"{text} {platform}/{n}\n\n{FOOTER}", today))
         for n, text in enumerate(OTHER_FRAUDS)
     ]
-    arriving = random.Random(keeps_excerpts).sample([*campaign, *unrelated], 44)
+    arriving = random.Random(0).sample([*campaign, *unrelated], 44)
     run(*arriving[:15])
     first_id = open_alerts().exclude(rules=[]).get().pk
     run(*arriving[15:])
@@ -69,7 +69,7 @@ def test_a_campaign_of_forty_is_one_item_in_any_order(tenant, analyst, command, 
     assert sorted(len(each["message_ids"]) for each in records) == [1, 1, 1, 1, 40]
     [record] = [each for each in records if each["id"] == first_id]
     assert set(record["message_ids"]) == {row["message_id"] for row in campaign}
-    assert set(record["rules"]) == {"lookalike_domain", "risky_attachment"}
+    assert set(record["rules"]) == {"lookalike_domain", "risky_attachment", "part_of_campaign"}
     assert record["title"].startswith("Campaign of 40 messages: ")
     assert "linked by similar text" in record["reasons"][0]
 

@@ -1,6 +1,6 @@
 from analytics.alerts.models import Alert
 from analytics.detection.examples import SUPPLIER, Example, Mail
-from analytics.detection.learning.threats import add_matches, confirmed
+from analytics.detection.learning.threats import add_threat_matches, confirmed
 from analytics.detection.needs import Need
 from analytics.detection.rule import Allowable, Family, Rule
 
@@ -34,7 +34,7 @@ RULE = Rule(
     allows="an authenticated sender or its domain",
     allowable_kinds=(Allowable.ADDRESS, Allowable.DOMAIN),
     has_work=lambda since, until: confirmed(since, until).exists(),
-    prepare=add_matches,
+    prepare=add_threat_matches,
     sql="""
         SELECT event_id, occurred_at,
             struct_insert(snapshot, threat_id := threat_id) AS snapshot,

@@ -1,0 +1,212 @@
+"""Finds the mail that is very similar to some known threats.
+
+A threat may be a copy of honest mail. So what it shares with earlier mail that raised no alert
+teaches nothing, and the rules ask more of a sender who had written before the threat came.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.db.models import QuerySet
+from django.db.models.functions import Coalesce
+
+from analytics.alerts.models import Evidence, message_key
+from analytics.detection.history import THE_BEGINNING
+from analytics.query.events import Events, Row
+from analytics.similarity.clustering import Index
+from analytics.similarity.comparing import SIMILAR_TEXT, Likeness, compare, overlap
+from analytics.similarity.familiar import LOOKING_BACK, flagged_ids, without_familiar
+from analytics.similarity.finding import candidate_ids
+from analytics.similarity.reading import WANTED, hashes, stored_messages
+from analytics.similarity.traits import SHARED_DOMAINS, TRAITS, Kind, Message, Text
+from core.domains import is_free_mail
+from core.models import any_of
+from ingestion.store.tables import FLAG, NUMBER, TEXT, TIME
+
+REPORTED_WITHIN = timedelta(days=30)
+# What came this shortly before a threat may be more of the same attack, which the rules missed.
+SAME_ATTACK_WITHIN = timedelta(days=7)
+MOST_THREATS = 1_000  # the latest
+MOST_OF_AN_HOUR = 10  # of one campaign
+MOST_COMPARED = 50_000
+INDICATORS = {Likeness.FILE, Likeness.ACCOUNT, Likeness.REPLY, Likeness.URL, Likeness.SITE}
+
+COLUMNS = {
+    **dict.fromkeys(("event_id", "threat_id", "threat_sender", "shared"), TEXT),
+    **dict.fromkeys(("is_imitated", "shares_new_indicator"), FLAG),
+    "threat_at": TIME,
+    "score": NUMBER,
+}
+
+
+class Threat(NamedTuple):
+    whole: Message
+    # Each without what it may have copied: from mail a week older, or from any earlier mail.
+    for_strangers: Message
+    for_known_senders: Message
+
+
+class _Reach(NamedTuple):
+    before: timedelta
+    after: timedelta
+
+
+def add_matches(
+    events: Events,
+    table: str,
+    threats: QuerySet[Evidence],
+    left_out: QuerySet[Evidence],
+    before: timedelta,
+    after: timedelta,
+) -> None:
+    """A row for each threat and each very similar message that came so long before or after it."""
+    messages = _messages_of(events, threats)
+    rows = list(_matches(events, messages, left_out, _Reach(before, after))) if messages else []
+    events.add_table(table, rows, **COLUMNS)
+
+
+def _matches(
+    events: Events, messages: list[Message], left_out: QuerySet[Evidence], reach: _Reach
+) -> Iterator[Row]:
+    [span] = events.rows("FROM judged_span")
+    since = max(span["since"], messages[0].received_at - reach.before)
+    until = min(span["until"], messages[-1].received_at + reach.after)
+
+    def wanted(found: list[Message]) -> list[Message]:
+        known = left_out.filter(event_id__in=any_of([each.id for each in found]))
+        ids = set(known.values_list("event_id", flat=True))
+        return [each for each in found if each.id not in ids]
+
+    candidates = _candidates(events, messages, since, until)
+    # Most runs end here, before older mail is read.
+    if len(candidates) < MOST_COMPARED:
+        alike = {threat.id for _, threat in _pairs(wanted(candidates), messages, reach)}
+        messages = [each for each in messages if each.id in alike]
+    if not messages:
+        return
+    threats = {each.whole.id: each for each in _without_copied(events, messages)}
+    if len(candidates) >= MOST_COMPARED:
+        stripped = [each.for_strangers for each in threats.values()]
+        candidates = _candidates(events, stripped, since, until)
+    for message, threat in _pairs(wanted(candidates), messages, reach):
+        if row := _match(message, threats[threat.id]):
+            yield row
+
+
+def _messages_of(events: Events, threats: QuerySet[Evidence]) -> list[Message]:
+    """A report stands for the message that it reports. What staff sent is not an attack on us."""
+    rows = threats.order_by("-occurred_at", "event_id")
+    taken: Counter[tuple[object, ...]] = Counter()
+    seen, times = set(), {}
+    for event_id, at, snapshot, item in rows.values_list(
+        "event_id", "occurred_at", "snapshot", Coalesce("alert__lead", "alert")
+    ).iterator():
+        email_id = snapshot.get("original_id", event_id)
+        key = message_key(snapshot, event_id)
+        if email_id and key not in seen and taken[item, at.date(), at.hour] < MOST_OF_AN_HOUR:
+            seen.add(key)
+            taken[item, at.date(), at.hour] += 1
+            times[email_id] = at
+        if len(times) == MOST_THREATS:
+            break
+    if not times:
+        return []
+    first, last = min(times.values()) - REPORTED_WITHIN, max(times.values())
+    return [each for each in stored_messages(events, times, first, last) if each.is_inbound]
+
+
+def _candidates(
+    events: Events, threats: list[Message], since: datetime, until: datetime
+) -> list[Message]:
+    ids = candidate_ids(events, threats, since, until, MOST_COMPARED)
+    return stored_messages(events, ids, since, until)
+
+
+def _pairs(
+    candidates: list[Message], threats: list[Message], reach: _Reach
+) -> Iterator[tuple[Message, Message]]:
+    index = Index()
+    for each in threats:
+        index.add(each)
+    for message in candidates:
+        for threat in index.candidates(message) if message.is_inbound else ():
+            is_near = -reach.before <= message.received_at - threat.received_at <= reach.after
+            is_other = message.fingerprint != threat.fingerprint
+            if is_near and is_other and compare(message, threat).is_same_attack:
+                yield message, threat
+
+
+def _without_copied(events: Events, messages: list[Message]) -> Iterator[Threat]:
+    since, until = messages[0].received_at - LOOKING_BACK, messages[-1].received_at
+    flagged = flagged_ids(THE_BEGINNING, until) | {each.id for each in messages}
+    first_seen = _first_seen(events, messages, flagged, until)
+    texts = [replace(each, traits=frozenset()) for each in messages]
+    earlier = Index()
+    for each in _candidates(events, texts, since, until):
+        if each.id not in flagged:
+            earlier.add(each)
+
+    def without_before(message: Message, moment: datetime) -> Message:
+        is_copy = any(
+            each.received_at < moment
+            and each.fingerprint != message.fingerprint
+            and overlap(each.text, message.text) >= SIMILAR_TEXT
+            for each in earlier.candidates(message)
+        )
+        traits = frozenset(
+            each for each in message.traits if first_seen.get(each, moment) >= moment
+        )
+        own_text = Text() if is_copy else message.own_text
+        return replace(message, traits=traits, text=own_text, own_text=own_text)
+
+    for whole, each in zip(messages, without_familiar(events, messages), strict=True):
+        at = each.received_at
+        yield Threat(whole, without_before(each, at - SAME_ATTACK_WITHIN), without_before(each, at))
+
+
+def _first_seen(
+    events: Events, messages: list[Message], flagged: set[str], until: datetime
+) -> dict[str, datetime]:
+    """In all stored mail, as a supplier may name its account only once a year."""
+    rows = events.rows(
+        f"""
+        SELECT trait, min(received_at) AS first_seen FROM (
+            SELECT unnest({TRAITS} || ['url:' || l.url FOR l IN links]) AS trait, received_at
+            FROM emails WHERE received_at < $until AND NOT {WANTED}
+              AND fingerprint NOT IN (SELECT unnest($fingerprints))
+        )
+        WHERE trait IN (SELECT unnest(split($traits, chr(10)))) GROUP BY trait
+        """,
+        until=until,
+        wanted=hashes(flagged),
+        fingerprints=[each.fingerprint for each in messages],
+        traits="\n".join({trait for each in messages for trait in each.traits}),
+    )
+    return {row["trait"]: row["first_seen"] for row in rows}
+
+
+def _match(message: Message, threat: Threat) -> Row | None:
+    if not (found := compare(message, threat.for_strangers)).is_same_attack:
+        return None
+    domain = message.proven_domain
+    # A forgery often keeps some links to the site that it imitates.
+    own_links = {each for each in message.traits if domain and domain in each}
+    strictly = compare(
+        replace(message, traits=message.traits - own_links), threat.for_known_senders
+    )
+    named = {f"{Kind.SITE}:{domain}", f"{Kind.SENDER}:{domain}"} & threat.whole.traits
+    is_well_known = domain in SHARED_DOMAINS and not is_free_mail(domain)
+    return {
+        "event_id": message.id,
+        "threat_id": threat.whole.id,
+        "threat_sender": threat.whole.sender,
+        "threat_at": threat.whole.received_at.replace(tzinfo=None),
+        "shared": ", ".join(found.labels),
+        "score": found.score,
+        "is_imitated": is_well_known or (bool(named) and domain != threat.whole.proven_domain),
+        "shares_new_indicator": strictly.is_same_attack
+        and not INDICATORS.isdisjoint(strictly.shared),
+    }

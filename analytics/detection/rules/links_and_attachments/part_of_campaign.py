@@ -1,0 +1,99 @@
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Q, QuerySet
+from django.db.models.fields.json import KT
+from django.db.models.functions import Coalesce
+
+from analytics.alerts.models import Alert, Evidence, Severity
+from analytics.detection.examples import SUPPLIER, Example, Mail
+from analytics.detection.learning.matching import add_matches
+from analytics.detection.needs import Need
+from analytics.detection.rule import Allowable, Family, Rule
+from analytics.query.events import Events
+
+NAME = Alert.CAMPAIGN_RULE
+FEWEST_SENDERS = 3
+BEFORE, AFTER = timedelta(hours=12), timedelta(days=3)
+SURVEY = (
+    "Our yearly survey about the canteen and the car park is open until Friday, and everyone who "
+    "takes part can win a bicycle. It takes five minutes at https://{}.example/"
+)
+
+
+def _flagged() -> QuerySet[Evidence]:
+    """By the other rules, so that a campaign cannot grow on this rule's own findings."""
+    return Evidence.objects.filter(
+        severity__gte=Severity.MEDIUM, snapshot__has_key="mailbox", alert__is_silent=False
+    ).exclude(rule__in=[NAME, Alert.INCIDENT_RULE, "takeover_chain"])
+
+
+def _in_campaigns(since: datetime, until: datetime) -> QuerySet[Evidence]:
+    near = (
+        _flagged()
+        .filter(occurred_at__range=(since - AFTER, until + AFTER))
+        .filter(Q(alert__lead__isnull=False) | ~Q(alert__rules=[]))
+        .exclude(rule=Alert.LEARNT_RULE)
+        .exclude(alert__verdict__in=Alert.DISMISSALS)
+        .annotate(item=Coalesce("alert__lead", "alert"))
+    )
+    senders = Count(KT("snapshot__from_address"), distinct=True)
+    counted = near.order_by().values("item").annotate(senders=senders)
+    return near.filter(item__in=counted.filter(senders__gte=FEWEST_SENDERS).values("item"))
+
+
+def add_campaign_matches(events: Events) -> None:
+    [span] = events.rows("FROM judged_span")
+    add_matches(events, "campaign_matches", _in_campaigns(**span), _flagged(), BEFORE, AFTER)
+
+
+RULE = Rule(
+    name=NAME,
+    version=1,
+    title="Part of a campaign",
+    family=Family.LINKS_AND_ATTACHMENTS,
+    attack_id="T1566",
+    summary="A stranger's first mail raised no medium alert by itself, but is very similar to a "
+    "campaign in which three or more senders did. It came at most 12 hours before one of their "
+    "messages, or 3 days after.",
+    advice="Treat it as the rest of the campaign.",
+    needs=(Need.MAIL,),
+    helped_by=(Need.BODIES,),
+    allows="an authenticated sender or its domain",
+    allowable_kinds=(Allowable.ADDRESS, Allowable.DOMAIN),
+    reach=AFTER,
+    has_work=lambda since, until: _in_campaigns(since, until).exists(),
+    prepare=add_campaign_matches,
+    sql="""
+        SELECT event_id, occurred_at, snapshot,
+            targets AS people,
+            coalesce(party, '') AS campaign,
+            proven_sender AS allowable,
+            if(is_in_spam, 'low', 'medium') AS severity,
+            coalesce(from_address, 'A sender') || ' sends mail like that of a campaign' AS title,
+            [
+                'It is very similar to a campaign in which other senders raised alerts.',
+                CASE WHEN is_in_spam THEN 'It was filed as spam.' END
+            ] AS reasons
+        FROM from_outside JOIN campaign_matches USING (event_id)
+        WHERE is_forged OR (is_stranger AND NOT is_imitated
+            AND coalesce(first_tried >= threat_at - INTERVAL 12 HOUR, true))
+        QUALIFY row_number() OVER (PARTITION BY event_id) = 1
+    """,
+    examples=(
+        Example(
+            "medium",
+            "A stranger sends what three lookalikes have sent",
+            Mail("hr@polls.example", SURVEY.format("vote"), day=0.2),
+            after=[
+                Mail(f"hr@northvvind.{end}", SURVEY.format(f"poll-{end}"))
+                for end in ("com", "net", "org")
+            ],
+        ),
+        Example("quiet", "A supplier sends it", Mail(SUPPLIER, SURVEY.format("ask"), day=0.3)),
+        Example(
+            "quiet",
+            "A stranger had sent it a day before they did",
+            Mail("hr@surveys.example", SURVEY.format("form"), day=-1),
+        ),
+    ),
+)
