@@ -12,12 +12,14 @@ from analytics.alerts.models import Alert, Evidence, QuietHit
 from analytics.alerts.quotations import quotations
 from analytics.alerts.reach import mail_in, reach_of
 from analytics.alerts.related import CHAIN_RULES, parts_of, related_alerts
+from analytics.alerts.reported import report_context, same_attack
 from analytics.alerts.summing_up import worst_evidence
 from analytics.alerts.timeline import timeline_of, with_mailings_merged
 from analytics.alerts.triage import open_alerts
 from analytics.detection.models import ApprovedAccount
 from analytics.detection.rule import Family
 from analytics.detection.tuning import find_rule
+from analytics.detection.verdicts.hits import MOST_SIMILAR
 from analytics.query.slots import QueryError
 from analytics.tuning.forms import ApprovalForm
 from core.hostile_text import reveal
@@ -39,6 +41,7 @@ def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
         "subtitle": None,
         "rule": rule,
         "is_chain": is_chain,
+        "report": report_context(worst),
         "page": Paginator(lines, 50).get_page(request.GET.get("page")),
         "cases": Case.objects.filter(items__alert=alert),
         "next_alert": _next_new(alert),
@@ -58,6 +61,10 @@ def alert_context(request: HttpRequest, alert: Alert) -> dict[str, Any]:
             context |= {"approval": ApprovalForm(), "account": account.masked}
     try:
         context["quotation"] = _quotation(request, alert)
+        if context["report"]:
+            with_text = can(request, Permission.READ_EXCERPTS)
+            context["same_attack"] = same_attack(worst, with_text=with_text)
+            context["most_similar"] = MOST_SIMILAR
         return context | {"reach": reach_of(mail_in([alert]))}
     except QueryError as error:  # triage must go on without the events
         return context | {"reach_problem": str(error)}

@@ -6,6 +6,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from analytics.alerts.models import Alert, Evidence
+from analytics.detection.learning.threats import REPORTED_WITHIN
 from analytics.query.events import open_events
 from ingestion.parsing.wording import read_wording
 
@@ -25,9 +26,11 @@ def quotations(alerts: QuerySet[Alert], *, background: bool = False) -> dict[int
         .filter(snapshot__has_key="mailbox", reasons__icontains=WORDING_REASON)
         .order_by("shown_in", "-severity", "occurred_at", "event_id")
         .distinct("shown_in")
-        .only("event_id", "occurred_at")
+        .only("event_id", "occurred_at", "snapshot")
     )
-    if not worded:
+    # A staff report stands for the message that it reports, if that is stored.
+    ids = {each.shown_in: each.snapshot.get("original_id", each.event_id) for each in worded}
+    if not any(ids.values()):
         return {}
     with open_events(excerpts=True, background=background) as events:
         rows = events.rows(
@@ -36,9 +39,11 @@ def quotations(alerts: QuerySet[Alert], *, background: bool = False) -> dict[int
             WHERE received_at BETWEEN $first AND $last AND email_id IN (SELECT unnest($ids))
               AND excerpt IS NOT NULL
             """,
-            first=min(each.occurred_at for each in worded),
+            first=min(
+                e.occurred_at - REPORTED_WITHIN * ("original_id" in e.snapshot) for e in worded
+            ),
             last=max(each.occurred_at for each in worded),
-            ids=[each.event_id for each in worded],
+            ids=list(filter(None, ids.values())),
         )
     # Older mail has only its excerpt, whose first line must not be taken for a subject.
     sentences = {
@@ -46,7 +51,7 @@ def quotations(alerts: QuerySet[Alert], *, background: bool = False) -> dict[int
         for row in rows
     }
     return {
-        each.shown_in: Quotation(each.event_id, sentences[each.event_id])
-        for each in worded
-        if sentences.get(each.event_id)
+        alert: Quotation(email_id, sentences[email_id])
+        for alert, email_id in ids.items()
+        if sentences.get(email_id)
     }

@@ -1,60 +1,57 @@
-"""A suspect message that someone saved as a file enters triage like one that was forwarded."""
+"""A suspect message that someone saved as a file gets a verdict, and enters triage."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from analytics.alerts.models import UPLOADS, Alert
+from analytics.alerts.models import UPLOADS, Alert, Evidence
 from analytics.alerts.raising import record_hits
+from analytics.alerts.summing_up import sum_up
 from analytics.alerts.triage import triage
 from analytics.console.pages import console_page
-from analytics.console.whole_rows import with_columns
 from analytics.detection.rules.reported.reported_mail import RULE
 from analytics.detection.tasks import detect_soon
-from analytics.query.events import Row, open_events
-from ingestion.keeping.screening import without_erased
-from ingestion.parsing.isolation import ParserFailed, call_isolated, parse_isolated
-from ingestion.parsing.mime import attached_messages
+from analytics.detection.verdicts.analysis import origin_for, verdicts_on
+from analytics.detection.verdicts.hits import verdict_fields
+from analytics.detection.verdicts.layers import Layer, layers_of_file
+from analytics.detection.verdicts.originals import COPY_COLUMNS
+from analytics.detection.verdicts.weighing import Verdict
+from analytics.query.events import Row, open_for_download
+from analytics.query.slots import long_request
+from ingestion.connections.models import Connection
+from ingestion.files.saved_message import read_saved_message
+from ingestion.files.streams import Unreadable
 from ingestion.parsing.origin import Origin
+from ingestion.providers.registry import provider_class
 from ingestion.store.writing import writing
 from tenants.audit.trail import audit
-from tenants.models import link_wrappers
 from tenants.permissions import Permission, can
 from tenants.scope import current_tenant
 
 LARGEST_UPLOAD_MB = 35
-OUTLOOK_FILE = b"\xd0\xcf\x11\xe0"
 NEVER = datetime.max.replace(tzinfo=UTC)
-SNAPSHOT = ("mailbox", "folder", "message_id", "from_address", "from_name", "subject")
 
 
 class UploadForm(forms.Form):
     file = forms.FileField(
-        label="Message", help_text=f"An .eml file of up to {LARGEST_UPLOAD_MB} MB."
+        label="Message", help_text=f"An .eml or .msg file of up to {LARGEST_UPLOAD_MB} MB."
     )
 
-    def clean_file(self) -> list[Row]:
-        """The message, and then each that is attached to it."""
+    def clean_file(self) -> list[Layer]:
         file = self.cleaned_data["file"]
         if file.size > LARGEST_UPLOAD_MB * 2**20:
             raise forms.ValidationError(f"This file is over the limit of {LARGEST_UPLOAD_MB} MB.")
-        if (raw := file.read()).startswith(OUTLOOK_FILE):
-            raise forms.ValidationError("This is Outlook's .msg format. Save the message as .eml.")
-        messages = [raw]
-        with suppress(ParserFailed):  # the message's own row will say so
-            messages += call_isolated(partial(attached_messages, raw), len(raw))[:1]
-        origin = Origin(mailbox=UPLOADS, link_wrappers=link_wrappers())
-        rows = [parse_isolated(each, origin, current_tenant().hashing_key) for each in messages]
-        if not (rows[0]["from_address"] or rows[0]["message_id"]):
-            raise forms.ValidationError("This is not a saved message: it has no From header.")
-        return rows
+        try:
+            return layers_of_file(read_saved_message(file.read()), _origin())
+        except Unreadable as error:
+            raise forms.ValidationError(f"This is not a saved message: {error}.") from error
 
 
 @console_page("analytics/upload.html", "Report a message")
@@ -66,33 +63,24 @@ def upload(request: HttpRequest) -> dict[str, Any] | HttpResponse:
     form = UploadForm(*(request.POST, request.FILES) if request.method == "POST" else ())
     if not form.is_valid():
         return {"form": form}
-    alert = report_upload(request, *form.cleaned_data["file"])
-    return redirect("admin:alerts_alert_change", alert.pk)
+    with long_request():
+        open_events = partial(open_for_download, advice="Try again.", what="check")
+        [verdict] = verdicts_on([form.cleaned_data["file"]], open_events)
+    return redirect("admin:alerts_alert_change", report_upload(request, verdict).pk)
 
 
-def report_upload(request: HttpRequest, outer: Row, attached: Row | None = None) -> Alert:
-    with open_events() as events:
-        # A colleague's forward only wraps the suspect. A stranger's wrapper is the suspect.
-        [is_forward] = events.column("SELECT is_own($domain)", domain=outer["from_domain"] or "")
-        suspect = without_erased(attached if attached and is_forward else outer)
-        copies = events.rows(
-            """
-            SELECT id, fingerprint, received_at FROM mail_digest
-            WHERE fingerprint = $fingerprint
-               OR (message_key = key_of($message_id) AND from_address = $from_address)
-            ORDER BY received_at, id
-            """,
-            **suspect,
-        )
-        copies = with_columns(events, copies, ", ".join(SNAPSHOT))
-    if not copies:
+def report_upload(request: HttpRequest, verdict: Verdict) -> Alert:
+    suspect = verdict.layer.row | {"mailbox": UPLOADS}
+    if not verdict.layer.copies:
         with writing() as writer:
             writer.add_emails([suspect])
         detect_soon()
-    hits = [_hit(copy, (copies or [suspect])[0], request) for copy in copies or [suspect]]
+    fields = verdict_fields(verdict, f"{request.user.get_username()} uploaded it.")
+    hits = [_hit(copy, fields) for copy in verdict.layer.copies or [suspect]]
     with transaction.atomic():
         record_hits(RULE.name, RULE.version, hits, NEVER, is_silent=False)
         alert = Alert.objects.get(rule=RULE.name, evidence__event_id=hits[0]["event_id"])
+        _renew_verdict(alert, hits, verdict)
         # Taken up at once, or the rule's next run would withdraw it.
         alerts = Alert.objects.filter(pk=alert.pk)
         triage(request, alerts, status=Alert.Status.IN_PROGRESS, owner=alert.owner or request.user)
@@ -100,21 +88,33 @@ def report_upload(request: HttpRequest, outer: Row, attached: Row | None = None)
     return alert
 
 
-def _hit(copy: Row, first: Row, request: HttpRequest) -> Row:
-    is_matched = first["mailbox"] != UPLOADS
-    return {
+def _origin() -> Origin:
+    """The file is taken to have come through the organisation's provider, if it has just one."""
+    connections = Connection.objects.filter(provider__in=settings.PROVIDERS)
+    servers = {
+        (getattr(provider_class(provider), "trust", None), gateway)
+        for provider, gateway in connections.values_list("provider", "gateway")
+    }
+    return origin_for(*servers.pop()) if len(servers) == 1 else origin_for(None)
+
+
+def _hit(copy: Row, fields: Row) -> Row:
+    return fields | {
         "event_id": copy["id"],
         "occurred_at": copy["received_at"],
-        "snapshot": {name: copy[name] for name in SNAPSHOT},
-        "campaign": str(first["fingerprint"]),
-        "severity": "medium",
-        "title": f"Reported: “{first['subject'] or '(no subject)'}”",
-        "reasons": [
-            f"{request.user.get_username()} uploaded it.",
-            f"It matches stored mail from {first['from_address'] or 'no address'}."
-            if is_matched
-            else f"No stored message matches, so it is filed in the mailbox “{UPLOADS}”.",
-        ],
+        "snapshot": {name: copy[name] for name in COPY_COLUMNS} | fields["snapshot"],
         "people": [copy["mailbox"]] if "@" in copy["mailbox"] else [],
         "allowable": [],
     }
+
+
+def _renew_verdict(alert: Alert, hits: list[Row], verdict: Verdict) -> None:
+    """`record_hits` leaves a triaged alert's evidence alone, such as an earlier upload's."""
+    by_id = {hit["event_id"]: hit for hit in hits}
+    evidence = list(alert.evidence.filter(event_id__in=by_id))
+    for each in evidence:
+        hit = by_id[each.event_id]
+        each.severity, each.title, each.reasons = verdict.severity, hit["title"], hit["reasons"]
+        each.snapshot |= hit["snapshot"]
+    Evidence.objects.bulk_update(evidence, ["severity", "title", "reasons", "snapshot"])
+    sum_up(alert, [])

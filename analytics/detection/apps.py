@@ -3,7 +3,7 @@ from typing import Any
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
-from ingestion.sync.signals import events_synced, import_finished
+from ingestion.sync.signals import events_synced, import_finished, report_mailboxes_wanted
 
 
 def detect_after_import(**kwargs: Any) -> None:
@@ -24,6 +24,12 @@ def install_encoder_after_migrating(**kwargs: Any) -> None:
     install_encoder_if_missing()
 
 
+def name_report_mailboxes(**kwargs: Any) -> tuple[str, ...]:
+    from analytics.detection.report_mailboxes import report_mailboxes
+
+    return report_mailboxes()
+
+
 class DetectionConfig(AppConfig):
     name = "analytics.detection"
 
@@ -31,3 +37,4 @@ class DetectionConfig(AppConfig):
         import_finished.connect(detect_after_import)
         events_synced.connect(detect_after_sync)
         post_migrate.connect(install_encoder_after_migrating, sender=self)
+        report_mailboxes_wanted.connect(name_report_mailboxes)

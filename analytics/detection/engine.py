@@ -22,14 +22,18 @@ from analytics.detection.models import RuleSetting, RuleState
 from analytics.detection.needs import Need, lacking
 from analytics.detection.rule import Mode
 from analytics.detection.rules import STAGES, stage_of
+from analytics.detection.rules.reported import reported_mail
 from analytics.detection.signals import detection_finished
 from analytics.detection.slices import slices_from
+from analytics.detection.verdicts.reports import add_verdicts, keep_verdicts, waiting_reports
 from analytics.digests.upkeep import DigestsFailed, make_digests
 from analytics.query.events import Events, Row
 from analytics.query.fetching import EventsAway
 from core.locks import advisory_lock
+from ingestion.store.models import ReportToJudge
 from tenants.scope import current_tenant
 
+REPORT_RULE = reported_mail.RULE.name
 OUTAGES = (AdminShutdown, DiskFull)
 
 logger = logging.getLogger(__name__)
@@ -114,7 +118,12 @@ class _Group:
     outcome: Outcome
     hits: defaultdict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
 
+    # The reports whose text waited before the events were read, and which this run has seen.
+    report_ids: list[int] = field(default_factory=list)
+
     def run(self) -> None:
+        if any(due.tuned.rule.name == REPORT_RULE for due in self.due):
+            self.report_ids = waiting_reports(self.due[0].since)
         if all(map(self._finds_nothing, self.due)):
             lacks = {need for need, is_lacking in self.is_lacking.items() if is_lacking}
             for due in self.due:
@@ -148,8 +157,27 @@ class _Group:
                     hits = judge(events, rule, due.tuned.thresholds, span)
                     self.hits[rule.name] += mark_dismissed(events, rule, hits)
                 if span.until == THE_END:
+                    if rule.name == REPORT_RULE:
+                        break  # verdicts need this query slot
                     self.outcome.new_alerts += _record(due, self.hits.pop(rule.name, []), lacks)
                 del waiting[0]
+        if waiting:
+            self._record_reports(waiting[0], lacks)
+            del waiting[0]
+
+    def _record_reports(self, due: Due, lacks: set[Need]) -> None:
+        """A report enters the queue even if its verdict fails, and is then judged again."""
+        hits = self.hits.pop(REPORT_RULE, [])
+        unjudged = keep_verdicts(hits)
+        try:
+            add_verdicts(unjudged)
+        except Exception:
+            due.state.rerun_from = min(filter(None, (due.since, due.state.rerun_from)))
+            self.outcome.new_alerts += _record(due, hits, lacks)
+            raise
+        with transaction.atomic():
+            self.outcome.new_alerts += _record(due, hits, lacks)
+            ReportToJudge.objects.filter(pk__in=self.report_ids).delete()
 
     def _lacks(self, events: Events) -> set[Need]:
         unknown = {need for due in self.due for need in due.tuned.rule.data} - set(self.is_lacking)

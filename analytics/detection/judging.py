@@ -31,7 +31,7 @@ def judge(events: Events, rule: Rule, thresholds: dict[str, Any], span: Span) ->
         WHERE severity IS NOT NULL AND occurred_at >= $span_since AND occurred_at < $span_until
         ORDER BY occurred_at, event_id
         """,
-        **{name: _comparable(value) for name, value in thresholds.items()},
+        **{name: comparable(value) for name, value in thresholds.items()},
         span_since=span.since,
         span_until=span.until,
     )
@@ -44,7 +44,7 @@ def judge(events: Events, rule: Rule, thresholds: dict[str, Any], span: Span) ->
     return hits
 
 
-def _comparable(threshold: int | list[str]) -> int | list[str]:
+def comparable(threshold: int | list[str]) -> int | list[str]:
     """People write “.EXE” and “@Acme.example”."""
     if isinstance(threshold, int):
         return threshold

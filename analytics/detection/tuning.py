@@ -11,9 +11,10 @@ from analytics.alerts.holds import held_alerts
 from analytics.alerts.models import Alert, Evidence, QuietHit
 from analytics.detection.custom import as_rule
 from analytics.detection.models import AllowEntry, Backtest, CustomRule, RuleSetting, RuleState
-from analytics.detection.rule import Mode, Rule
+from analytics.detection.rule import Family, Mode, Rule
 from analytics.detection.rules import RULES
 from core.models import any_of
+from ingestion.store.models import ReportToJudge
 from tenants.scope import current_tenant
 
 
@@ -60,6 +61,8 @@ def tune(rule: Rule, mode: Mode, thresholds: dict[str, Any]) -> None:
     RuleSetting.objects.update_or_create(
         rule=rule.name, defaults={"mode": mode, "thresholds": changed}
     )
+    if mode == Mode.OFF and rule.family == Family.REPORTED and not rule.is_custom:
+        ReportToJudge.objects.all().delete()  # nothing would ever judge them
     alerts = Alert.objects.filter(rule=rule.name)
     if mode == Mode.ON:
         alerts.filter(is_silent=True).update(is_silent=False)

@@ -15,7 +15,7 @@ from analytics.digests.digest import is_damage
 from analytics.digests.searching import digest_definitions
 from analytics.query.fetching import EventsAway, fetch_for_query
 from analytics.query.slots import PATIENCE_SECONDS, QueryError, analyst_slot, query_slot
-from analytics.query.views import readable_files, rows_of, table_of, view_definitions
+from analytics.query.views import DIRECTION, readable_files, rows_of, table_of, view_definitions
 from analytics.query.warm import Database, database_for
 from ingestion.store import cache, duck
 from ingestion.store.derived import forget_derived
@@ -59,6 +59,23 @@ class Events:
     def hold(self, view: str) -> None:
         """Have it worked out once, as a table."""
         self._definitions[view] = self._definitions[view].replace("CREATE VIEW", "CREATE TABLE", 1)
+
+    def narrow(self, view: str, condition: str) -> None:
+        """Keep only some of its rows."""
+        start, _, query = self._definitions[view].partition(" AS")
+        self._definitions[view] = f"{start} AS FROM ({query}) WHERE {condition}"
+
+    def add_unstored_mail(self, rows: list[Row]) -> None:
+        """Before any query. They join `emails` with `is_unstored` set, but no digest or summary."""
+        stored_form = [{name: _naive(row.get(name)) for name in EMAILS.columns} for row in rows]
+        table = table_of("unstored_emails", stored_form, **EMAILS.columns)
+        self._definitions = {"unstored_emails": table} | self._definitions
+        self._definitions[EMAILS.name] = f"""
+            CREATE VIEW emails AS
+            SELECT *, false AS is_unstored FROM ({rows_of(EMAILS, self.files)})
+            UNION ALL BY NAME
+            SELECT *, {DIRECTION} AS direction, true AS is_unstored FROM unstored_emails
+        """
 
     def rows(self, sql: str, **parameters: Any) -> list[Row]:
         """Times go in and come out aware. Parameters that `sql` does not name are ignored."""
@@ -128,10 +145,12 @@ def open_events(*, excerpts: bool = False, background: bool = False) -> Iterator
 
 
 @contextmanager
-def open_for_download(*, excerpts: bool = False, advice: str) -> Iterator[Events]:
+def open_for_download(
+    *, excerpts: bool = False, advice: str, what: str = "export"
+) -> Iterator[Events]:
     """With the deadline and the slots of an analyst's SQL. `advice` is for when time runs out."""
     seconds = settings.SQL_DEADLINE_SECONDS
-    too_slow = f"The export was stopped after {seconds:g} seconds (SQL_DEADLINE_SECONDS). {advice}"
+    too_slow = f"The {what} was stopped after {seconds:g} seconds (SQL_DEADLINE_SECONDS). {advice}"
     with (
         analyst_slot(time.monotonic() + PATIENCE_SECONDS),
         _snapshot(time.monotonic() + seconds, too_slow, excerpts=excerpts, is_page=False) as events,

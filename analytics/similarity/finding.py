@@ -73,7 +73,7 @@ def candidate_ids(
         SELECT id_hash, count(*) AS points
         FROM (
             SELECT id_hash, unnest(text_signature) AS value
-            FROM {excerpt_rows(since, until)} WHERE {WITHIN}
+            FROM {excerpt_rows(events, since, until)} WHERE {WITHIN}
         )
         JOIN (
             SELECT n // 65536 AS number, (n % 65536)::USMALLINT AS value

@@ -11,7 +11,7 @@ from analytics.similarity.traits import COLUMNS, Message, message_of
 from ingestion.parsing.identity import id_hash
 from ingestion.parsing.text_signature import text_signature
 from ingestion.store.files import listed_files, scan_later
-from ingestion.store.tables import EMAILS, EXCERPTS
+from ingestion.store.tables import EMAILS, EXCERPTS, TIME
 from tenants.scope import current_tenant
 
 # For `hashes`: a long list is far quicker to pass as one text.
@@ -59,7 +59,7 @@ def signatures(
     rows = events.rows(
         f"""
         SELECT id, text_signature AS signature, if(signature IS NULL, excerpt, NULL) AS excerpt
-        FROM {excerpt_rows(since, until)} WHERE {WITHIN} AND {WANTED}
+        FROM {excerpt_rows(events, since, until)} WHERE {WITHIN} AND {WANTED}
         """,
         wanted=hashes(ids),
         since=since,
@@ -69,11 +69,26 @@ def signatures(
     return {row["id"]: row["signature"] or text_signature(row["excerpt"], key) for row in rows}
 
 
-def excerpt_rows(since: datetime, until: datetime) -> str:
+def add_signatures(events: Events, rows: list[Row]) -> None:
+    """For the rows of `Events.add_unstored_mail`."""
+    columns = {name: EXCERPTS.columns[name] for name in ("id", "id_hash", "text_signature")}
+    found = [
+        {name: row.get(name) for name in columns}
+        | {"received_at": row["received_at"].astimezone(UTC).replace(tzinfo=None)}
+        for row in rows
+        if row.get("text_signature")
+    ]
+    events.add_table("unstored_signatures", found, **columns, received_at=TIME)
+
+
+def excerpt_rows(events: Events, since: datetime, until: datetime) -> str:
     """SQL that is kept out of the snapshot's views and files, which a custom rule may read."""
     files = listed_files().filter(table=EXCERPTS.name, latest__gte=since, earliest__lte=until)
     fetch_for_query(wanted := list(files), math.inf)
-    return scan_later(EXCERPTS, wanted)
+    stored = scan_later(EXCERPTS, wanted)
+    if events.has("unstored_signatures"):
+        return f"(FROM {stored} UNION ALL BY NAME FROM unstored_signatures)"
+    return stored
 
 
 def hashes(ids: Collection[str]) -> str:

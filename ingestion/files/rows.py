@@ -31,6 +31,7 @@ class Options:
     own_domains: tuple[str, ...]
     hashing_key: bytes
     link_wrappers: tuple[str, ...] = ()
+    report_mailboxes: tuple[str, ...] = ()
 
 
 class Placed(NamedTuple):
@@ -116,6 +117,7 @@ def _parse(entry: Placed | Skipped, options: Options, extent: Extent) -> Steps[O
         trust=options.trust or (GOOGLE if found.is_takeout else None),
         own_domains=options.own_domains,
         link_wrappers=options.link_wrappers,
+        report_mailboxes=options.report_mailboxes,
         converted_from=found.converted_from,
     )
     yield

@@ -15,6 +15,7 @@ from ingestion.parsing.lockstep import Steps, at_once
 from ingestion.parsing.masking import Masker
 from ingestion.parsing.mime import read_parts
 from ingestion.parsing.origin import Origin
+from ingestion.parsing.reports import is_report
 from ingestion.parsing.text_signature import text_signature
 
 PARSER_VERSION = 5
@@ -111,7 +112,10 @@ def _read(
         row["text_signature"] = text_signature(excerpt, hashing_key)
     yield
     masker = Masker(hashing_key, row.pop("passwords", ()))
-    return row | masker.columns(row)
+    row |= masker.columns(row)
+    if origin.report_mailboxes and has_body and is_report(row, origin):  # not a column
+        row["report"] = {"message": raw, "trust": origin.trust, "gateway": origin.gateway}
+    return row
 
 
 def _body(

@@ -9,9 +9,8 @@ import fast_mail_parser
 
 from ingestion.parsing import charsets, limits, mime_fallback
 from ingestion.parsing.defects import Defect
-from ingestion.parsing.headers import normalise
 from ingestion.parsing.part_headers import ABSENCE_HEADERS, PartHeaders, clean_file_name
-from ingestion.parsing.parts import ATTACHED_MESSAGE_TYPES, Part
+from ingestion.parsing.parts import Part
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s"';]+)""", re.IGNORECASE)
 _FAST_ENCODINGS = {"", "7bit", "8bit", "binary", "base64", "quoted-printable"}
@@ -39,13 +38,6 @@ def read_parts(raw: bytes, defects: set[Defect]) -> list[Part]:
             parts = _walk_fast(fast_mail_parser.parse_email_tree(raw), raw, defects, 0, False)
             return limited(parts, defects)
     return limited(mime_fallback.walk(raw, (0, len(raw)), defects, 0, False), defects)
-
-
-def attached_messages(raw: bytes) -> list[bytes]:
-    """The messages that are attached to a message itself."""
-    parts = read_parts(normalise(raw, set()), set())
-    own = (part for part in parts if not part.in_attached_message)
-    return [part.content for part in own if part.content_type in ATTACHED_MESSAGE_TYPES]
 
 
 def _is_safe_for_fast_parser(raw: bytes, delimiters: int) -> bool:

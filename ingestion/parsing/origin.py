@@ -26,5 +26,7 @@ class Origin:
     own_domains: tuple[str, ...] = ()
     # The tenant's own link wrappers: each a host, and after a space where the target stands.
     link_wrappers: tuple[str, ...] = ()
+    # Addresses, or names at any own domain. A staff report to one keeps its bytes for a verdict.
+    report_mailboxes: tuple[str, ...] = ()
     # "msg" or "pst" if we wrote these bytes from an Outlook item.
     converted_from: str | None = None

@@ -74,3 +74,23 @@ class TextToScore(TenantModel):
 
     def __str__(self) -> str:
         return self.email_id
+
+
+class ReportToJudge(TenantModel):
+    """A staff report, whole. It is deleted as soon as it has a verdict."""
+
+    email_id = models.CharField(max_length=32)
+    received_at = models.DateTimeField()
+    in_sent = models.BooleanField()
+    # Whose Authentication-Results its source believes.
+    trust = models.CharField(max_length=253, blank=True)
+    gateway = models.CharField(max_length=253, blank=True)
+    encrypted_message = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("organisation", "email_id", name="report_to_judge_unique")
+        ]
+
+    def __str__(self) -> str:
+        return self.email_id

@@ -19,7 +19,7 @@ from ingestion.store.cache import reading
 from ingestion.store.corrections import Correction, corrections
 from ingestion.store.directory_audits import without_known_audits
 from ingestion.store.files import scan
-from ingestion.store.models import Batch, TextToScore
+from ingestion.store.models import Batch, ReportToJudge, TextToScore
 from ingestion.store.parquet import write_batch, write_file
 from ingestion.store.tables import ACTIVITY, EMAILS, EXCERPTS, TWINS, Table
 from tenants.scope import current_tenant
@@ -88,6 +88,7 @@ class Writer:
             written += self._make_room(corrections(self._connect, read_again, replace=replace))
         self._append(EMAILS, written, route)
         self.add_texts_to_score(written)
+        _keep_reports(written)
         self._append(EXCERPTS, _excerpts_of(written))
         # A known message may have lost its excerpt with a damaged file.
         self._add(EXCERPTS, _excerpts_of(own_rows))
@@ -192,6 +193,18 @@ class Writer:
                     rewritten.save()
                 file.replaced_at = timezone.now()
                 file.save()
+
+
+def _keep_reports(rows: list[Row]) -> None:
+    for row in (each for each in rows if "report" in each):
+        ReportToJudge.objects.update_or_create(
+            email_id=row["id"],
+            defaults={
+                "encrypted_message": encrypt(row["report"]["message"]),
+                **{name: row["report"][name] or "" for name in ("trust", "gateway")},
+                **{name: row[name] for name in ("received_at", "in_sent")},
+            },
+        )
 
 
 def _excerpts_of(rows: list[Row]) -> list[Row]:

@@ -21,6 +21,7 @@ from ingestion.store.writing import Row, writing
 from ingestion.sync.jobs import describe_paths, running_job
 from ingestion.sync.models import Job, SkippedFile
 from ingestion.sync.owners import NO_OWNER, clean_mailbox, with_known_owners
+from ingestion.sync.report_mailboxes import report_mailboxes
 from tenants.audit.trail import audit
 from tenants.models import link_wrappers, own_domains
 from tenants.scope import current_tenant
@@ -86,9 +87,10 @@ def import_mail(
         # Not resolved, as a link's name counts.
         given = paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100
         source = describe_paths(paths)
-    trust = _clean_trust(trust) or (_trusted_before(source) if replace else None)
+    trust = clean_trust(trust) or (_trusted_before(source) if replace else None)
     signature, total_bytes = _measure(paths, mailbox, trust, replace, PARSER_VERSION)
-    options = Options(trust, tuple(own_domains()), current_tenant().hashing_key, link_wrappers())
+    hashing_key = current_tenant().hashing_key
+    options = Options(trust, tuple(own_domains()), hashing_key, link_wrappers(), report_mailboxes())
 
     with running_job(signature, source) as job:
         job.trust = trust or ""
@@ -127,7 +129,7 @@ def require_paths(paths: list[Path]) -> None:
             raise UserError(f"There is no file or folder {storable(str(path))}.")
 
 
-def _clean_trust(typed: str | None) -> str:
+def clean_trust(typed: str | None) -> str:
     if not re.fullmatch(r"[\w.:/-]{0,253}", trust := (typed or "").strip().lower()):
         raise UserError(f"{typed!r} is not google, microsoft or a name such as mx.example.com.")
     return trust
@@ -194,7 +196,8 @@ def _weight(row: Row) -> int:
     """In units of about 300 bytes of memory."""
     links = sum(2 + len(link["url"]) // 150 for link in row.get("links", ()))
     attachments = sum(2 + len(each["members"]) for each in row.get("attachments", ()))
-    return len(row["recipients"]) + links + attachments
+    report = len(row["report"]["message"]) // 300 if "report" in row else 0
+    return len(row["recipients"]) + links + attachments + report
 
 
 def _placed(walk: Walk, mailboxes: dict[Folder, Mailbox]) -> Iterator[Placed | Skipped]:

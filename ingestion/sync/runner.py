@@ -25,6 +25,7 @@ from ingestion.sync import planning
 from ingestion.sync.committing import commit
 from ingestion.sync.directory import ensure_sources
 from ingestion.sync.mail_import import FILES_BEFORE_COMPACTING
+from ingestion.sync.report_mailboxes import report_mailboxes
 from ingestion.sync.slow_steps import finish_in_background
 from ingestion.sync.spans import poll_logs
 from ingestion.sync.steps import Outcome, Reader
@@ -192,6 +193,7 @@ class _Runner:
             gateway=connection.gateway,
             own_domains=tuple(own_domains()),
             link_wrappers=link_wrappers(),
+            report_mailboxes=report_mailboxes(),
         )
         poll_logs(connection, self.provider)
         busy = {source.pk for source in self.running.values()}

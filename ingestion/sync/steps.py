@@ -54,6 +54,7 @@ class Reader:
     own_domains: tuple[str, ...]
     hashing_key: bytes
     link_wrappers: tuple[str, ...] = ()
+    report_mailboxes: tuple[str, ...] = ()
     stop: threading.Event = field(default_factory=threading.Event)  # once set, steps end early
 
     def take(self, step: Step) -> Outcome:
@@ -161,6 +162,7 @@ class Reader:
             gateway=self.gateway or None,
             own_domains=self.own_domains,
             link_wrappers=self.link_wrappers,
+            report_mailboxes=self.report_mailboxes,
         )
         try:
             return parse_isolated(download.raw, origin, self.hashing_key)

@@ -130,13 +130,17 @@ DEFINITIONS = {
             CASE WHEN NOT from_claimed_brand OR authenticated IS false THEN claimed_brand END
                 AS imitated_brand
         FROM (
-            SELECT judged.*, first_tried, partner_since,
+            SELECT judged.*, partner_since,
+                -- A message that is only being given a verdict is not in the history.
+                if(is_own(from_domain), NULL, least(parties.first_tried, occurred_at))
+                    AS first_tried,
                 authenticated IS false AND (
                     is_own(from_domain) OR dmarc = 'fail' OR first_authenticated < occurred_at
                 ) IS true AS is_forged,
                 CASE WHEN NOT is_forged THEN first_seen END AS sender_first_seen,
                 CASE WHEN is_forged THEN standing(occurred_at, NULL, NULL)
-                    WHEN first_written < first_tried THEN 'solicited'
+                    WHEN NOT is_own(from_domain)
+                        AND first_written < least(parties.first_tried, occurred_at) THEN 'solicited'
                     ELSE standing(occurred_at, first_seen, NULL)
                 END AS sender_state
             FROM judged LEFT JOIN parties USING (party)

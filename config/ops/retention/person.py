@@ -17,7 +17,11 @@ from config.ops.retention.leftovers import delete_old_files
 from config.ops.retention.models import Removal
 from config.ops.retention.pausing import between_syncs
 from config.ops.retention.rewriting import rewrite_store
-from config.ops.retention.scores import delete_orphaned_scores, mask_texts_to_score
+from config.ops.retention.scores import (
+    delete_orphaned_scores,
+    delete_reports_naming,
+    mask_texts_to_score,
+)
 from config.ops.retention.terms import Terms
 from core.errors import UserError
 from core.hostile_text import reveal
@@ -227,6 +231,7 @@ def _erase_rows(job: Removal, terms: Terms, mask: Mask) -> int:
             outside_tenant.mail_of_tenant().filter(pk=mail.pk).update(arguments=masked)
     delete_orphaned_scores()
     mask_texts_to_score(terms, mask)
+    delete_reports_naming(terms, mask)
     held_ids = held_events(terms.held)
     held_alerts = remove_copies(job, terms, mask, held_ids)
     return mask_rows(job, terms, mask, held_ids, held_alerts)

@@ -5,16 +5,17 @@ from config.ops.retention.terms import Terms
 from core.encryption import decrypt, encrypt
 from core.models import any_of
 from ingestion.keeping.masking import Mask
+from ingestion.parsing.full_text import full_text
 from ingestion.store import duck
 from ingestion.store.files import listed_files, scan
-from ingestion.store.models import TextToScore
+from ingestion.store.models import ReportToJudge, TextToScore
 from ingestion.store.tables import EMAILS
 
 
 def delete_orphaned_scores() -> None:
     import pyarrow
 
-    for model in (FraudScore, TextToScore):
+    for model in (FraudScore, TextToScore, ReportToJudge):
         # Listed before the files are, as a row is never stored before its message.
         if ids := list(model.objects.values_list("email_id", flat=True)):
             with duck.connect() as connection:
@@ -33,3 +34,12 @@ def mask_texts_to_score(terms: Terms, mask: Mask) -> None:
             with terms.unchanged():
                 row = TextToScore.objects.filter(pk=waiting.pk)
                 row.update(encrypted_text=encrypt(masked.encode()))
+
+
+def delete_reports_naming(terms: Terms, mask: Mask) -> None:
+    """A whole message cannot be masked. Its verdict then comes from the stored original."""
+    for waiting in ReportToJudge.objects.iterator(chunk_size=5):
+        text = full_text(decrypt(waiting.encrypted_message))
+        if mask.text(text) != text:
+            with terms.unchanged():
+                waiting.delete()

@@ -1,8 +1,5 @@
 """Mail that staff report, by forwarding it or through an analyst's upload."""
 
-from email import message_from_bytes, policy
-from email.message import EmailMessage
-
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
@@ -10,22 +7,12 @@ from analytics.alerts.models import Alert, Evidence
 from analytics.detection.engine import detect
 from analytics.detection.models import Simulation
 from tests.support.detection import only_rules
-from tests.support.mail import START, message, store, to_many
+from tests.support.forwards import REPORTS, attaching
+from tests.support.mail import message, store, to_many
 from tests.support.vendors import PAT, SAM, rows
 
 CONSOLE = "/t/northwind/admin"
-REPORTS = "phishing@northwind.example"
 LURE = message("desk@parcels.example", subject="Parcel: held?", day=-1, Message_ID="<lure@x>")
-
-
-def wrapped(raw, sender=PAT, name="Parcel_ held_.eml"):
-    forward = EmailMessage()
-    forward["From"], forward["To"], forward["Subject"], forward["Date"] = (
-        *(sender, REPORTS, "Odd one", START),
-    )
-    forward.set_content("Is this real?")
-    forward.add_attachment(message_from_bytes(raw, policy=policy.default), filename=name)
-    return forward.as_bytes()
 
 
 def upload(client, raw):
@@ -43,7 +30,7 @@ def test_forwards_of_every_kind_find_the_original_and_form_one_alert(analyst, co
     forwards = [
         message(SAM, REPORTS, "Look at this", References="<lure@x>"),
         message(PAT, REPORTS, "FW: Parcel: held?"),
-        wrapped(LURE),
+        attaching(LURE),
     ]
     store(*forwards, message(PAT, REPORTS, "Fwd: Something else"), mailbox=REPORTS)
     assert detect().failures == {}
@@ -71,7 +58,7 @@ def test_reporting_a_practice_phish_raises_nothing(tenant):
 
 
 def test_an_upload_is_matched_to_its_copies_however_it_was_saved(analyst, cast, copies):
-    for raw in (LURE, b"\xef\xbb\xbf" + LURE.replace(b"\n", b"\r\n"), wrapped(LURE)):
+    for raw in (LURE, b"\xef\xbb\xbf" + LURE.replace(b"\n", b"\r\n"), attaching(LURE)):
         assert "It matches stored mail from desk@parcels.example" in upload(analyst, raw)
     detect()
     assert Alert.objects.get().owner == cast.analyst
@@ -80,7 +67,7 @@ def test_an_upload_is_matched_to_its_copies_however_it_was_saved(analyst, cast, 
 
 
 def test_an_upload_that_matches_nothing_is_stored_once(analyst, copies):
-    strangers = wrapped(LURE, sender="crook@else.example")
+    strangers = attaching(LURE, sender="crook@else.example")
     for _ in "12":
         assert "No stored message matches" in upload(analyst, strangers)
     assert Alert.objects.get().events == 1
@@ -93,7 +80,7 @@ def test_an_odd_upload_is_in_nobody_s_mailbox(analyst, copies):
 
 
 def test_what_cannot_be_uploaded(analyst, tenant):
-    assert "Save the message as .eml" in upload(analyst, b"\xd0\xcf\x11\xe0\xa1\xb1")
+    assert "damaged or truncated" in upload(analyst, b"\xd0\xcf\x11\xe0\xa1\xb1")
     assert "not a saved message" in upload(analyst, b"%PDF-1.7\n\xff\0")
     assert "is empty" in upload(analyst, b"")
     tenant.is_approved = False
@@ -103,6 +90,7 @@ def test_what_cannot_be_uploaded(analyst, tenant):
 
 
 def test_an_upload_is_matched_to_every_copy(analyst, tenant):
+    only_rules("reported_mail")
     store(*to_many(201, LURE, as_one_message=True))
     upload(analyst, LURE)
     assert Alert.objects.get().events == 201

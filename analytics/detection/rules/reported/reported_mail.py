@@ -19,14 +19,14 @@ def define_gist(events: Events) -> None:
 
 RULE = Rule(
     name="reported_mail",
-    version=1,
+    version=2,
     title="Reported by staff",
     family=Family.REPORTED,
     attack_id="T1566",
-    summary="Someone forwarded a message to a report mailbox. It is matched to the original of "
-    "the 30 days before by the thread's headers, or else by its subject in the reporter's "
-    "mailbox. All reports of one message form one alert.",
-    advice="Judge the original, look at who else got it, and tell the reporter what you found.",
+    summary="Someone forwarded a message to a report mailbox. The other rules judge what it "
+    "forwards, or else the stored original: fraud is high, suspicious is medium and benign is low. "
+    "All reports of one message form one alert.",
+    advice="Check the verdict, look at who else got it, and tell the reporter what you found.",
     needs=(Need.MAIL,),
     thresholds={
         "report_mailboxes": Threshold(
@@ -69,7 +69,7 @@ RULE = Rule(
             WHERE gist(original.subject) = gist(name)
         ),
         matched AS (
-            SELECT reports.*, original, is_cited
+            SELECT reports.*, original
             FROM reports LEFT JOIN matches ON matches.event_id = reports.event_id
                 AND original.fingerprint != reports.fingerprint
                 AND original.received_at BETWEEN occurred_at - INTERVAL 30 DAY AND occurred_at
@@ -91,22 +91,21 @@ RULE = Rule(
             format('Reported: “{}”', coalesce(original.subject, subject, '(no subject)')) AS title,
             [
                 format('{} forwarded it to a report mailbox.', reporter),
-                CASE WHEN original.id IS NULL THEN 'No stored message matches the report.'
-                    ELSE format(
-                        'The original, matched by its {}, came from {}.',
-                        CASE WHEN is_cited THEN 'Message-ID' ELSE 'subject' END,
-                        coalesce(original.from_address, 'no address')
-                    )
-                END
+                CASE WHEN original.id IS NULL THEN 'No stored message matches the report.' END
             ] AS reasons
         FROM matched
     """,
     examples=(
         Example(
-            "medium",
-            "A forward to the report mailbox",
+            "low",
+            "A forward of a harmless message",
             Mail(PAT, to=REPORT_MAILBOX, subject="Fwd: Your parcel", folder="sent"),
             after=[Mail("desk@parcels.example", subject="Your parcel", day=-1)],
+        ),
+        Example(
+            "medium",
+            "A report in which no original is found",
+            Mail(DANA, to=REPORT_MAILBOX, subject="Odd mail today", folder="sent"),
         ),
         Example("quiet", "An outsider writes there", Mail("a@else.example", to=REPORT_MAILBOX)),
         Example(

@@ -1,0 +1,118 @@
+"""Runs the tenant's rules on messages that need not be stored, and records nothing.
+
+The messages join the view `emails` but not the history, so none of them vouches for another.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.db import transaction
+
+from analytics.alerts.models import Severity
+from analytics.detection.allowing import split_allowed
+from analytics.detection.classifier.scoring import Score
+from analytics.detection.history import Span, define_history
+from analytics.detection.history.suspects import add_scores
+from analytics.detection.judging import judge
+from analytics.detection.learning.dismissals import mark_dismissed
+from analytics.detection.models import RuleState
+from analytics.detection.rule import NOT_ATTACKS_BY_MAIL, Mode
+from analytics.detection.tuning import Tuned, tuned_rules
+from analytics.query.events import Events, Row
+from analytics.similarity.reading import add_signatures
+from ingestion.parsing.identity import event_id, id_hash
+
+OpenEvents = Callable[[], AbstractContextManager[Events]]
+
+FACTS = """
+    SELECT id, judged.direction, judged.authenticated, sender_state, sender_first_seen
+    FROM judged LEFT JOIN from_outside USING (id)
+"""
+
+
+class Finding(NamedTuple):
+    rule: str
+    severity: Severity
+    title: str
+    reasons: list[str]
+
+
+@dataclass
+class Result:
+    """What the rules make of one row."""
+
+    score: Score | None
+    findings: list[Finding] = field(default_factory=list)
+    excuses: list[str] = field(default_factory=list)  # why other findings do not count
+    facts: Row | None = None  # None for a phishing simulation, which no rule sees
+
+
+def rules_for_one_message() -> dict[str, Tuned]:
+    broken = set(RuleState.objects.exclude(error="").values_list("rule", flat=True))
+    return {
+        name: tuned
+        for name, tuned in tuned_rules().items()
+        if tuned.mode == Mode.ON
+        and tuned.rule.family not in NOT_ATTACKS_BY_MAIL
+        and not (tuned.rule.is_custom and name in broken)
+    }
+
+
+def run_rules(rows: list[Row], scores: list[Score | None], open_events: OpenEvents) -> list[Result]:
+    rows = [_as_judged(row, number) for number, row in enumerate(rows)]
+    results = {row["id"]: Result(score) for row, score in zip(rows, scores, strict=True)}
+    times = [row["received_at"] for row in rows]
+    span = Span(min(times), max(times) + timedelta(seconds=1))
+    rules = rules_for_one_message().values()
+    with _history_with(rows, results, span, open_events) as events:
+        for facts in events.rows(FACTS):
+            results[facts["id"]].facts = facts
+        for tuned in (each for each in rules if not each.rule.is_custom):
+            _add_findings(events, tuned, span, results)
+    for tuned in (each for each in rules if each.rule.is_custom):
+        with _history_with(rows, results, span, open_events) as events:
+            _add_findings(events, tuned, span, results)
+    return list(results.values())
+
+
+def _as_judged(row: Row, number: int) -> Row:
+    """The rules are milder with what is in the spam folder, but that makes it no less a fraud."""
+    own_id = event_id("verdict", row["id"], str(number))
+    return row | {"id": own_id, "id_hash": id_hash(own_id), "folder": None}
+
+
+@contextmanager
+def _history_with(
+    rows: list[Row], results: dict[str, Result], span: Span, open_events: OpenEvents
+) -> Iterator[Events]:
+    with open_events() as events, transaction.atomic():
+        events.add_unstored_mail(rows)
+        add_signatures(events, rows)
+        define_history(events, span)
+        events.narrow("judged", "is_unstored")
+        events.hold("judged")
+        scored = [(key, each.score) for key, each in results.items() if each.score]
+        add_scores(events, [(key, score.fraud, score.kind) for key, score in scored])
+        yield events
+        transaction.set_rollback(True)  # a rule may note things as it runs
+
+
+def _add_findings(events: Events, tuned: Tuned, span: Span, results: dict[str, Result]) -> None:
+    rule = tuned.rule
+    hits = [h for h in judge(events, rule, tuned.thresholds, span) if h["event_id"] in results]
+    hits = mark_dismissed(events, rule, hits)
+    for hit in (each for each in hits if "dismissed_by" in each):
+        excuse = f"“{rule.title}” does not count, as an analyst dismissed such mail of this sender."
+        results[hit["event_id"]].excuses.append(excuse)
+    hits, allowed = split_allowed(rule.name, [each for each in hits if "dismissed_by" not in each])
+    for each in allowed:
+        excuse = f"“{rule.title}” does not count, as {each.entry.value} is allowed."
+        results[each.event_id].excuses.append(excuse)
+    for hit in hits:
+        severity = Severity[hit["severity"].upper()]
+        results[hit["event_id"]].findings.append(
+            Finding(rule.name, severity, hit["title"], hit["reasons"])
+        )

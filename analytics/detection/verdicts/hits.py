@@ -1,0 +1,47 @@
+"""Puts a verdict into a finding of the rule `reported_mail`, which is where it is kept."""
+
+from analytics.alerts.models import UPLOADS
+from analytics.detection.verdicts.layers import Route
+from analytics.detection.verdicts.weighing import Level, Verdict
+from analytics.query.events import Events, Row
+from analytics.similarity.finding import similar_to_row
+
+MOST_SIMILAR = 20
+
+
+def verdict_fields(verdict: Verdict, how_it_came: str) -> Row:
+    """A finding's `severity`, `title`, `reasons` and `campaign`, and more for its `snapshot`."""
+    layer = verdict.layer
+    original = layer.stored or layer.row
+    sender = original["from_address"] or original["from_name"] or "no address"
+    if layer.is_report:
+        source = "No stored message matches the report."
+    elif layer.stored and layer.stored["mailbox"] != UPLOADS:
+        source = f"It matches stored mail from {sender}."
+    else:
+        source = f"It came from {sender}. No stored message matches it."
+    campaign = str(original["fingerprint"])
+    if layer.route is Route.INLINE and not layer.stored:  # each forward's text differs a little
+        campaign = f"{sender} {original['subject']}"
+    shown = {name: original[name] for name in ("from_address", "from_name", "reply_to")}
+    return {
+        "severity": verdict.severity.name.lower(),
+        "title": f"Reported ({verdict.level}): “{original['subject'] or '(no subject)'}”",
+        "reasons": [*verdict.reasons, how_it_came, source],
+        "campaign": campaign,
+        "snapshot": {
+            "verdict": verdict.level.value,
+            "kind": verdict.kind,
+            "original": None if layer.is_report else shown | {"route": layer.route.value},
+        },
+    }
+
+
+def similar_ids(events: Events, verdict: Verdict) -> list[str]:
+    """Of the same attack. They are found now only if the message itself will not be kept."""
+    layer = verdict.layer
+    if layer.stored or layer.is_report or verdict.level is Level.BENIGN:
+        return []
+    matches = similar_to_row(events, layer.row).matches
+    copies = [id_ for each in matches if each.similarity.is_same_attack for id_ in each.copy_ids]
+    return copies[:MOST_SIMILAR]

@@ -1,0 +1,114 @@
+"""A message, and those that it forwards. All are judged, so that none can hide another."""
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
+from functools import partial
+
+from analytics.query.events import Row
+from ingestion.files.saved_message import read_saved_message
+from ingestion.files.streams import Unreadable
+from ingestion.files.walk import Found
+from ingestion.keeping.screening import without_erased
+from ingestion.parsing.forwards.quoted_headers import is_reply
+from ingestion.parsing.forwards.unwrapping import forwarded_in
+from ingestion.parsing.isolation import ParserFailed, call_isolated, parse_isolated
+from ingestion.parsing.origin import Origin
+from ingestion.parsing.reports import is_own, is_report
+from tenants.scope import current_tenant
+
+MOST_LAYERS = 12
+
+
+class Route(StrEnum):
+    """How a message came to be judged."""
+
+    FILE = auto()
+    ATTACHED = auto()
+    INLINE = auto()
+    STORED = auto()  # a report names it, but does not hold it
+
+
+@dataclass(eq=False)
+class Layer:
+    row: Row
+    route: Route
+    wrapper: "Layer | None" = None
+    is_colleague_s: bool = False
+    is_report: bool = False
+    forwards: bool = False
+    unread: str = ""  # why something that it forwards could not be read
+    # The stored message that it matches: one whole row, and a few columns of every copy.
+    stored: Row | None = None
+    copies: list[Row] = field(default_factory=list)
+
+
+def layers_of_file(found: Found, origin: Origin) -> list[Layer]:
+    return layers_of(found.message.content, _origin_of(found, origin))
+
+
+def layers_of(raw: bytes, origin: Origin) -> list[Layer]:
+    """The outermost first. A report itself is left out, unless it forwards nothing."""
+    layers: list[Layer] = []
+    waiting: deque[tuple[bytes, Origin, Route, Layer | None]]
+    waiting = deque([(raw, origin, Route.FILE, None)])
+    while waiting:
+        raw, origin, route, wrapper = waiting.popleft()
+        row = parse_isolated(
+            raw, replace(origin, report_mailboxes=()), current_tenant().hashing_key
+        )
+        layer = Layer(without_erased(row), route, wrapper)
+        layer.is_colleague_s = is_own(row["from_domain"], origin.own_domains) and (
+            row["authenticated"] is not False or row["provider_origin"] == "internal"
+        )
+        layer.is_report = wrapper is None and is_report(row, origin)
+        layers.append(layer)
+        room = MOST_LAYERS - len(layers) - len(waiting)
+        waiting += ((*each, layer) for each in _forwarded(raw, origin, layer, room))
+    return layers[1:] if layers[0].is_report and layers[0].forwards else layers
+
+
+def _forwarded(
+    raw: bytes, origin: Origin, layer: Layer, room: int
+) -> list[tuple[bytes, Origin, Route]]:
+    # What a reply quotes is history, but some people report by replying to the report mailbox.
+    with_inline = layer.is_report or not is_reply(layer.row["subject"])
+    try:
+        inline, attached = call_isolated(partial(forwarded_in, raw, with_inline), len(raw))
+    except ParserFailed:
+        layer.unread = "It could not be searched for a forwarded message."
+        return []
+    # Our server wrote the headers of what a colleague attaches. A stranger writes any they like.
+    is_trusted = layer.is_colleague_s and layer.route is not Route.INLINE and not inline
+    inner = replace(
+        origin,
+        mailbox=layer.row["from_address"] if layer.is_report else origin.mailbox,
+        trust=origin.trust if is_trusted else None,
+        gateway=origin.gateway if is_trusted else None,
+        received_at=None,
+        file_time=layer.row["received_at"],
+        in_sent=False,
+        full_size=None,
+        converted_from=None,
+    )
+    if bool(inline) + len(attached) > room:
+        layer.unread = f"It holds over {MOST_LAYERS - 1} messages, and the others were not read."
+    found = [(inline, inner, Route.INLINE)] if inline and room else []
+    for content in attached[:room]:
+        try:
+            saved = read_saved_message(content)
+        except Unreadable as error:
+            layer.unread = f"An attached message was not read, because {error}."
+        else:
+            found.append((saved.message.content, _origin_of(saved, inner), Route.ATTACHED))
+    layer.forwards = bool(found)
+    return found
+
+
+def _origin_of(found: Found, origin: Origin) -> Origin:
+    return replace(
+        origin,
+        received_at=found.received_at,
+        full_size=found.message.full_size,
+        converted_from=found.converted_from,
+    )

@@ -1,0 +1,116 @@
+"""Finds a message's stored copies, and the moment as of which it is judged."""
+
+from datetime import datetime
+
+from django.utils import timezone
+
+from analytics.console.whole_rows import with_columns
+from analytics.detection.learning.threats import REPORTED_WITHIN
+from analytics.detection.rules.reported.reported_mail import define_gist
+from analytics.detection.verdicts.layers import Layer, Route
+from analytics.query.events import Events, Row
+from ingestion.store.tables import EMAILS
+
+COPY_COLUMNS = ("mailbox", "folder", "message_id", "from_address", "from_name", "subject")
+_BODY_COLUMNS = list(EMAILS.columns)[list(EMAILS.columns).index("attachments") :]
+_OF_THE_TEXT = (*_BODY_COLUMNS, "parser_version", "defects")
+
+COPIES = """
+    SELECT id, received_at, in_sent FROM mail_digest
+    WHERE fingerprint = $fingerprint
+       OR (message_key = key_of($message_id) AND from_address = $from_address)
+    ORDER BY received_at, id
+"""
+# An inline forward has no Message-ID of the original, except perhaps in its thread's headers.
+LIKELIEST = """
+    WITH from_sender AS MATERIALIZED (
+        SELECT id, received_at, mailbox, lower_subject,
+            message_key IN (SELECT key_of(unnest($cited::TEXT[]))) IS true AS is_cited
+        FROM mail_digest
+        WHERE received_at <= $until AND NOT in_sent AND fingerprint != $wrapper
+          AND if($sender::TEXT IS NULL, mailbox = $mailbox AND from_name = $name,
+            from_address = $sender)
+    )
+    SELECT id, received_at, is_cited, gist(lower_subject) = gist($subject::TEXT) AS is_so_titled
+    FROM from_sender WHERE is_cited OR is_so_titled
+    ORDER BY is_so_titled DESC, is_cited DESC, mailbox = $mailbox DESC, received_at DESC, id
+    LIMIT 1
+"""
+
+
+def find_original(events: Events, layer: Layer) -> None:
+    """Fills in `copies` and `stored`, and settles the time of the layer's row."""
+    if layer.route is Route.STORED:
+        layer.stored = layer.row
+    known = _inline_original(events, layer) if layer.route is Route.INLINE else None
+    copies = events.rows(COPIES, **(known or layer.row))
+    layer.copies = with_columns(events, copies, ", ".join(COPY_COLUMNS))
+    if layer.copies and not layer.stored:
+        own = layer.row["mailbox"]
+        best = min(layer.copies, key=lambda copy: (copy["in_sent"], copy["mailbox"] != own))
+        layer.stored = _whole(events, best)
+    # As of its first copy, so that no copy is part of its history.
+    at = layer.copies[0]["received_at"] if layer.copies else _plausible_time(events, layer)
+    layer.row = layer.row | {"received_at": at}
+
+
+def versions_of(layer: Layer) -> list[Row]:
+    """The rows to judge: what was handed in, and what is stored, which may have more."""
+    row, stored = layer.row, layer.stored
+    if stored is None or layer.route is Route.STORED:
+        return [row]
+    at = {"received_at": row["received_at"]}
+    if _adds_nothing(row, stored):  # so it has the stored copy's authentication and Reply-To
+        row = row | {name: stored[name] for name in EMAILS.columns if name not in _OF_THE_TEXT}
+    return [row | at, stored | at]
+
+
+def _inline_original(events: Events, layer: Layer) -> Row | None:
+    assert layer.wrapper
+    row, wrapper = layer.row, layer.wrapper.row
+    define_gist(events)
+    found = events.rows(
+        LIKELIEST,
+        cited=[*wrapper["reference_ids"], wrapper["in_reply_to"]],
+        until=wrapper["received_at"],
+        wrapper=wrapper["fingerprint"],
+        sender=row["from_address"],
+        name=row["from_name"],
+        mailbox=row["mailbox"],
+        subject=row["subject"],
+    )
+    if not found:
+        return None
+    stored = _whole(events, found[0])
+    is_recent = stored["received_at"] >= wrapper["received_at"] - REPORTED_WITHIN
+    is_named = found[0]["is_cited"] and found[0]["is_so_titled"]
+    is_likely = is_recent and stored["mailbox"] == row["mailbox"]
+    return stored if is_named or is_likely or _adds_nothing(row, stored) else None
+
+
+def _whole(events: Events, copy: Row) -> Row:
+    return with_columns(events, [{name: copy[name] for name in ("id", "received_at")}], "*")[0]
+
+
+def _adds_nothing(row: Row, stored: Row) -> bool:
+    """Anyone can copy an honest message's headers, so what could do harm must agree too."""
+    return _contents(row) <= _contents(stored)
+
+
+def _contents(row: Row) -> set[str | None]:
+    return {
+        *(row.get("link_domains") or ()),
+        *(row.get("signals") or ()),
+        *row["reply_to"],
+        *(each["hash"] for each in row.get("sensitive") or ()),
+        *(each["sha256"] for each in row.get("attachments") or () if not each["inline"]),
+    } - {None}
+
+
+def _plausible_time(events: Events, layer: Layer) -> datetime:
+    """The sender writes Date, and could pick a day on which nothing was known yet."""
+    latest = layer.wrapper.row["received_at"] if layer.wrapper else timezone.now()
+    at: datetime = layer.row["received_at"]
+    starts = [file.earliest for file in events.files if file.table == EMAILS.name]
+    is_too_early = layer.row["time_source"] == "date" and at < min(starts, default=at)
+    return latest if at > latest or is_too_early else at

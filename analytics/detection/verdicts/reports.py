@@ -1,0 +1,122 @@
+"""Gives staff reports their verdicts, after the rule `reported_mail` has found them."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from analytics.alerts.models import Evidence, Severity
+from analytics.console.whole_rows import find_message
+from analytics.detection.rules.reported.reported_mail import RULE
+from analytics.detection.verdicts.analysis import (
+    MESSAGES_AT_A_TIME,
+    in_background,
+    origin_for,
+    verdicts_on,
+)
+from analytics.detection.verdicts.hits import similar_ids, verdict_fields
+from analytics.detection.verdicts.layers import Layer, Route, layers_of
+from analytics.detection.verdicts.weighing import NO_ORIGINAL, Level
+from analytics.query.events import Row
+from core.encryption import decrypt
+from core.models import any_of
+from ingestion.store.models import ReportToJudge
+
+KEPT_FIELDS = ("verdict", "kind", "original", "original_id", "original_key", "similar_ids")
+
+
+def waiting_reports(since: datetime) -> list[int]:
+    return list(ReportToJudge.objects.filter(received_at__gte=since).values_list("pk", flat=True))
+
+
+def keep_verdicts(hits: list[Row]) -> list[Row]:
+    """Gives hits the verdicts on texts that have since been deleted. Returns those to judge."""
+    ids = any_of([hit["event_id"] for hit in hits])
+    known = Evidence.objects.filter(rule=RULE.name, event_id__in=ids).select_related("alert")
+    earlier = {each.event_id: each for each in known}
+    waiting = set(ReportToJudge.objects.filter(email_id__in=ids).values_list("email_id", flat=True))
+    unjudged = []
+    for hit in hits:
+        evidence = earlier.get(hit["event_id"])
+        if evidence and evidence.alert.triaged_at:
+            continue  # a re-run changes nothing in it
+        if evidence is None or not _was_read_from_report(evidence) or hit["event_id"] in waiting:
+            unjudged.append(hit)
+            continue
+        found, snapshot = hit["snapshot"]["original_id"], evidence.snapshot
+        hit["snapshot"] |= {name: snapshot.get(name) for name in KEPT_FIELDS}
+        hit |= {"title": evidence.title, "reasons": evidence.reasons}
+        hit["severity"] = Severity(evidence.severity).name.lower()
+        hit["campaign"] = snapshot["original_key"]
+        if found and not snapshot["original_id"]:  # mailboxes are synced in any order
+            hit["late_original"] = found
+            unjudged.append(hit)
+    return unjudged
+
+
+def _was_read_from_report(evidence: Evidence) -> bool:
+    """A verdict on a stored original is worked out afresh, as its history may have grown."""
+    original = evidence.snapshot.get("original")
+    return bool(
+        original and original["route"] != Route.STORED and "original_key" in evidence.snapshot
+    )
+
+
+def add_verdicts(hits: list[Row]) -> None:
+    for start in range(0, len(hits), MESSAGES_AT_A_TIME):
+        _add_verdicts(hits[start : start + MESSAGES_AT_A_TIME])
+
+
+def _add_verdicts(hits: list[Row]) -> None:
+    layers = [_forwarded_layers(hit) for hit in hits]
+    with in_background() as events:
+        for hit, own in zip(hits, layers, strict=True):
+            email_id = hit.get("late_original") or hit["snapshot"]["original_id"]
+            stored = find_message(events, email_id) if email_id and not own else None
+            if stored and _may_be_original(stored, hit):
+                own.append(Layer(stored, Route.STORED))
+    judged = [hit for hit, own in zip(hits, layers, strict=True) if own]
+    verdicts = verdicts_on(list(filter(None, layers)))
+    with in_background() as events:
+        for hit, verdict in zip(judged, verdicts, strict=True):
+            stored = verdict.layer.stored
+            fields = verdict_fields(verdict, _how_it_came(hit))
+            if "late_original" in hit and verdict.severity <= Severity[hit["severity"].upper()]:
+                fields = _with_earlier_verdict(fields, hit)
+            _update(hit, fields, original_id=stored and stored["id"])
+            hit["snapshot"]["similar_ids"] = similar_ids(events, verdict)
+    for hit in (each for each in hits if "verdict" not in each["snapshot"]):
+        fields = {
+            "title": hit["title"].replace("Reported:", f"Reported ({Level.SUSPICIOUS}):", 1),
+            "reasons": [NO_ORIGINAL, *hit["reasons"]],
+            "snapshot": {"verdict": Level.SUSPICIOUS.value, "kind": None, "original": None},
+        }
+        _update(hit, fields, similar_ids=[])
+
+
+def _forwarded_layers(hit: Row) -> list[Layer]:
+    if (report := ReportToJudge.objects.filter(email_id=hit["event_id"]).first()) is None:
+        return []
+    origin = origin_for(report.trust, report.gateway)
+    origin = replace(origin, received_at=report.received_at, in_sent=report.in_sent)
+    layers = layers_of(decrypt(report.encrypted_message), origin)
+    return [each for each in layers if each.wrapper]
+
+
+def _may_be_original(stored: Row, hit: Row) -> bool:
+    """The rule goes by the subject, which another sender may have used too."""
+    original = hit["snapshot"].get("original")
+    return not original or original["from_address"] in (None, stored["from_address"])
+
+
+def _with_earlier_verdict(fields: Row, hit: Row) -> Row:
+    """What the report itself held was no better than the stored message, so it still counts."""
+    reasons = [*hit["reasons"][:-1], fields["reasons"][-1]]
+    return {"campaign": fields["campaign"], "reasons": reasons, "snapshot": {}}
+
+
+def _how_it_came(hit: Row) -> str:
+    return f"{hit['people'][0]} forwarded it to a report mailbox."
+
+
+def _update(hit: Row, fields: Row, **snapshot: object) -> None:
+    hit |= fields | {"snapshot": hit["snapshot"] | fields["snapshot"] | snapshot}
+    hit["snapshot"]["original_key"] = hit["campaign"]

@@ -1,0 +1,140 @@
+"""Turns what the rules found in a message into fraud, suspicious or benign."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from analytics.alerts.models import Alert, Evidence, Severity
+from analytics.detection.models import FraudScore
+from analytics.detection.verdicts.findings import Finding, Result
+from analytics.detection.verdicts.layers import Layer, Route
+from ingestion.parsing.defects import NOT_READ_IN_FULL, Defect
+
+# At medium these say only that something is new, and ask for a phone call.
+NEED_CONFIRMING = ("bank_detail_change", "name_impersonation")
+# It rests on how many people got the message, so only stored mail can show it.
+STORED_MAIL_RULE = "lateral_phishing"
+LEAST_SCORE_ALONE = 0.9
+UNREAD = NOT_READ_IN_FULL | {Defect.ENCRYPTED, Defect.BODY_WITHHELD, Defect.UNREADABLE_CONTAINER}
+RULE_FOR_KIND = {
+    FraudScore.Kind.CREDENTIALS: "credential_phishing",
+    FraudScore.Kind.PAYMENT: "first_contact_money",
+    FraudScore.Kind.BANK_CHANGE: "payment_diversion",
+    FraudScore.Kind.FAVOUR: "favour_request",
+    FraudScore.Kind.CALLBACK: "callback_phishing",
+    FraudScore.Kind.EXTORTION: "extortion",
+    FraudScore.Kind.ADVANCE_FEE: "advance_fee",
+}
+NO_ORIGINAL = "No forwarded message was found in the report, so nothing could be checked."
+
+
+class Level(StrEnum):
+    BENIGN = auto()
+    SUSPICIOUS = auto()
+    FRAUD = auto()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    level: Level
+    severity: Severity  # of a report's alert
+    kind: str | None  # the rule behind it
+    reasons: list[str]
+    layer: Layer  # the message that it is about
+
+
+def weigh(layer: Layer, results: list[Result], rules_on: set[str]) -> Verdict:
+    """`results` are those of the layer's versions."""
+    findings = [each for result in results for each in result.findings] + _stored_findings(layer)
+    findings.sort(key=lambda each: (-each.severity, each.rule not in RULE_FOR_KIND.values()))
+    if findings:
+        return _of_findings(layer, findings)
+    if results[-1].facts is None:
+        return Verdict(Level.BENIGN, Severity.LOW, None, ["It is a phishing simulation."], layer)
+    for result in results:
+        if (kind := _doubted_kind(result)) and RULE_FOR_KIND[kind] in rules_on:
+            reasons = [f"Its text reads as {kind.label}.", _why_unproven(result)]
+            return Verdict(Level.SUSPICIOUS, Severity.MEDIUM, RULE_FOR_KIND[kind], reasons, layer)
+    if gaps := _gaps(layer):
+        return Verdict(Level.SUSPICIOUS, Severity.MEDIUM, None, gaps, layer)
+    return Verdict(Level.BENIGN, Severity.LOW, None, _why_benign(layer, results), layer)
+
+
+def worst_of(verdicts: list[Verdict]) -> Verdict:
+    """Among equals the outermost, but never a colleague who only passed the message on."""
+    return max(
+        verdicts,
+        key=lambda each: (each.severity, not (each.layer.is_colleague_s and each.layer.forwards)),
+    )
+
+
+def _of_findings(layer: Layer, findings: list[Finding]) -> Verdict:
+    worst = findings[0]
+    titles = {each.rule: each.title for each in reversed(findings) if each.rule != worst.rule}
+    reasons = [f"{worst.title}.", *worst.reasons]
+    reasons += (f"Also found: {title}." for title in reversed(titles.values()))
+    is_alone = worst.severity == Severity.MEDIUM and not titles
+    if worst.severity == Severity.LOW or (is_alone and worst.rule in NEED_CONFIRMING):
+        return Verdict(Level.SUSPICIOUS, Severity.MEDIUM, worst.rule, reasons, layer)
+    return Verdict(Level.FRAUD, max(worst.severity, Severity.HIGH), worst.rule, reasons, layer)
+
+
+def _stored_findings(layer: Layer) -> list[Finding]:
+    """What only the alerts on its stored copies can tell."""
+    if not layer.copies:
+        return []
+    evidence = Evidence.objects.filter(
+        Evidence.about([copy["id"] for copy in layer.copies]), alert__is_silent=False
+    )
+    found = []
+    for each in evidence.filter(verdict=Alert.Verdict.THREAT).order_by("-severity")[:1]:
+        found.append(Finding(each.rule, Severity.HIGH, "An analyst judged it a real threat", []))
+    for each in evidence.filter(rule=STORED_MAIL_RULE, verdict="").order_by("-severity")[:1]:
+        found.append(Finding(each.rule, Severity(each.severity), each.title, each.reasons))
+    return found
+
+
+def _doubted_kind(result: Result) -> FraudScore.Kind | None:
+    """The rules trust colleagues and known senders, but From may be forged or an account stolen."""
+    if not (result.score and result.facts) or result.excuses:
+        return None
+    is_proven = result.facts["direction"] == "inbound" and (
+        result.facts["authenticated"] or result.facts["sender_state"] in ("new", "unknown")
+    )
+    is_doubted = result.score.fraud >= LEAST_SCORE_ALONE and not is_proven
+    return FraudScore.Kind(result.score.kind) if is_doubted else None
+
+
+def _why_unproven(result: Result) -> str:
+    if result.facts and result.facts["direction"] in ("internal", "outbound"):
+        return "It came from one of our accounts, which may have been taken over."
+    return "It names a sender whom we know, but nothing shows that it came from them."
+
+
+def _gaps(layer: Layer) -> list[str]:
+    """What could not be checked. With any, a message is never called benign."""
+    gaps = [Defect(each).description for each in layer.row["defects"] if each in UNREAD]
+    gaps += [layer.unread, layer.wrapper.unread if layer.wrapper else ""]
+    return list(filter(None, [*gaps, NO_ORIGINAL if layer.is_report else ""]))
+
+
+def _why_benign(layer: Layer, results: list[Result]) -> list[str]:
+    facts = results[-1].facts or {}
+    excuses = list(dict.fromkeys(each for result in results for each in result.excuses))
+    reasons = excuses or ["No rule finds anything in its sender, text, links or files."]
+    if facts["sender_state"] == "established":
+        reasons.append(
+            f"We have had mail from this sender since {facts['sender_first_seen']:%B %Y}."
+        )
+    elif facts["sender_state"] == "solicited":
+        reasons.append("We wrote to this sender first.")
+    elif facts["sender_state"] == "new":
+        reasons.append("The sender is new to us.")
+    elif facts["sender_state"] == "unknown":
+        reasons.append("There is too little earlier mail to tell whether the sender is new.")
+    if facts["authenticated"]:
+        reasons.append("The sender's domain vouched for it.")
+    elif facts["authenticated"] is False:
+        reasons.append("The sender's domain did not vouch for it.")
+    elif layer.route is Route.INLINE and not layer.stored:
+        reasons.append("An inline forward does not show whether the sender was forged.")
+    return reasons

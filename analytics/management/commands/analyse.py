@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from analytics.alerts.quotations import WORDING_REASON
+from analytics.detection.verdicts.files import analyse_files
+from analytics.detection.verdicts.weighing import Verdict
+from core.errors import UserError
+from core.hostile_text import reveal
+from ingestion.files.walk import Skipped
+from ingestion.sync.mail_import import clean_trust, require_paths
+from tenants.commands import TenantCommand
+
+
+class Command(TenantCommand):
+    help = "Say whether each message is fraud, suspicious or benign. Nothing is stored."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("paths", nargs="+", type=Path, metavar="FILE")
+        parser.add_argument(
+            "--trust",
+            metavar="google|microsoft|AUTHSERV-ID",
+            help="whose Authentication-Results to believe",
+        )
+        parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+    def handle_tenant(self, paths: list[Path], trust: str | None, **options: Any) -> None:
+        require_paths(paths)
+        records, unread = [], 0
+        for outcome in analyse_files(paths, clean_trust(trust)):
+            if isinstance(outcome, Skipped):
+                self.stderr.write(reveal(f"{outcome.where}: {outcome.reason}"), style_func=str)
+                unread += outcome.is_failure or Path(outcome.where) in paths
+                continue
+            records.append(_record(*outcome))
+            if not options["json"]:
+                self._print(records[-1])
+        if options["json"]:
+            self.stdout.write(json.dumps(records, indent=2))
+        if unread or not records:
+            raise UserError(
+                f"Files that were not read: {unread}." if unread else "No mail was found."
+            )
+
+    def _print(self, record: dict[str, Any]) -> None:
+        kind = f" ({record['kind']})" if record["kind"] else ""
+        self.stdout.write(reveal(f"{record['file']}: {record['verdict']}{kind}"))
+        sender = f"From {record['from_address'] or 'no address'}: “{record['subject'] or ''}”"
+        for line in (sender, *record["reasons"]):
+            self.stdout.write(reveal(f"  {line}"))
+
+
+def _record(file: str, verdict: Verdict) -> dict[str, Any]:
+    """Whoever runs a command may read excerpts, as with `query`."""
+    row, copies = verdict.layer.row, verdict.layer.copies
+    is_worded = any(each.startswith(WORDING_REASON) for each in verdict.reasons)
+    quotation = row.get("quotation") if is_worded else None
+    return {
+        "file": file,
+        "verdict": verdict.level.value,
+        "kind": verdict.kind,
+        "reasons": verdict.reasons + ([f"It says: “{quotation}”"] if quotation else []),
+        "from_address": (verdict.layer.stored or row)["from_address"],
+        "subject": row["subject"],
+        "mailboxes": sorted({copy["mailbox"] for copy in copies if not copy["in_sent"]}),
+    }
