@@ -17,7 +17,7 @@ from ingestion.parsing.origin import Origin
 from ingestion.parsing.reports import is_own, is_report
 from tenants.scope import current_tenant
 
-MOST_LAYERS = 12
+MOST_LAYERS = 25
 
 
 class Route(StrEnum):
@@ -71,15 +71,16 @@ def layers_of(raw: bytes, origin: Origin) -> list[Layer]:
 def _forwarded(
     raw: bytes, origin: Origin, layer: Layer, room: int
 ) -> list[tuple[bytes, Origin, Route]]:
-    # What a reply quotes is history, but some people report by replying to the report mailbox.
-    with_inline = layer.is_report or not is_reply(layer.row["subject"])
+    is_ours = layer.is_colleague_s and layer.route is not Route.INLINE
+    # What a colleague's reply quotes is history. An outsider may hide a lure in a quotation.
+    with_inline = layer.is_report or not (is_ours and is_reply(layer.row["subject"]))
     try:
         inline, attached = call_isolated(partial(forwarded_in, raw, with_inline), len(raw))
     except ParserFailed:
         layer.unread = "It could not be searched for a forwarded message."
         return []
     # Our server wrote the headers of what a colleague attaches. A stranger writes any they like.
-    is_trusted = layer.is_colleague_s and layer.route is not Route.INLINE and not inline
+    is_trusted = is_ours and not inline
     inner = replace(
         origin,
         mailbox=layer.row["from_address"] if layer.is_report else origin.mailbox,

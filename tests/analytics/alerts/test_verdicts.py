@@ -106,6 +106,10 @@ def test_each_file_gets_a_verdict_and_nothing_is_stored(history, analyse):
         "hidden.eml": (
             inline("it@i.example", "Hi", LURE.format("i"), sender=stranger), "fraud", PHISHING,
         ),
+        "quoted.eml": (
+            message(stranger, PAT, "RE: Hi", f"From: {DANA}\nSent: Monday\n\n{LURE.format('k')}"),
+            "suspicious", PHISHING,
+        ),
         "copied_headers.eml": (
             genuine.replace(NOTICE.encode(), LURE.format("j").encode()), "fraud", PHISHING,
         ),
