@@ -5,7 +5,7 @@ from datetime import datetime
 from django.utils import timezone
 
 from analytics.console.whole_rows import with_columns
-from analytics.detection.learning.threats import REPORTED_WITHIN
+from analytics.detection.learning.matching import REPORTED_WITHIN
 from analytics.detection.rules.reported.reported_mail import define_gist
 from analytics.detection.verdicts.layers import Layer, Route
 from analytics.query.events import Events, Row
