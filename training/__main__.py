@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from analytics.detection.classifier.pretrained import ADAPTER
 from ingestion.parsing import small_model
 from training import train_encoder, train_small_model
-from training.dataset import ORDINARY, Message, read_messages, read_sentences
+from training.dataset import LONG_FOLDER, ORDINARY, Message, read_messages, read_sentences
 from training.ordinary_mail import read_ordinary_mail
 
 FALSE_ALARMS = 0.03
@@ -20,16 +20,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archives", nargs="+", type=Path, help="tar archives of ordinary mail")
     messages = read_messages() + read_ordinary_mail(parser.parse_args().archives)
-    small = train_small_model.train(messages, read_sentences(), small_model.FILE)
+    long_messages = read_messages(LONG_FOLDER)
+    small = train_small_model.train(messages + long_messages, read_sentences(), small_model.FILE)
+    small_log_odds = small.log_odds[: len(messages)]
     passages = [
         replace(each, sentences=[passage])
-        for each, passage in zip(messages, small.passages, strict=True)
+        for each, passage in zip(messages, small.passages, strict=False)
     ]
-    model, encoder_log_odds = train_encoder.train(passages, small.log_odds)
+    model, encoder_log_odds = train_encoder.train(passages, small_log_odds)
 
     is_left_out = np.array([each.is_for_validation for each in messages])
     validation = [each for each in messages if each.is_for_validation]
-    both = np.c_[small.log_odds[is_left_out], encoder_log_odds]
+    both = np.c_[small_log_odds[is_left_out], encoder_log_odds]
     blend = LogisticRegression().fit(both, [each.is_fraud for each in validation])
     np.savez_compressed(ADAPTER, blend=np.r_[blend.coef_[0], blend.intercept_], **model.arrays())
     _report("The small model", validation, both[:, 0])

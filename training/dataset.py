@@ -12,6 +12,7 @@ from ingestion.parsing.sensitive import find_sensitive, mask
 from ingestion.parsing.sentences import sentence_spans
 
 FOLDER = Path(__file__).parent / "messages"
+LONG_FOLDER = FOLDER.with_name("long_messages")  # too long for the encoder to learn from
 SENTENCES = FOLDER.with_name("sentences.txt")
 KINDS = ("credentials", "payment", "bank_change", "favour", "callback", "extortion", "advance_fee")
 SIGNALS = (

@@ -15,12 +15,15 @@ from sklearn.metrics import precision_recall_curve
 from sklearn.svm import LinearSVC
 
 from ingestion.parsing import ngrams, small_model
-from ingestion.parsing.small_model import ABSENT, UNKNOWN, distinct, row_of_bucket
+from ingestion.parsing.small_model import ABSENT, LENGTH_POWERS, UNKNOWN, distinct, row_of_bucket
 from ingestion.parsing.wording import passage_of, strongest_request, words_in
 from training.dataset import KINDS, ORDINARY, SIGNALS, Message
 from training.ordinary_mail import with_real_endings
 
 LEAST_MESSAGES = 3  # that have a feature
+WORD_FACTORS = (2.5, 1.5)  # for words and pairs of words, which runs of characters outnumber
+UNKNOWN_FACTOR = 0.4
+SIGNAL_C, FRAUD_C = 0.025, 2.0  # the inverse of the regularisation
 UNTAGGED_WEIGHT = 0.15  # real mail has signals too, which nobody has tagged
 FRAUD_THAT_IS_SCORED = 0.985
 MOST_CUE_WORDS = 800
@@ -35,28 +38,32 @@ class Result:
 class _Features:
     def __init__(self, messages: list[Message]) -> None:
         self.alphabet = ngrams.alphabet()
-        counts = np.zeros(ngrams.BUCKETS, int)
+        counts, factors = np.zeros(ngrams.BUCKETS, int), np.ones(ngrams.BUCKETS)
         for each in messages:
-            counts[ngrams.extract(each.sentences, self.alphabet).indexes] += 1
+            found = ngrams.extract(each.sentences, self.alphabet).indexes
+            counts[found] += 1
+            factors[found[:, ngrams.WORD_COLUMN :]] = WORD_FACTORS
         counts[0] = 0
         self.buckets = np.flatnonzero(counts >= LEAST_MESSAGES)
         self.rows = row_of_bucket(self.buckets)
         self.idf = np.log(len(messages) / np.r_[1, 1, counts[self.buckets]]) + 1
-        self.idf[ABSENT] = 0
+        self.idf *= np.r_[0, UNKNOWN_FACTOR, factors[self.buckets]]
 
     def of_sentences(self, messages: list[Message]) -> sparse.csr_matrix:
         rows = []
         for each in messages:
             found = ngrams.extract(each.sentences, self.alphabet)
             rows += np.split(self.rows[found.indexes], found.starts[1:])
-        return self._matrix([each[each != ABSENT] for each in rows])
+        return self._matrix([each[each != ABSENT] for each in rows], "sentence")
 
     def of_passages(self, passages: list[list[str]]) -> sparse.csr_matrix:
         found = (ngrams.extract(each, self.alphabet).indexes for each in passages)
-        return self._matrix([distinct(self.rows[each]) for each in found])
+        return self._matrix([distinct(self.rows[each]) for each in found], "message")
 
-    def _matrix(self, rows: list[np.ndarray]) -> sparse.csr_matrix:
-        values = np.concatenate([self.idf[row] / np.linalg.norm(self.idf[row]) for row in rows])
+    def _matrix(self, rows: list[np.ndarray], layer: str) -> sparse.csr_matrix:
+        power = LENGTH_POWERS[layer]
+        vectors = (self.idf[row] for row in rows)
+        values = np.concatenate([each / np.linalg.norm(each) ** power for each in vectors])
         columns, ends = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
         values[columns == UNKNOWN] = 0
         matrix = sparse.csr_matrix((values, columns, ends), (len(rows), len(self.idf)))
@@ -77,7 +84,7 @@ class _Features:
 def train(messages: list[Message], extra_sentences: list[Message], file: Path) -> Result:
     written = [each for each in messages if each.topic != ORDINARY]
     ordinary = [each for each in messages if each.topic == ORDINARY]
-    features = _Features([*messages, *extra_sentences * LEAST_MESSAGES])
+    features = _Features([*messages, *extra_sentences * 2])  # each sentence counts double
     signals = _train_signals(features, messages + extra_sentences)
 
     samples = messages + with_real_endings(written, ordinary)
@@ -116,14 +123,14 @@ def _train_signals(features: _Features, messages: list[Message]) -> list[tuple[n
     rest, left_out = matrix[~is_left_out], matrix[is_left_out]
     for signal in SIGNALS:
         has = np.array([signal in tags for each in messages for tags in each.signals])
-        trial = _machine().fit(rest, has[~is_left_out], weights[~is_left_out])
+        trial = _machine(SIGNAL_C).fit(rest, has[~is_left_out], weights[~is_left_out])
         precisions, recalls, thresholds = precision_recall_curve(
             has[is_left_out], trial.decision_function(left_out), sample_weight=weights[is_left_out]
         )
         best = (precisions * recalls / (precisions + recalls + 1e-9))[:-1].argmax()
         print(f"{signal:16} precision {precisions[best]:.2f}, recall {recalls[best]:.2f}")
-        final = _machine().fit(matrix, has, weights)
-        functions.append((final.coef_[0], final.intercept_[0] - np.clip(thresholds[best], -0.4, 0)))
+        final = _machine(SIGNAL_C).fit(matrix, has, weights)
+        functions.append((final.coef_[0], final.intercept_[0] - np.clip(thresholds[best], -0.3, 0)))
     return functions
 
 
@@ -150,16 +157,16 @@ def _train_fraud(
     folds = np.array([each.fold for each in messages])
     margins = np.zeros(len(messages))
     for fold in set(folds):
-        trial = _machine().fit(matrix[folds != fold], is_fraud[folds != fold])
+        trial = _machine(FRAUD_C).fit(matrix[folds != fold], is_fraud[folds != fold])
         margins[folds == fold] = trial.decision_function(matrix[folds == fold])
     calibration = LogisticRegression().fit(margins[:, None], is_fraud)
     slope, offset = calibration.coef_.item(), calibration.intercept_.item()
-    final = _machine().fit(matrix, is_fraud)
+    final = _machine(FRAUD_C).fit(matrix, is_fraud)
     return (slope * final.coef_[0], slope * final.intercept_[0] + offset), slope * margins + offset
 
 
-def _machine() -> LinearSVC:
-    return LinearSVC(C=2, dual=True, tol=0.01, random_state=1)
+def _machine(c: float) -> LinearSVC:
+    return LinearSVC(C=c, dual=True, tol=0.05, random_state=1)
 
 
 def _cue_words(messages: list[Message]) -> dict[str, list[str]]:

@@ -17,6 +17,8 @@ ABSENT, UNKNOWN = 0, 1
 # Between these it gives up on a text, which is in another language, and leaves it to the encoder.
 SHARES_OF_KNOWN_WORDS = (0.4, 0.6)
 UNDECIDED = -1.0
+# A vector is divided by this power of its length. A long sentence must not hide a short request.
+LENGTH_POWERS = {"sentence": 0.5, "message": 1.0}
 
 
 class Settings(NamedTuple):
@@ -28,14 +30,16 @@ class Settings(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """Linear functions of TF-IDF vectors of length 1. The last column is each feature's IDF²."""
+    """Linear functions of TF-IDF vectors. The last column is each feature's IDF, squared."""
 
     weights: NDArray[np.float32]
     biases: NDArray[np.float32]
+    length_power: float
 
     def outputs(self, sums: NDArray[np.float32]) -> NDArray[np.float32]:
-        scaled: NDArray[np.float32] = sums[..., :-1] / np.sqrt(sums[..., -1:]) + self.biases
-        return scaled
+        divisors = np.power(sums[..., -1:], np.float32(self.length_power / 2))
+        outputs: NDArray[np.float32] = sums[..., :-1] / divisors + self.biases
+        return outputs
 
 
 class SmallModel:
@@ -48,6 +52,7 @@ class SmallModel:
                 Layer(
                     np.ascontiguousarray(saved[name].T) * saved[f"{name}_scales"],
                     saved[f"{name}_biases"],
+                    LENGTH_POWERS[name],
                 )
                 for name in ("sentence", "message")
             )
@@ -85,7 +90,7 @@ def distinct(rows: NDArray[np.uint32]) -> NDArray[np.uint32]:
     ordered = np.sort(rows, axis=None)
     is_kept = ordered == UNKNOWN
     is_kept[1:] |= ordered[1:] != ordered[:-1]
-    return ordered[is_kept]
+    return ordered.compress(is_kept)
 
 
 @built_once

@@ -66,7 +66,7 @@ def _tuned_weights(file: Path) -> dict[str, NDArray[np.float32]]:
         name: np.left_shift(np.frombuffer(each["data"], np.uint16), 16, dtype=np.uint32)
         .view(np.float32)
         .reshape(each["shape"])
-        for name, each in safetensors.deserialize(file.read_bytes())
+        for name, each in safetensors.deserialize(file.read_bytes())  # type: ignore[no-untyped-call]
         if each["dtype"] == "BF16"
     }
     with np.load(pretrained.ADAPTER) as adapter:

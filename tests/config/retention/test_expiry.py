@@ -10,10 +10,14 @@ from analytics.alerts.cases.collecting import message_item
 from analytics.alerts.cases.contents import contents_of
 from analytics.alerts.cases.models import Case
 from analytics.alerts.models import Alert
+from analytics.detection.classifier.waiting import score_backlog
 from analytics.detection.engine import detect
+from analytics.detection.models import FraudScore
+from analytics.detection.rules.payment_fraud.extortion import THREAT
 from config.ops.retention import decisions, rewriting
 from config.ops.retention.tasks import expire_where_due
 from core.errors import UserError
+from ingestion.store.models import TextToScore
 from ingestion.store.writing import writing
 from tenants.audit.models import AuditEvent
 from tenants.organisations import add_own_domains
@@ -153,3 +157,12 @@ def test_a_hold_on_a_stranger_comes_with_a_warning(tenant, typed, is_doubted):
     hold, said = ("--person", typed, "--reason", "Matter 1"), StringIO()
     call_command("legal_hold", "northwind", *hold, stdout=said, stderr=said)
     assert ("Check the spelling" in said.getvalue()) == is_doubted
+
+
+def test_scores_and_waiting_texts_expire_with_their_messages(tenant, command):
+    _, scored = store(aged(400, body=THREAT), aged(10, body=THREAT))
+    score_backlog()
+    _, waiting = store(aged(401, body=THREAT), aged(11, body=THREAT))
+    command("retention", "northwind", "--events", 365, "--apply")
+    assert FraudScore.objects.get().email_id == scored["id"]
+    assert TextToScore.objects.get().email_id == waiting["id"]

@@ -13,6 +13,7 @@ from analytics.alerts.models import Alert, Evidence
 from analytics.detection.backtest import finish_backtest, start_backtest
 from analytics.detection.engine import detect
 from analytics.detection.models import AllowEntry
+from analytics.detection.rules.payment_fraud.extortion import THREAT
 from analytics.query.events import open_events
 from analytics.searches.models import SavedSearch
 from config.ops.housekeeping import tidy_this_host
@@ -20,6 +21,7 @@ from config.ops.retention import decisions, rewriting
 from config.ops.retention.models import Removal
 from config.ops.retention.person import identify
 from config.ops.retention.terminal import see_through
+from core.encryption import decrypt
 from core.errors import UserError
 from demo.standins.world import User as Staff
 from ingestion.people.directory import save_people
@@ -28,7 +30,7 @@ from ingestion.providers.activity import Action, activity_row
 from ingestion.store import derived
 from ingestion.store.compaction import compact
 from ingestion.store.files import listed_files, path_of
-from ingestion.store.models import EventFile
+from ingestion.store.models import EventFile, TextToScore
 from ingestion.store.writing import writing
 from ingestion.uploads.models import Upload
 from mailqueue.models import Mail
@@ -349,3 +351,15 @@ def test_mending_from_an_older_backup_does_not_bring_them_back(ann, command, tmp
         path_of(file).unlink()
     command("verify", "--mend", "--force", "--from", tmp_path / "backup")
     assert (mail(), traces(HER)) == ([(MAILBOX, "[erased]")], set())
+
+
+def test_texts_that_wait_to_be_scored_are_erased_too(ann):
+    raw = message(body=f"Ann Quillon, send $900 in bitcoin or I publish your video. {THREAT}")
+    store(raw, mailbox=ANN)
+    store(raw)
+    see_through(ask())
+    text = decrypt(TextToScore.objects.get().encrypted_text).decode()
+    assert ("bitcoin" in text, "Quillon" in text) == (True, False)
+    assert rows("SELECT count(quotation), bool_or('Quillon' IN quotation) FROM excerpts") == [
+        (1, False)
+    ]
