@@ -22,8 +22,9 @@ from demo.fictional import DAYS
 from tenants.scope import scope
 from tests.support.factories import OrganisationFactory
 from tests.support.planted import LEAST_CAUGHT, play, score
+from training.ordinary_mail import is_trained_on
 
-MESSAGES_PER_MEDIUM = 2_000
+MESSAGES_PER_MEDIUM = 5_000
 MESSAGES_PER_HIGH = 10_000
 GOOGLE, MICROSOFT = COMPANIES
 # The cast, and the real mail that its stories are mixed with.
@@ -36,7 +37,7 @@ STAGES = {
 
 
 @pytest.fixture
-def empty_tenant(db):
+def empty_tenant(db, encoder):
     with scope(OrganisationFactory()):
         yield
 
@@ -46,7 +47,7 @@ def false_alarms():
     """Rows and remarks, which are printed once every set of mail has had its turn."""
     rows, remarks = [], []
     yield rows, remarks
-    print("\n\nFalse alarms on ordinary mail: messages, by the severity of their alert\n")
+    print("\n\nFalse alarms on ordinary mail: messages from senders left out of training\n")
     print(f"{'':20}{'messages':>10}{'medium+':>10}{'high+':>10}{'low':>10}")
     for name, *counts in rows:
         print(f"{name:20}" + "".join(f"{count:>10,}" for count in counts))
@@ -58,9 +59,10 @@ def test_ordinary_mail_raises_few_alarms(empty_tenant, tmp_path, false_alarms, c
     corpus.load(tmp_path)
     assert detect().failures == {}
     with open_events(background=True) as events:
-        [messages] = events.column("SELECT count(*) FROM emails")
-    by_message = Evidence.objects.order_by().values("event_id")
-    worst = [row["worst"] for row in by_message.annotate(worst=Max("alert__severity"))]
+        senders = events.rows("SELECT id, coalesce(from_address, '') AS address FROM emails")
+    unseen = {each["id"] for each in senders if not is_trained_on(each["address"])}
+    by_message = Evidence.objects.order_by().values_list("event_id").annotate(Max("severity"))
+    messages, worst = len(unseen), [severity for id_, severity in by_message if id_ in unseen]
     medium = sum(severity >= Severity.MEDIUM for severity in worst)
     high = sum(severity >= Severity.HIGH for severity in worst)
 

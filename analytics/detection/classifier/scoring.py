@@ -11,6 +11,8 @@ from analytics.detection.classifier.installing import encoder_version
 
 # The encoder is the better judge of a kind.
 SMALL_MODEL_S_SHARE_IN_KIND = 0.5
+# Taken off its log-odds when it is alone, so that false alarms stay about as rare.
+SMALL_MODEL_S_CAUTION = 1.0
 
 
 class Score(NamedTuple):
@@ -20,7 +22,8 @@ class Score(NamedTuple):
 
 
 def quick_score(passage: str) -> Score:
-    return _score(_small_log_odds(passage), small_version())
+    fraud, *kinds = _small_log_odds(passage)
+    return _score([fraud - SMALL_MODEL_S_CAUTION, *kinds], small_version())
 
 
 def full_score(passage: str, encoder: Encoder) -> Score:

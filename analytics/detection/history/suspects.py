@@ -21,7 +21,7 @@ ENCODED_WITHIN = 4.0
 MANY_MAILBOXES = 5
 
 THRESHOLDS = {
-    "least_score": Threshold(85, "The score in percent, with all evidence, from which it alerts"),
+    "least_score": Threshold(70, "The score in percent, with all evidence, from which it alerts"),
     "first_days": Threshold(7, "Days from a sender's first message that count as first contact"),
     "longest_text": Threshold(3_000, "Characters beyond which it is an article, not a request"),
     "most_links": Threshold(4, "Links beyond which it is an advertisement"),
