@@ -4,15 +4,16 @@ import random
 import re
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ingestion.parsing.disguises import undisguise
 from ingestion.parsing.sensitive import find_sensitive, mask
-from ingestion.parsing.sentences import sentence_spans
+from ingestion.parsing.sentences import sentence_spans, split_sentences
 
 FOLDER = Path(__file__).parent / "messages"
-LONG_FOLDER = FOLDER.with_name("long_messages")  # too long for the encoder to learn from
+LONG_FOLDER = FOLDER.with_name("long_messages")
+FOOTERS = FOLDER.with_name("footers.txt")
 SENTENCES = FOLDER.with_name("sentences.txt")
 KINDS = ("credentials", "payment", "bank_change", "favour", "callback", "extortion", "advance_fee")
 SIGNALS = (
@@ -48,12 +49,16 @@ _VALUES = {
 
 @dataclass(frozen=True)
 class Message:
-    group: str  # neighbours in a file, or messages from one host, may resemble each other
+    group: str  # neighbours in a file, or messages from one sender, may resemble each other
     is_fraud: bool
     topic: str  # for honest mail, the kind of fraud that it resembles, or "other"
     language: str
     sentences: list[str]  # the subject's first
     signals: list[set[str]]  # for each sentence
+
+    def ending_with(self, sentences: list[str]) -> "Message":
+        untagged = [set[str]() for _ in sentences]
+        return replace(self, sentences=self.sentences + sentences, signals=self.signals + untagged)
 
     @property
     def fold(self) -> int:
@@ -73,6 +78,13 @@ def read_sentences() -> list[Message]:
     """One on each line. They teach only signals."""
     lines = filter(None, SENTENCES.read_text(encoding="utf-8").splitlines())
     return [Message(line, False, "other", "", *_sentences(_filled_in(line))) for line in lines]
+
+
+def with_footers(messages: list[Message]) -> list[Message]:
+    """Gives each a legal footer or a standing warning, which must change nothing."""
+    lines = FOOTERS.read_text(encoding="utf-8").splitlines()
+    footers = random.Random(1).choices(list(map(split_sentences, lines)), k=len(messages))
+    return [each.ending_with(footer) for each, footer in zip(messages, footers, strict=True)]
 
 
 def _read_file(path: Path) -> Iterator[Message]:

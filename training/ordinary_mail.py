@@ -5,7 +5,6 @@ import tarfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from email import message_from_bytes
 from email.utils import parseaddr
 from pathlib import Path
@@ -16,15 +15,16 @@ from ingestion.parsing.new_text import new_text
 from ingestion.parsing.sentences import split_sentences, without_links
 from training.dataset import ORDINARY, Message, as_parsed
 
-MOST_FROM_AN_ADDRESS = 12
+MOST_FROM_AN_ADDRESS = 10
 MOST_CHARACTERS = 3_000
 
 
 def is_trained_on(address: str) -> bool:
     """A company is on one side with all its senders, so that its footers teach nothing unfair."""
     host = address.lower().rpartition("@")[2]
-    party = address.lower() if is_free_mail(host) else registrable_domain(host)
-    return party != "enron.com" and zlib.crc32(party.encode()) % 2 == 0
+    is_shared = is_free_mail(host) or host == "enron.com"  # which wrote most of the mail
+    party = address.lower() if is_shared else registrable_domain(host)
+    return zlib.crc32(party.encode()) % 2 == 0
 
 
 def read_ordinary_mail(archives: list[Path]) -> list[Message]:
@@ -35,7 +35,7 @@ def read_ordinary_mail(archives: list[Path]) -> list[Message]:
         if sentences and text not in seen and counts[address] < MOST_FROM_AN_ADDRESS:
             seen.add(text)
             counts[address] += 1
-            group, untagged = address.rpartition("@")[2], [set[str]() for _ in sentences]
+            group, untagged = address, [set[str]() for _ in sentences]
             messages.append(Message(group, False, ORDINARY, "en", sentences, untagged))
     return messages
 
@@ -44,10 +44,8 @@ def with_real_endings(messages: list[Message], ordinary: list[Message]) -> list[
     """Gives each a real signature or footer, so that being real says nothing about the class."""
     chance = random.Random(1)
     endings = [each.sentences[1:][-chance.randint(2, 8) :] for each in ordinary]
-    return [
-        replace(each, sentences=each.sentences + end, signals=each.signals + [set()] * len(end))
-        for each, end in zip(messages, chance.choices(endings, k=len(messages)), strict=True)
-    ]
+    drawn = chance.choices(endings, k=len(messages))
+    return [each.ending_with(ending) for each, ending in zip(messages, drawn, strict=True)]
 
 
 def _texts(archive: Path) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Fine-tunes the pretrained encoder with LoRA, to tell fraud and its kind from a passage."""
 
 import random
+from functools import cache
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, get_linear_schedule_with_warmup
 
 from analytics.detection.classifier import pretrained
-from training.dataset import KINDS, ORDINARY, SIGNALS, Message
+from training.dataset import KINDS, ORDINARY, SIGNALS, Message, with_footers
 from training.ordinary_mail import with_real_endings
 
 EPOCHS = 3
@@ -30,6 +31,7 @@ class Classifier(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
+        torch.manual_seed(1)
         encoder = AutoModel.from_pretrained(
             pretrained.REPOSITORY,
             revision=pretrained.REVISION,
@@ -62,46 +64,66 @@ class Classifier(torch.nn.Module):
         return changes | {"head_weights": weights, "head_biases": biases}
 
 
-def train(messages: list[Message], small_log_odds: np.ndarray) -> tuple[Classifier, np.ndarray]:
-    """Each message's text is its passage. Also returns the validation messages' log-odds."""
-    torch.manual_seed(1)
-    chance, model = random.Random(1), Classifier()
-    tokenizer = SentencePieceProcessor(
-        hf_hub_download(pretrained.REPOSITORY, pretrained.VOCABULARY, revision=pretrained.REVISION)
-    )
-
-    def ids_of(message: Message) -> list[int]:
-        return pretrained.token_ids(tokenizer, " ".join(message.sentences))
-
-    hardest_first = [messages[at] for at in np.argsort(-small_log_odds, kind="stable")]
-    taught = [each for each in hardest_first if not each.is_for_validation]
-    written = [each for each in taught if each.topic != ORDINARY]
-    ordinary = [each for each in taught if each.topic == ORDINARY]
-    lengthened = with_real_endings(written, ordinary)
-    validation = [each for each in messages if each.is_for_validation]
-
-    steps = EPOCHS * -(-(len(written) + HARDEST_ORDINARY) // BATCH)
-    tuned = [each for each in model.parameters() if each.requires_grad]
-    optimiser = torch.optim.AdamW(tuned, LEARNING_RATE, weight_decay=0.05)
-    schedule = get_linear_schedule_with_warmup(optimiser, steps // 20, steps)
-    for epoch in range(EPOCHS):
-        samples = ordinary[:HARDEST_ORDINARY] + [
+def train(model: Classifier, written: list[Message], hardest_ordinary: list[Message]) -> None:
+    """Each message's text is its passage."""
+    chance, lengthened = random.Random(1), with_real_endings(written, hardest_ordinary)
+    epochs = [
+        hardest_ordinary[:HARDEST_ORDINARY]
+        + [
             longer if chance.random() < SHARE_WITH_REAL_ENDING else each
             for each, longer in zip(written, lengthened, strict=True)
         ]
-        losses = []
-        for batch in _batches([(_thinned(ids_of(each), chance), each) for each in samples], chance):
-            loss = _loss(model([ids for ids, _ in batch]), [each for _, each in batch])
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(tuned, 1.0)
-            optimiser.step()
-            schedule.step()
-            optimiser.zero_grad()
-            losses.append(loss.item())
-            if len(losses) % 50 == 0:
-                print(f"Epoch {epoch + 1}: loss {np.mean(losses[-50:]):.3f}", flush=True)
+        for _ in range(EPOCHS)
+    ]
+    _fit(model, epochs, LEARNING_RATE, signals_weight=1.0)
+
+
+def refine(
+    model: Classifier, long: list[Message], written: list[Message], hardest_ordinary: list[Message]
+) -> None:
+    """One short pass in which long messages and footers, which are costly, are common."""
+    chosen = random.Random(2).sample(written, 1_200)
+    samples = [*long, *long, *with_footers(chosen[:700]), *chosen[700:], *hardest_ordinary[:150]]
+    _fit(model, [samples], LEARNING_RATE / 3, signals_weight=0.0)
+
+
+def log_odds(model: Classifier, messages: list[Message]) -> np.ndarray:
     with torch.no_grad():
-        return model, np.array([model([ids_of(each)])[0, 0].item() for each in validation])
+        return np.array([model([_ids_of(each)])[0, 0].item() for each in messages])
+
+
+def _fit(
+    model: Classifier, epochs: list[list[Message]], rate: float, *, signals_weight: float
+) -> None:
+    chance = random.Random(1)
+    batches = [
+        batch
+        for samples in epochs
+        for batch in _batches([(_thinned(_ids_of(each), chance), each) for each in samples], chance)
+    ]
+    tuned = [each for each in model.parameters() if each.requires_grad]
+    optimiser = torch.optim.AdamW(tuned, rate, weight_decay=0.05)
+    schedule = get_linear_schedule_with_warmup(optimiser, len(batches) // 20, len(batches))
+    for step, batch in enumerate(batches, 1):
+        outputs = model([ids for ids, _ in batch])
+        _loss(outputs, [each for _, each in batch], signals_weight).backward()
+        torch.nn.utils.clip_grad_norm_(tuned, 1.0)
+        optimiser.step()
+        schedule.step()
+        optimiser.zero_grad()
+        if step % 50 == 0:
+            print(f"Step {step} of {len(batches)}", flush=True)
+
+
+def _ids_of(message: Message) -> list[int]:
+    return pretrained.token_ids(_tokenizer(), " ".join(message.sentences))
+
+
+@cache
+def _tokenizer() -> SentencePieceProcessor:
+    return SentencePieceProcessor(
+        hf_hub_download(pretrained.REPOSITORY, pretrained.VOCABULARY, revision=pretrained.REVISION)
+    )
 
 
 def _thinned(ids: list[int], chance: random.Random) -> list[int]:
@@ -118,7 +140,7 @@ def _batches(
     return chance.sample(batches, len(batches))
 
 
-def _loss(outputs: torch.Tensor, messages: list[Message]) -> torch.Tensor:
+def _loss(outputs: torch.Tensor, messages: list[Message], signals_weight: float) -> torch.Tensor:
     fraud, kinds, signals = outputs.split([1, len(KINDS), len(SIGNALS)], dim=1)
     is_fraud = torch.tensor([[0.99 if each.is_fraud else 0.01] for each in messages])
     kind = torch.tensor([KINDS.index(m.topic) if m.topic in KINDS else NO_KIND for m in messages])
@@ -127,5 +149,5 @@ def _loss(outputs: torch.Tensor, messages: list[Message]) -> torch.Tensor:
     return (
         binary_cross_entropy_with_logits(fraud, is_fraud)
         + 0.3 * cross_entropy(kinds, kind, ignore_index=NO_KIND, reduction="sum") / len(messages)
-        + binary_cross_entropy_with_logits(signals, has.float(), weight=is_tagged)
+        + binary_cross_entropy_with_logits(signals, has.float(), weight=signals_weight * is_tagged)
     )

@@ -11,20 +11,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_recall_curve
 from sklearn.svm import LinearSVC
 
 from ingestion.parsing import ngrams, small_model
 from ingestion.parsing.small_model import ABSENT, LENGTH_POWERS, UNKNOWN, distinct, row_of_bucket
 from ingestion.parsing.wording import passage_of, strongest_request, words_in
-from training.dataset import KINDS, ORDINARY, SIGNALS, Message
+from training.dataset import KINDS, ORDINARY, SIGNALS, Message, with_footers
 from training.ordinary_mail import with_real_endings
 
 LEAST_MESSAGES = 3  # that have a feature
 WORD_FACTORS = (2.5, 1.5)  # for words and pairs of words, which runs of characters outnumber
 UNKNOWN_FACTOR = 0.4
-SIGNAL_C, FRAUD_C = 0.025, 2.0  # the inverse of the regularisation
-UNTAGGED_WEIGHT = 0.15  # real mail has signals too, which nobody has tagged
+SIGNAL_C, FRAUD_C = 0.06, 2.0  # the inverse of the regularisation
+UNTAGGED_WEIGHT = 0.3  # real mail has signals too, which nobody has tagged
+LEAST_MARGIN = -0.1
+# Honest mail seldom has these. Each is given to at most that share of real mail's sentences.
+RARE_SIGNALS = {
+    **dict.fromkeys(("gift_card", "payroll", "bank_change", "extortion", "advance_fee"), 0.00005),
+    **dict.fromkeys(("payment_request", "secrecy", "availability"), 0.0004),
+}
 FRAUD_THAT_IS_SCORED = 0.985
 MOST_CUE_WORDS = 800
 
@@ -85,9 +90,9 @@ def train(messages: list[Message], extra_sentences: list[Message], file: Path) -
     written = [each for each in messages if each.topic != ORDINARY]
     ordinary = [each for each in messages if each.topic == ORDINARY]
     features = _Features([*messages, *extra_sentences * 2])  # each sentence counts double
-    signals = _train_signals(features, messages + extra_sentences)
+    signals = _train_signals(features, messages, extra_sentences)
 
-    samples = messages + with_real_endings(written, ordinary)
+    samples = messages + with_real_endings(written, ordinary) + with_footers(written[::3])
     passages = _passages(features, signals, samples)
     matrix = features.of_passages(passages)
     fraud, log_odds = _train_fraud(matrix, samples)
@@ -113,24 +118,28 @@ def train(messages: list[Message], extra_sentences: list[Message], file: Path) -
     return Result([" ".join(each) for each in passages[: len(messages)]], log_odds[: len(messages)])
 
 
-def _train_signals(features: _Features, messages: list[Message]) -> list[tuple[np.ndarray, float]]:
-    """Each signal's threshold is the one with the best F1 on the validation messages."""
-    matrix = features.of_sentences(messages)
-    lengths = [len(each.sentences) for each in messages]
-    is_real = np.repeat([each.topic == ORDINARY for each in messages], lengths)
-    is_left_out = np.repeat([each.is_for_validation for each in messages], lengths)
-    weights, functions = np.where(is_real, UNTAGGED_WEIGHT, 1.0), []
-    rest, left_out = matrix[~is_left_out], matrix[is_left_out]
+def _train_signals(
+    features: _Features, messages: list[Message], extra_sentences: list[Message]
+) -> list[tuple[np.ndarray, float]]:
+    """Each threshold is set on the validation messages. A false signal costs more than a miss."""
+    samples = messages + extra_sentences
+    matrix, lengths = features.of_sentences(samples), [len(each.sentences) for each in samples]
+    is_real = np.repeat([each.topic == ORDINARY for each in samples], lengths)
+    is_left_out = np.repeat(
+        [each.is_for_validation for each in messages] + [False] * len(extra_sentences), lengths
+    )
+    rest, left_out, functions = matrix[~is_left_out], matrix[is_left_out], []
     for signal in SIGNALS:
-        has = np.array([signal in tags for each in messages for tags in each.signals])
-        trial = _machine(SIGNAL_C).fit(rest, has[~is_left_out], weights[~is_left_out])
-        precisions, recalls, thresholds = precision_recall_curve(
-            has[is_left_out], trial.decision_function(left_out), sample_weight=weights[is_left_out]
-        )
-        best = (precisions * recalls / (precisions + recalls + 1e-9))[:-1].argmax()
-        print(f"{signal:16} precision {precisions[best]:.2f}, recall {recalls[best]:.2f}")
-        final = _machine(SIGNAL_C).fit(matrix, has, weights)
-        functions.append((final.coef_[0], final.intercept_[0] - np.clip(thresholds[best], -0.3, 0)))
+        has = np.array([signal in tags for each in samples for tags in each.signals])
+        weights = np.where(is_real, 1.0 if signal in RARE_SIGNALS else UNTAGGED_WEIGHT, 1.0)
+        machine = _machine(SIGNAL_C).fit(rest, has[~is_left_out], weights[~is_left_out])
+        margins, wanted = machine.decision_function(left_out), has[is_left_out]
+        real = margins[is_real[is_left_out]]
+        threshold = max(LEAST_MARGIN, np.quantile(real, 1 - RARE_SIGNALS.get(signal, 1)))
+        is_given = (margins > threshold) & ~is_real[is_left_out]
+        right = np.sum(is_given & wanted)
+        print(f"{signal:16} {right} right of {is_given.sum()} given and {wanted.sum()} tagged")
+        functions.append((machine.coef_[0], machine.intercept_[0] - threshold))
     return functions
 
 

@@ -18,7 +18,7 @@ ABSENT, UNKNOWN = 0, 1
 SHARES_OF_KNOWN_WORDS = (0.4, 0.6)
 UNDECIDED = -1.0
 # A vector is divided by this power of its length. A long sentence must not hide a short request.
-LENGTH_POWERS = {"sentence": 0.5, "message": 1.0}
+LENGTH_POWERS = {"sentence": 0.65, "message": 1.0}
 
 
 class Settings(NamedTuple):

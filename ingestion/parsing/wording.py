@@ -17,8 +17,8 @@ REQUESTS = (
     *("extortion", "advance_fee", "availability", "shared_file"),
 )
 PASSAGE_CHARACTERS = 1_200
-OPENING_CHARACTERS = 400  # of the passage, if the request comes later
-REQUEST_WITHIN_CHARACTERS = 800
+OPENING_CHARACTERS = 250  # of the passage, if the request comes later
+REQUEST_WITHIN_CHARACTERS = 550  # the encoder reads little more
 WORDS_IN_PHRASE = 4
 
 _WORD = re.compile(r"(?=([\u3040-\u9fff]{2}))|([^\W\d_\u3040-\u9fff]{2,})")

@@ -23,5 +23,8 @@ ADAPTER = Path(__file__).with_name("adapter.npz")
 
 def token_ids(tokenizer: "SentencePieceProcessor", passage: str) -> list[int]:
     """XLM-RoBERTa numbers SentencePiece's tokens one higher, and its unknown token apart."""
-    pieces = tokenizer.encode(" ".join(passage.split()))[: MOST_TOKENS - 2]
+    text = " ".join(passage.split())
+    if 2 * sum(map(str.isupper, text)) > sum(map(str.isalpha, text)):
+        text = text.lower()  # in capitals, words fall into pieces that mean nothing
+    pieces = tokenizer.encode(text)[: MOST_TOKENS - 2]
     return [START, *(each + 1 if each else UNKNOWN for each in pieces), END]

@@ -133,8 +133,9 @@ RULE = Rule(
                 END
                 WHEN is_usual_audience OR was_seen_early THEN NULL
                 WHEN fraud >= 0.9 OR (lures AND NOT is_notice_to_staff) THEN 'high'
-                WHEN is_notice_to_staff THEN CASE WHEN lures THEN 'low' END
+                WHEN is_notice_to_staff AND NOT lures THEN NULL
                 WHEN is_from_own_mailbox AND is_learnt AND reached > 2 * peak THEN 'medium'
+                WHEN lures THEN 'low'
             END AS severity,
             CASE site WHEN '' THEN format('{{}} sends a burst of mail', judged.from_address)
                 ELSE format('{{}} sends many people a link to {{}}', judged.from_address, site)
