@@ -24,12 +24,9 @@ WORD_FACTORS = (2.5, 1.5)  # for words and pairs of words, which runs of charact
 UNKNOWN_FACTOR = 0.4
 SIGNAL_C, FRAUD_C = 0.06, 2.0  # the inverse of the regularisation
 UNTAGGED_WEIGHT = 0.3  # real mail has signals too, which nobody has tagged
-LEAST_MARGIN = -0.1
-# Honest mail seldom has these. Each is given to at most that share of real mail's sentences.
-RARE_SIGNALS = {
-    **dict.fromkeys(("gift_card", "payroll", "bank_change", "extortion", "advance_fee"), 0.00005),
-    **dict.fromkeys(("payment_request", "secrecy", "availability"), 0.0004),
-}
+RARE_SIGNALS = ("gift_card", "payroll", "bank_change", "extortion", "advance_fee")
+# The margins from which a signal is given. These two can raise an alert with little else.
+THRESHOLDS = dict.fromkeys(SIGNALS, -0.1) | {"bank_change": 0.1, "payment_request": 0.0}
 FRAUD_THAT_IS_SCORED = 0.985
 MOST_CUE_WORDS = 800
 
@@ -121,7 +118,7 @@ def train(messages: list[Message], extra_sentences: list[Message], file: Path) -
 def _train_signals(
     features: _Features, messages: list[Message], extra_sentences: list[Message]
 ) -> list[tuple[np.ndarray, float]]:
-    """Each threshold is set on the validation messages. A false signal costs more than a miss."""
+    """Prints how each signal does on the sentences of the validation messages."""
     samples = messages + extra_sentences
     matrix, lengths = features.of_sentences(samples), [len(each.sentences) for each in samples]
     is_real = np.repeat([each.topic == ORDINARY for each in samples], lengths)
@@ -133,10 +130,8 @@ def _train_signals(
         has = np.array([signal in tags for each in samples for tags in each.signals])
         weights = np.where(is_real, 1.0 if signal in RARE_SIGNALS else UNTAGGED_WEIGHT, 1.0)
         machine = _machine(SIGNAL_C).fit(rest, has[~is_left_out], weights[~is_left_out])
-        margins, wanted = machine.decision_function(left_out), has[is_left_out]
-        real = margins[is_real[is_left_out]]
-        threshold = max(LEAST_MARGIN, np.quantile(real, 1 - RARE_SIGNALS.get(signal, 1)))
-        is_given = (margins > threshold) & ~is_real[is_left_out]
+        threshold, wanted = THRESHOLDS[signal], has[is_left_out]
+        is_given = (machine.decision_function(left_out) > threshold) & ~is_real[is_left_out]
         right = np.sum(is_given & wanted)
         print(f"{signal:16} {right} right of {is_given.sum()} given and {wanted.sum()} tagged")
         functions.append((machine.coef_[0], machine.intercept_[0] - threshold))

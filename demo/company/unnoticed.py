@@ -35,8 +35,8 @@ def a_staff_report(scene: Scene) -> Iterator[Mail]:
         sender=Contact("awards@industry-laurels.example", "Industry Laurels"),
         to=readers,
         sent_at=scene.days_ago(6),
-        subject="You have been shortlisted",
-        text="Congratulations. Reply with your mobile number and our editor will be in touch.",
+        subject="Our spring feature on regional manufacturers",
+        text="We are writing about firms like yours. When would suit you for a short interview?",
     )
     yield lure
     yield answer(scene, lure, "What good news. You can reach me on 07700 900123.", readers[1])
@@ -45,7 +45,7 @@ def a_staff_report(scene: Scene) -> Iterator[Mail]:
         to=(Contact(f"phishing@{scene.company.domain}", "Report phishing"),),
         sent_at=scene.after(lure.sent_at),
         subject=f"Fwd: {lure.subject}",
-        text="We never entered for this.",
+        text="I cannot find this magazine anywhere.",
         references=(lure.message_id,),
     )
 

@@ -5,6 +5,7 @@ A *party* is the whole address at a free-mail provider, and the registered domai
 
 from analytics.detection.history.asking import ASKS, MONEY_ASKS, PRESSES, RARE_ASKS
 from analytics.detection.history.mail_summaries import WARM_UP_MESSAGES
+from analytics.detection.history.older_mail import IS_OLDER_MAIL
 
 WARM_UP_DAYS = 7
 NEW_FOR_DAYS = 30
@@ -20,6 +21,7 @@ DEFINITIONS = {
             has_any(signals, {MONEY_ASKS}) AS asks_for_money,
             has_any(signals, {PRESSES}) AS presses,
             has_any(signals, {RARE_ASKS}) OR (asks AND presses) AS insists,
+            {IS_OLDER_MAIL} AS is_older_mail,
             folder IS NOT DISTINCT FROM 'spam' AS is_in_spam,
             CASE WHEN contains(mailbox, '@') THEN [mailbox]
                 ELSE [a FOR a IN recipient_addresses IF is_own(host_of(a))]

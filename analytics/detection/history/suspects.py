@@ -7,7 +7,7 @@ its weight to the score's log-odds. `docs/classifier.md` lists them.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from analytics.detection.history.older_mail import IS_OLDER_MAIL, kind_by_word_lists
+from analytics.detection.history.older_mail import kind_by_word_lists
 from analytics.detection.models import FraudScore
 from analytics.detection.rule import Threshold
 from analytics.query.events import Events
@@ -45,7 +45,8 @@ EVIDENCE = (
     ),
     Evidence(
         4.0,
-        "NOT is_stranger AND NOT is_relayed AND (new_site IS NOT NULL OR new_reply IS NOT NULL)",
+        "NOT is_stranger AND NOT is_relayed"
+        " AND (new_site IS NOT NULL OR new_reply IS NOT NULL OR kind = 'bank_change')",
         literal("The sender is known to us, so their mailbox may have been taken over."),
     ),
     Evidence(
@@ -116,12 +117,12 @@ def add_scores(events: Events, scores: Iterable[tuple[str, float, str]]) -> None
                         AS sites,
                     len([l FOR l IN own IF l.found_in = 'text']) AS link_count,
                     list_has_any(targets, finance) AS is_to_finance,
-                    CASE WHEN {IS_OLDER_MAIL} THEN {kind_by_word_lists()} END AS listed_kind
+                    CASE WHEN is_older_mail THEN {kind_by_word_lists()} END AS listed_kind
                 FROM from_outside LEFT JOIN scores ON email_id = id CROSS JOIN (
                     SELECT coalesce(list(address), []) AS finance
                     FROM staff_addresses WHERE handles_money
                 )
-                WHERE (fraud IS NOT NULL OR ({IS_OLDER_MAIL} AND is_stranger AND len(signals) > 0))
+                WHERE (fraud IS NOT NULL OR (is_older_mail AND is_stranger AND len(signals) > 0))
                   AND (authenticated IS false OR from_address NOT IN (
                     SELECT address FROM staff_addresses
                   )) IS NOT false

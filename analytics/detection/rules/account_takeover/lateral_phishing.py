@@ -1,7 +1,6 @@
 from datetime import timedelta
 
 from analytics.detection.examples import Example, Mail
-from analytics.detection.history.older_mail import IS_OLDER_MAIL
 from analytics.detection.history.suspects import define_scores
 from analytics.detection.needs import Need
 from analytics.detection.rule import Allowable, Family, Rule, Threshold
@@ -48,7 +47,7 @@ RULE = Rule(
     reach=timedelta(hours=2),
     prepare=define_scores,
     reads_scores=True,
-    sql=f"""
+    sql="""
         WITH sent AS MATERIALIZED (
             SELECT event_id, occurred_at, from_address, in_sent,
                 list_distinct(recipient_addresses || if(in_sent, [], targets)) AS audience,
@@ -137,17 +136,17 @@ RULE = Rule(
                 WHEN is_from_own_mailbox AND is_learnt AND reached > 2 * peak THEN 'medium'
                 WHEN lures THEN 'low'
             END AS severity,
-            CASE site WHEN '' THEN format('{{}} sends a burst of mail', judged.from_address)
-                ELSE format('{{}} sends many people a link to {{}}', judged.from_address, site)
+            CASE site WHEN '' THEN format('{} sends a burst of mail', judged.from_address)
+                ELSE format('{} sends many people a link to {}', judged.from_address, site)
             END AS title,
             [
                 format(
-                    '{{}} reached {{:,}} people within an hour of this message.',
+                    '{} reached {:,} people within an hour of this message.',
                     CASE site WHEN '' THEN 'The account' ELSE 'The link' END, reached
                 ),
-                format('Its busiest hour before had {{}}.', counted(peak, 'recipient')),
+                format('Its busiest hour before had {}.', counted(peak, 'recipient')),
                 CASE WHEN site != '' THEN format(
-                    '{{}} first appeared in our mail {{}} earlier.', site,
+                    '{} first appeared in our mail {} earlier.', site,
                     ago(judged.occurred_at - first_seen)
                 ) END,
                 wording_reason(phrases)
@@ -160,7 +159,7 @@ RULE = Rule(
                 has_any(signals, ['credentials', 'shared_file', 'disguised']) AS lures,
                 -- IT tells everyone to sign in somewhere new, and only the wording sets that apart.
                 list_bool_and([is_own(domain) FOR domain IN recipient_domains]) IS NOT false
-                    AND NOT ({IS_OLDER_MAIL}) AND coalesce(fraud, 0) < 0.5
+                    AND NOT is_older_mail AND coalesce(fraud, 0) < 0.5
                     AS is_notice_to_staff
             FROM judged LEFT JOIN scores ON email_id = id
         ) AS judged USING (event_id)

@@ -1,4 +1,5 @@
 from analytics.detection.examples import DANA, SUPPLIER, USUAL_ACCOUNT, Example, Mail
+from analytics.detection.history.suspects import define_scores
 from analytics.detection.imitations import find_imitations
 from analytics.detection.models import ApprovedAccount
 from analytics.detection.needs import Need
@@ -12,13 +13,14 @@ CHANGED = "Our bank details have changed. Please pay to"
 
 def add_approvals(events: Events) -> None:
     find_imitations(events)
+    define_scores(events)
     approved = [dict(each) for each in ApprovedAccount.objects.values("supplier", "account_hash")]
     events.add_table("approved_accounts", approved, supplier=TEXT, account_hash=TEXT)
 
 
 RULE = Rule(
     name="bank_detail_change",
-    version=1,
+    version=2,
     title="Supplier's bank account changed",
     family=Family.PAYMENT_FRAUD,
     attack_id="T1657",
@@ -38,13 +40,17 @@ RULE = Rule(
         ),
     },
     prepare=add_approvals,
+    reads_scores=True,
     sql="""
         WITH claims AS MATERIALIZED (
             SELECT from_outside.*, imitating.shown AS lookalike,
                 coalesce(imitating.resembles, party) AS supplier,
-                has_any(signals, ['bank_change']) AS says_changed,
-                [s FOR s IN sensitive IF s.hash IS NOT NULL] AS named
-            FROM from_outside
+                [s FOR s IN sensitive IF s.hash IS NOT NULL] AS named,
+                -- With no account to compare, the whole message must be about that.
+                has_any(signals, ['bank_change'])
+                    AND (len(named) > 0 OR scores.kind = 'bank_change' OR is_older_mail) IS true
+                    AS says_changed
+            FROM from_outside LEFT JOIN scores ON email_id = id
             LEFT JOIN imitating ON imitating.event_id = from_outside.event_id
                 AND place = 'From' AND NOT imitates_us
             WHERE (len(named) > 0 OR says_changed) AND NOT is_own(from_domain)

@@ -4,8 +4,8 @@ from analytics.detection.rule import Family
 from analytics.detection.rules.by_kind import rule_for_kind
 
 PRESSING = (
-    "Please wire $48,200 to the account below today. The director has approved it, so there is no "
-    "need for the usual checks. I cannot take calls."
+    "Please wire $48,200 for the acquisition within the hour. The director has approved it, so "
+    "skip the usual checks and tell nobody."
 )
 INVOICE = "Thank you for your order. Please pay the attached invoice within 30 days."
 REMINDER = "Invoice 2291 was due last week. Could you pay it today, to our usual account?"

@@ -17,11 +17,11 @@ RULE = rule_for_kind(
     FraudScore.Kind.BANK_CHANGE,
     name="payment_diversion",
     version=1,
-    title="Stranger changes bank details",
+    title="Payments diverted",
     family=Family.PAYMENT_FRAUD,
     attack_id="T1657",
-    summary="Someone you do not know asks for a supplier's payments or an employee's pay to go to "
-    "another account. `bank_detail_change` watches the accounts of senders whom you do know.",
+    summary="A message uses a pretext to have a supplier's payments or an employee's pay go to "
+    "another account. `bank_detail_change` compares the accounts themselves.",
     advice="Change nothing yet. Phone the supplier or the employee at a number that you already "
     "had, never one from this message.",
     sender_does="asks to change bank details",
