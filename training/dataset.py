@@ -28,7 +28,7 @@ _HEADER = re.compile(r"(fraud|honest) (\w+) \| (\w\w) \|([^|\n]*)\|(.*)", re.DOT
 _TAGGED = re.compile(r"\[\[([a-z_ ]+)\|(.*?)\]\]", re.DOTALL)
 _PLACEHOLDER = re.compile(r"(?<![A-Za-z])(LINK|PHONE|ACCOUNT|WALLET|EMAIL)(?![A-Za-z])")
 _VALUES = {
-    "LINK": [""],  # the models never see a link
+    "LINK": [""],  # the models never see a link or an account
     "PHONE": [
         "+1 202 555 0143",
         "(202) 555-0187",
@@ -36,12 +36,7 @@ _VALUES = {
         "+44 20 7946 0321",
         "0113 496 0772",
     ],
-    "ACCOUNT": [
-        "GB82 WEST 1234 5698 7654 32",
-        "DE89370400440532013000",
-        "0000 1234 5678",
-        "00012345",
-    ],
+    "ACCOUNT": [""],
     "WALLET": ["bc1qexample0example0example0example0", "1ExampleWa11etAddressXXXXXXXX"],
     "EMAIL": ["office@firm.example", "j.doe@mail.example", "info@desk.example"],
 }
@@ -83,7 +78,9 @@ def read_sentences() -> list[Message]:
 def with_footers(messages: list[Message]) -> list[Message]:
     """Gives each a legal footer or a standing warning, which must change nothing."""
     lines = FOOTERS.read_text(encoding="utf-8").splitlines()
-    footers = random.Random(1).choices(list(map(split_sentences, lines)), k=len(messages))
+    footers = random.Random(1).choices(
+        [split_sentences(_filled_in(each)) for each in lines], k=len(messages)
+    )
     return [each.ending_with(footer) for each, footer in zip(messages, footers, strict=True)]
 
 

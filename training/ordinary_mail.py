@@ -12,7 +12,7 @@ from pathlib import Path
 from core.charsets import to_text
 from core.domains import is_free_mail, registrable_domain
 from ingestion.parsing.new_text import new_text
-from ingestion.parsing.sentences import split_sentences, without_links
+from ingestion.parsing.sentences import split_sentences, without_links_and_numbers
 from training.dataset import ORDINARY, Message, as_parsed
 
 MOST_FROM_AN_ADDRESS = 10
@@ -31,7 +31,7 @@ def read_ordinary_mail(archives: list[Path]) -> list[Message]:
     """From tar archives with one message in each file."""
     messages, seen, counts = [], set(), Counter[str]()
     for address, text in (each for archive in archives for each in _texts(archive)):
-        sentences = split_sentences(as_parsed(without_links(text)[:MOST_CHARACTERS]))
+        sentences = split_sentences(as_parsed(without_links_and_numbers(text)[:MOST_CHARACTERS]))
         if sentences and text not in seen and counts[address] < MOST_FROM_AN_ADDRESS:
             seen.add(text)
             counts[address] += 1

@@ -81,9 +81,11 @@ def train(model: Classifier, written: list[Message], hardest_ordinary: list[Mess
 def refine(
     model: Classifier, long: list[Message], written: list[Message], hardest_ordinary: list[Message]
 ) -> None:
-    """One short pass in which long messages and footers, which are costly, are common."""
-    chosen = random.Random(2).sample(written, 1_200)
-    samples = [*long, *long, *with_footers(chosen[:700]), *chosen[700:], *hardest_ordinary[:150]]
+    """One short pass in which long messages, footers and the hardest topics are common."""
+    chance = random.Random(2)
+    about_money = [each for each in written if each.topic in ("payment", "bank_change")]
+    chosen = chance.sample(written, 900) + chance.sample(about_money, 700)
+    samples = [*long, *long, *with_footers(chosen[::2]), *chosen[1::2], *hardest_ordinary[:150]]
     _fit(model, [samples], LEARNING_RATE / 3, signals_weight=0.0)
 
 

@@ -24,9 +24,10 @@ WORD_FACTORS = (2.5, 1.5)  # for words and pairs of words, which runs of charact
 UNKNOWN_FACTOR = 0.4
 SIGNAL_C, FRAUD_C = 0.06, 2.0  # the inverse of the regularisation
 UNTAGGED_WEIGHT = 0.3  # real mail has signals too, which nobody has tagged
+EXTRA_SENTENCE_WEIGHT = 3  # they are the plainest ways to say it
 RARE_SIGNALS = ("gift_card", "payroll", "bank_change", "extortion", "advance_fee")
 # The margins from which a signal is given. These two can raise an alert with little else.
-THRESHOLDS = dict.fromkeys(SIGNALS, -0.1) | {"bank_change": 0.1, "payment_request": 0.0}
+THRESHOLDS = dict.fromkeys(SIGNALS, -0.1) | {"bank_change": 0.0, "payment_request": 0.0}
 FRAUD_THAT_IS_SCORED = 0.985
 MOST_CUE_WORDS = 800
 
@@ -122,13 +123,13 @@ def _train_signals(
     samples = messages + extra_sentences
     matrix, lengths = features.of_sentences(samples), [len(each.sentences) for each in samples]
     is_real = np.repeat([each.topic == ORDINARY for each in samples], lengths)
-    is_left_out = np.repeat(
-        [each.is_for_validation for each in messages] + [False] * len(extra_sentences), lengths
-    )
+    is_extra = np.repeat([False] * len(messages) + [True] * len(extra_sentences), lengths)
+    is_left_out = np.repeat([each.is_for_validation for each in samples], lengths) & ~is_extra
     rest, left_out, functions = matrix[~is_left_out], matrix[is_left_out], []
     for signal in SIGNALS:
         has = np.array([signal in tags for each in samples for tags in each.signals])
         weights = np.where(is_real, 1.0 if signal in RARE_SIGNALS else UNTAGGED_WEIGHT, 1.0)
+        weights *= np.where(has & is_extra, EXTRA_SENTENCE_WEIGHT, 1)
         machine = _machine(SIGNAL_C).fit(rest, has[~is_left_out], weights[~is_left_out])
         threshold, wanted = THRESHOLDS[signal], has[is_left_out]
         is_given = (machine.decision_function(left_out) > threshold) & ~is_real[is_left_out]

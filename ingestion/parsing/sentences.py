@@ -4,7 +4,7 @@ import re
 
 LONGEST_SENTENCE = 400
 
-# Whether a link shows its address depends on the mail's format, and not on what it asks.
+_MASKED_NUMBER = re.compile(r"(?:[A-Z]{2}\d\d )?•••• \w{1,4}")
 _ADDRESS = re.compile(r"(?:https?://|www\.|mailto:)[^\s<>\u3000-\u9fff]*[^\s<>.,!?)\u3000-\u9fff]")
 _BOUNDARY = re.compile(
     r"""
@@ -17,7 +17,10 @@ _BOUNDARY = re.compile(
 )
 
 
-def without_links(text: str) -> str:
+def without_links_and_numbers(text: str) -> str:
+    """The rules weigh links and accounts. To a model they would be a false sign of fraud."""
+    if "••••" in text:
+        text = _MASKED_NUMBER.sub("", text)
     return _ADDRESS.sub("", text) if ":" in text or "www." in text else text
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ingestion.parsing import limits
 from ingestion.parsing.disguises import undisguise
-from ingestion.parsing.sentences import split_sentences, without_links
+from ingestion.parsing.sentences import split_sentences, without_links_and_numbers
 
 if TYPE_CHECKING:
     import numpy as np
@@ -39,7 +39,7 @@ class Wording(NamedTuple):
 def read_wording(text: str) -> Wording:
     from ingestion.parsing.small_model import small_model  # numpy is slow to import
 
-    text, disguised = undisguise(without_links(text)[: limits.WORDING_CHARACTERS])
+    text, disguised = undisguise(without_links_and_numbers(text)[: limits.WORDING_CHARACTERS])
     if not (sentences := split_sentences(text)):
         return Wording([], "", "", is_candidate=False)
     model = small_model()

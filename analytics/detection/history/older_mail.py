@@ -9,7 +9,7 @@ IS_OLDER_MAIL = "parser_version < 5"
 
 
 def kind_by_word_lists() -> str:
-    """SQL over `from_outside`, with `sites`, `link_count` and `is_to_finance`."""
+    """SQL over `from_outside`, with `link_count`, `names_account` and `is_to_finance`."""
     setting = RuleSetting.objects.filter(rule="first_contact_money").first()
     tuned = {"first_days": 7, "longest_text": 3_000, "most_links": 4}
     tuned |= setting.thresholds if setting else {}
@@ -29,7 +29,7 @@ def kind_by_word_lists() -> str:
                     OR (is_to_finance AND has_any(signals, ['bank_change']))
                 ))
                 ELSE (presses AND {hides}) OR ((presses OR {hides}) AND is_free_mail AND (
-                    is_to_finance OR list_bool_or([s.hash IS NOT NULL FOR s IN sensitive])
+                    is_to_finance OR names_account
                 ))
             END
             THEN 'payment'

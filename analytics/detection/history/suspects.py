@@ -36,7 +36,10 @@ class Evidence(NamedTuple):
 
 EVIDENCE = (
     Evidence(-1.0, "sender_state = 'unknown'"),
-    Evidence(-2.0, "is_stranger AND sender_first_seen < occurred_at - to_days($first_days)"),
+    Evidence(-3.0, "is_stranger AND sender_first_seen < occurred_at - to_days($first_days)"),
+    # Honest changes of bank, and most honest demands, come from senders whom we know.
+    Evidence(2.0, "is_stranger AND kind = 'bank_change'"),
+    Evidence(0.7, "is_stranger AND kind = 'payment'"),
     Evidence(-7.0, "NOT is_stranger AND NOT is_relayed"),
     Evidence(
         -2.5,
@@ -45,8 +48,8 @@ EVIDENCE = (
     ),
     Evidence(
         4.0,
-        "NOT is_stranger AND NOT is_relayed"
-        " AND (new_site IS NOT NULL OR new_reply IS NOT NULL OR kind = 'bank_change')",
+        "NOT is_stranger AND NOT is_relayed AND (new_site IS NOT NULL OR new_reply IS NOT NULL"
+        " OR (kind = 'bank_change' AND NOT names_account))",  # another rule compares accounts
         literal("The sender is known to us, so their mailbox may have been taken over."),
     ),
     Evidence(
@@ -117,6 +120,7 @@ def add_scores(events: Events, scores: Iterable[tuple[str, float, str]]) -> None
                         AS sites,
                     len([l FOR l IN own IF l.found_in = 'text']) AS link_count,
                     list_has_any(targets, finance) AS is_to_finance,
+                    list_bool_or([s.hash IS NOT NULL FOR s IN sensitive]) IS true AS names_account,
                     CASE WHEN is_older_mail THEN {kind_by_word_lists()} END AS listed_kind
                 FROM from_outside LEFT JOIN scores ON email_id = id CROSS JOIN (
                     SELECT coalesce(list(address), []) AS finance
@@ -152,7 +156,7 @@ def add_scores(events: Events, scores: Iterable[tuple[str, float, str]]) -> None
                 reply_to, authenticated, is_forged, is_free_mail, is_bulk, is_in_spam, is_stranger,
                 sender_state, sender_first_seen, imitated_brand, from_claimed_brand, signals,
                 phrases, text_length, has_unsubscribe, sites, link_count, is_to_finance, fraud,
-                new_site, new_reply, mailboxes,
+                names_account, new_site, new_reply, mailboxes,
                 CASE WHEN listed_kind != 'credentials' OR new_site IS NOT NULL THEN listed_kind END
                     AS older_kind,
                 coalesce(older_kind, scored_kind) AS kind,

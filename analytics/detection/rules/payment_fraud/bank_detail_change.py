@@ -47,9 +47,10 @@ RULE = Rule(
                 coalesce(imitating.resembles, party) AS supplier,
                 [s FOR s IN sensitive IF s.hash IS NOT NULL] AS named,
                 -- With no account to compare, the whole message must be about that.
-                has_any(signals, ['bank_change'])
-                    AND (len(named) > 0 OR scores.kind = 'bank_change' OR is_older_mail) IS true
-                    AS says_changed
+                has_any(signals, ['bank_change']) AND (
+                    len(named) > 0 OR scores.kind = 'bank_change' OR text_length < 500
+                    OR is_older_mail
+                ) IS true AS says_changed
             FROM from_outside LEFT JOIN scores ON email_id = id
             LEFT JOIN imitating ON imitating.event_id = from_outside.event_id
                 AND place = 'From' AND NOT imitates_us
