@@ -90,7 +90,7 @@ class SmtpTransport:
                 self.smtp.quit()
             self.smtp.close()
 
-    def _connect(self) -> None:
+    def _connect(self, *, tries_tls: bool = True) -> None:
         channel = self.channel
         where = (channel.host, channel.port, own_host())
         if channel.security == Channel.Security.TLS:
@@ -101,6 +101,9 @@ class SmtpTransport:
         if channel.security == Channel.Security.STARTTLS:
             self.smtp.starttls(context=_tls())
             self.smtp.ehlo_or_helo_if_needed()
+        elif tries_tls and _is_worth_trying_tls(channel, self.smtp) and not _try_tls(self.smtp):
+            self._connect(tries_tls=False)
+            return
         if channel.username:
             self._log_in(self.smtp)
 
@@ -210,6 +213,24 @@ def _ask_at_once(smtp: smtplib.SMTP, commands: dict[Stage, str]) -> Reply:
 @cache
 def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
+
+
+def _is_worth_trying_tls(channel: Channel, smtp: smtplib.SMTP) -> bool:
+    is_exposed = channel.security == Channel.Security.NONE
+    return is_exposed and channel.host not in environment.LOOPBACK and smtp.has_extn("starttls")
+
+
+def _try_tls(smtp: smtplib.SMTP) -> bool:
+    """Opportunistic TLS (RFC 7435), which is better than none. A failure closes the connection."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    try:
+        smtp.starttls(context=context)
+        smtp.ehlo_or_helo_if_needed()
+    except OSError:
+        smtp.close()
+        return False
+    return True
 
 
 def _as_data(content: bytes) -> bytes:

@@ -115,6 +115,26 @@ def test_a_link_that_is_quoted_without_its_scheme_shows_no_token():
     assert redact(reply) == "550 mailward.example/… is listed"
 
 
+def test_a_relay_beyond_loopback_gets_tls_if_it_offers_it(certificate, monkeypatch):
+    monkeypatch.setattr(environment, "LOOPBACK", ())
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate)
+    with Server(tls_context=context, require_starttls=True) as relay:
+        relay.channel(security="none")
+        queue()
+        send_due()
+        assert len(relay.delivered) == 1
+
+
+def test_a_relay_whose_tls_is_broken_still_gets_its_mail(monkeypatch):
+    monkeypatch.setattr(environment, "LOOPBACK", ())
+    with Server(tls_context=ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)) as relay:
+        relay.channel(security="none")
+        queue()
+        send_due()
+        assert (len(relay.delivered), relay.sessions) == (1, 2)
+
+
 def test_no_password_goes_to_a_server_that_is_not_proven(secure, smtp):
     queue()
     login = {"security": "starttls", "username": "u", "secrets": {"password": PASSWORD}}
