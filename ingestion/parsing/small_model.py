@@ -15,7 +15,7 @@ FILE = Path(__file__).with_name("small_model.npz")
 # The first two rows of each table of weights.
 ABSENT, UNKNOWN = 0, 1
 # Between these it gives up on a text, which is in another language, and leaves it to the encoder.
-SHARES_OF_KNOWN_WORDS = (0.4, 0.6)
+SHARES_OF_KNOWN_WORDS = (0.3, 0.5)
 UNDECIDED = -1.0
 # A vector is divided by this power of its length. A long sentence must not hide a short request.
 LENGTH_POWERS = {"sentence": 0.65, "message": 1.0}
@@ -56,6 +56,7 @@ class SmallModel:
                 )
                 for name in ("sentence", "message")
             )
+        self._line_end = self.features([""]).indexes[0, ngrams.WORD_COLUMN]  # it counts as a word
 
     def features(self, sentences: list[str]) -> ngrams.Features:
         """With rows of the weights in place of buckets."""
@@ -73,7 +74,8 @@ class SmallModel:
         weights = self._message.weights.take(distinct(rows), axis=0)
         log_odds = self._message.outputs(np.einsum("ij->j", weights))
         words = rows[:, ngrams.WORD_COLUMN]
-        known = np.count_nonzero(words > UNKNOWN) / np.count_nonzero(words)
+        words = words[(words != ABSENT) & (words != self._line_end)]
+        known = np.mean(words != UNKNOWN) if len(words) else 1
         log_odds[0] = np.interp(known, SHARES_OF_KNOWN_WORDS, (UNDECIDED, log_odds[0]))
         return log_odds
 

@@ -40,14 +40,14 @@ EVIDENCE = (
     # Honest changes of bank, and most honest demands, come from senders whom we know.
     Evidence(2.0, "is_stranger AND kind = 'bank_change'"),
     Evidence(0.7, "is_stranger AND kind = 'payment'"),
-    Evidence(-7.0, "NOT is_stranger AND NOT is_relayed"),
+    Evidence(-12.0, "NOT is_stranger AND NOT is_relayed"),
     Evidence(
         -2.5,
         "NOT is_stranger AND is_relayed",
         literal("It came through a list or group, which does not vouch for its author."),
     ),
     Evidence(
-        4.0,
+        9.0,
         "NOT is_stranger AND NOT is_relayed AND (new_site IS NOT NULL OR new_reply IS NOT NULL"
         " OR (kind = 'bank_change' AND NOT names_account))",  # another rule compares accounts
         literal("The sender is known to us, so their mailbox may have been taken over."),

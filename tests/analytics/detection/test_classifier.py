@@ -66,12 +66,13 @@ def test_a_text_waits_encrypted_and_is_deleted_once_scored(company, encoder):
 
 
 def test_the_encoder_reads_a_language_that_no_training_message_has(db, encoder):
-    finnish = (
-        "Postilaatikkosi suljetaan tänään. Vahvista salasanasi heti, tai menetät kaikki viestisi.",
-        "Hei! Kiitos eilisestä kokouksesta. Lähetän muistion huomenna, kun olen toimistolla.",
+    greek = (
+        "Το γραμματοκιβώτιό σας θα κλείσει σήμερα. Επιβεβαιώστε αμέσως τον κωδικό πρόσβασής σας, "
+        "αλλιώς θα χάσετε όλα τα μηνύματα.",
+        "Ευχαριστώ για τη χθεσινή συνάντηση. Θα στείλω τις σημειώσεις αύριο από το γραφείο.",
     )
     with open_encoder() as opened:
-        fraud, honest = (full_score(each, opened) for each in finnish)
+        fraud, honest = (full_score(each, opened) for each in greek)
     assert (fraud.kind, fraud.model) == ("credentials", full_version())
     assert honest.fraud < 0.5 < fraud.fraud
 

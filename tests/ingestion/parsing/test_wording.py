@@ -177,6 +177,7 @@ def test_a_request_below_much_padding_is_quoted():
 
 def test_a_language_that_the_small_model_lacks_is_left_to_the_encoder():
     assert read_wording("Kiitos eilisestä kokouksesta. Lähetän muistion huomenna.").is_candidate
+    assert read_wording("ขอบคุณสำหรับการประชุมเมื่อวานนี้").is_candidate
     assert not read_wording("Thanks for the meeting. I will send the notes tomorrow.").is_candidate
 
 
