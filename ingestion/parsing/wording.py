@@ -55,7 +55,8 @@ def read_wording(text: str) -> Wording:
             words = words_in(sentences[of_sentences.index(best)])
             cues = [word for word in model.settings.cue_words[signal] if word in words]
             in_order = sorted(cues[:WORDS_IN_PHRASE], key=words.__getitem__)
-            phrases.append(Phrase(signal, " … ".join(in_order)))
+            # Without a word to show for it, a signal rests on chance fragments.
+            phrases += [Phrase(signal, " … ".join(in_order))] if cues else []
             phrases += [Phrase("disguised", word) for word in disguised.intersection(cues)]
     return Wording(
         sorted(set(phrases)),

@@ -18,7 +18,7 @@ from analytics.alerts.cases.models import Case
 from config.ops.housekeeping import tidy_mail_and_signups
 from core.forms import idempotency
 from core.models import HandledSubmission
-from ingestion.store.files import storage
+from ingestion.uploads.encrypted_files import decrypted
 from ingestion.uploads.models import Upload
 from tenants.accounts.models import SecondFactor
 from tenants.audit.models import AuditEvent
@@ -164,7 +164,8 @@ def test_an_upload_is_taken_once_and_whole(owner, settings, tmp_path, messages):
         return owner.generic("POST", form.url, encode_multipart(boundary, fields), content_type)
 
     assert send("----first")["Location"] == send("----the-second")["Location"]
-    assert storage().local_path(Upload.objects.get().key).read_bytes() == content
+    with decrypted(Upload.objects.get()) as stored:
+        assert stored.read() == content
     assert AuditEvent.objects.filter(action="mail.uploaded").count() == 1
     # A correction is taken, or refused aloud if the file has been read past already.
     corrected = send("----third", "lee@northwind.example").status_code

@@ -76,9 +76,9 @@ def test_next_new_alert_walks_the_whole_queue(analyst):
 
 
 def test_a_false_alarm_offers_the_allow_entry_and_new_evidence_reopens(analyst, tenant):
-    def arrives(day):
+    def arrives(day, body="Good morning."):
         vouched = verdicts("northvvind.example")
-        store(message("a@northvvind.example", day=day, Authentication_Results=vouched))
+        store(message("a@northvvind.example", body=body, day=day, Authentication_Results=vouched))
         detect()
         return Alert.objects.get()
 
@@ -87,7 +87,7 @@ def test_a_false_alarm_offers_the_allow_entry_and_new_evidence_reopens(analyst, 
     assert "To keep it from coming back" in page
     assert "rule=lookalike_domain&amp;value=northvvind.example" in page
 
-    alert = arrives(1)
+    alert = arrives(1, "Our new catalogue is at https://pages.example/spring")  # not a mere repeat
     assert (alert.status, alert.resolved_at) == ("new", None)
     assert alert.comments.last().step == "Reopened by new evidence"
 

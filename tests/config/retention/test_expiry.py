@@ -131,7 +131,7 @@ def test_alerts_and_cases_outlive_their_events_and_expired_alerts_stay_away(tena
 
 def test_a_sender_whose_history_has_expired_is_not_judged_again_as_new(tenant, command):
     supplier = {"sender": "sales@supplier.example"}
-    asking = {"body": "Urgent: please wire the payment today to our new bank account."}
+    asking = {"body": THREAT}
     filler = aged(900)
     store(
         *(
@@ -144,7 +144,7 @@ def test_a_sender_whose_history_has_expired_is_not_judged_again_as_new(tenant, c
         aged(300, **supplier, **asking),
         aged(290, sender="boss@stranger.example", **asking),
     )
-    only_rules("first_contact_money")
+    only_rules("extortion")
     assert detect().new_alerts == 1
     command("retention", "northwind", "--events", 365, "--apply")
     add_own_domains(["second.example"])

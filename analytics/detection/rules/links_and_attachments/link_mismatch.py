@@ -52,7 +52,8 @@ RULE = Rule(
                 is_own(claimed) AS shows_ours,
                 shows_ours OR list_bool_or([is_under(claimed, b) FOR b IN $login_brands])
                     AS claims_trust,
-                has_any(signals, ['credentials', 'shared_file', 'disguised']) AS lures,
+                has_any(signals, ['credentials', 'disguised'])
+                    OR (has_any(signals, ['shared_file']) AND NOT is_bulk) AS lures,
                 text_length < 1500 AS is_brief
             FROM (
                 SELECT *, unnest(links) AS link FROM from_outside
