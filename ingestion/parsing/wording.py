@@ -55,8 +55,9 @@ def read_wording(text: str) -> Wording:
             words = words_in(sentences[of_sentences.index(best)])
             cues = [word for word in model.settings.cue_words[signal] if word in words]
             in_order = sorted(cues[:WORDS_IN_PHRASE], key=words.__getitem__)
-            # Without a word to show for it, a signal rests on chance fragments.
-            phrases += [Phrase(signal, " … ".join(in_order))] if cues else []
+            # This one can alert by itself, so it must not rest on fragments of words alone.
+            if cues or signal != "bank_change":
+                phrases.append(Phrase(signal, " … ".join(in_order)))
             phrases += [Phrase("disguised", word) for word in disguised.intersection(cues)]
     return Wording(
         sorted(set(phrases)),
