@@ -31,7 +31,7 @@ def test_it_imports_detects_queries_and_serves_pages_with_their_files(tmp_path):
         assert {"/static/mailward/console.css", "/static/admin/css/base.css"} <= set(files)
         assert all(fetch(site + file) for file in files)
 
-        # The folder names, the word lists and the confined child are files in the package too.
+        # The folder names, the small model and the confined child are files in the package too.
         worst, *_ = json.loads(installed.run("alerts", tenant, "--format=json"))
         assert ("name_impersonation" in worst["rules"], worst["severity"]) == (True, "high")
         sql = "SELECT folder, len(signals) > 0 AS worded FROM emails WHERE from_name LIKE 'Bob%'"

@@ -7,9 +7,9 @@ suppliers and cities that no other uses at that time, or one case will explain o
 
 from ..case import Case
 from ..cast import Company
-from . import data_leaving, footholds, impersonation, lures, payment, sign_ins, takeover
+from . import data_leaving, footholds, impersonation, lures, payment, pretexts, sign_ins, takeover
 
-FAMILIES = (impersonation, payment, lures, sign_ins, footholds, takeover, data_leaving)
+FAMILIES = (impersonation, payment, lures, pretexts, sign_ins, footholds, takeover, data_leaving)
 CASES = tuple(
     each for family in FAMILIES for each in vars(family).values() if isinstance(each, Case)
 )

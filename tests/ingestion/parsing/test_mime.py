@@ -25,8 +25,8 @@ def multipart(*parts, boundary="b"):
 
 
 def test_the_row_has_the_store_s_columns():
-    of_excerpts = {"excerpt", "text_signature"}
-    assert set(parse(message())) - of_excerpts == set(EMAILS.columns) - {"batch", "first_batch"}
+    not_in_emails = {"quotation", "text_to_score", "excerpt", "text_signature"}
+    assert set(parse(message())) - not_in_emails == set(EMAILS.columns) - {"batch", "first_batch"}
 
 
 @pytest.mark.parametrize(

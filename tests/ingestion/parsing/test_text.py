@@ -40,5 +40,5 @@ def test_html_gives_what_a_reader_sees():
     )
     assert (row["excerpt"], row["signals"]) == (
         "Wire transfer today\nBo\na b",
-        ["payment", "urgency"],
+        ["payment", "payment_request", "urgency"],
     )

@@ -1,0 +1,212 @@
+"""Strangers' mail that only its wording gives away."""
+
+from ..case import Events, plant, twin
+from ..cast import Contact
+from ..mail import Link, Mail
+from ..scene import Scene
+from .props import note
+
+
+def _arrives(
+    scene: Scene, sender: Contact, reader: str, days_ago: int, subject: str, text: str, *links: Link
+) -> Mail:
+    at = scene.days_ago(days_ago)
+    return note(scene, sender, scene.company.titled(reader), at, subject, text, links=links)
+
+
+@plant("credential_phishing")
+def messages_held_back(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("postmaster@relay-notices.example", "Mail Delivery"),
+        "Marketing Manager",
+        12,
+        "Four messages were not delivered",
+        "Four incoming messages are held on the server and will be deleted tomorrow. Sign in with "
+        "your email address and password to release them.",
+        Link("Release messages", "https://held.queuebox.example/r/4"),
+    )
+
+
+@plant("credential_phishing")
+def password_check_in_spanish(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("soporte@avisos-correo.example", "Soporte técnico"),
+        "Account Executive",
+        37,
+        "Su buzón será suspendido",
+        "Su cuenta de correo será suspendida en 24 horas. Para evitarlo, confirme su usuario y su "
+        "contraseña actual en el siguiente enlace.",
+        Link("Confirmar", "https://acceso.buzon-web.example/"),
+    )
+
+
+@twin("credential_phishing")
+def reset_that_was_asked_for(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("accounts@boardwren.example", "Boardwren"),
+        "Buyer",
+        23,
+        "Reset your password",
+        "You asked to reset your password. The link works for an hour. If it was not you, ignore "
+        "this message and nothing will change.",
+        Link("Choose a new password", "https://boardwren.example/reset/71"),
+    )
+
+
+@plant("payment_diversion")
+def salary_to_a_new_bank(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("staff.member.204@webmail.example", "Warehouse"),
+        "Payroll Specialist",
+        8,
+        "Direct deposit",
+        "I have changed banks, and need my direct deposit moved to the new account before this "
+        "payroll. I cannot use the portal or take calls, so please update it from this email.",
+    )
+
+
+@plant("payment_diversion")
+def all_invoices_to_a_subsidiary(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("receivables@creditdesk-group.example", "Accounts Receivable"),
+        "Accounts Payable Specialist",
+        41,
+        "Updated remittance details",
+        "Our usual bank account is under audit and cannot receive funds. Send all open invoices to "
+        "our subsidiary's new account instead, and confirm by reply only.",
+    )
+
+
+@twin("payment_diversion")
+def warning_that_nothing_has_changed(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("office@tollgate-couriers.example", "Tollgate Couriers"),
+        "Accounts Payable Specialist",
+        27,
+        "A warning to our customers",
+        "Some customers have had false letters in our name. Our bank details have not changed. If "
+        "in doubt, ring the number on your contract.",
+    )
+
+
+@plant("favour_request")
+def a_discreet_task(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("director.mobile.77@freemail.example", "Managing Director"),
+        "Executive Assistant",
+        21,
+        "Quick one",
+        "Are you at your desk? I have a discreet task for you. I am in a meeting and cannot talk, "
+        "so send me your mobile number.",
+    )
+
+
+@twin("favour_request")
+def off_sick_from_home(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("night.owl.1988@freemail.example", "Night Owl"),
+        "Operations Manager",
+        16,
+        "Off sick",
+        "This is my own address, as my laptop is at work. I have a fever and will not be in today. "
+        "Could someone take the ten o'clock delivery?",
+    )
+
+
+@plant("callback_phishing")
+def order_that_nobody_placed(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("orders.desk.5512@webmail.example", "Order Desk"),
+        "Head of People",
+        34,
+        "Your order is confirmed",
+        "Your card will be charged $1,249.00 today for a laptop. If you did not place this order, "
+        "call our cancellation desk at once on +1 202 555 0187 for a refund.",
+    )
+
+
+@plant("extortion")
+def recording_that_does_not_exist(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("watcher@darkmoth.example", "Anonymous"),
+        "Firmware Engineer",
+        25,
+        "I have been watching",
+        "I hacked your device and recorded you through its camera. Pay $1,400 in bitcoin within 48 "
+        "hours, or I will send the video to all your contacts.",
+    )
+
+
+@plant("extortion")
+def ransom_for_the_web_site(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("crew@floodgate-ops.example", "Floodgate"),
+        "IT Administrator",
+        46,
+        "Ваша база данных у нас",
+        "Мы взломали ваш сайт и скачали базу клиентов. Переведите 0,3 биткоина на наш кошелёк за "
+        "72 часа, иначе мы опубликуем все данные.",
+    )
+
+
+@twin("extortion")
+def report_of_a_flaw(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact.at("lintelsec.example", "Ines Calloway"),
+        "IT Administrator",
+        19,
+        "A flaw on your web site",
+        "A backup file on your site can be read by anyone. I kept no copy and want nothing for "
+        "it. Whom should I send the details to?",
+    )
+
+
+@plant("advance_fee")
+def heir_wanted(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("barrister.chambers.19@webmail.example", "Barrister"),
+        "Head of Sales",
+        31,
+        "A confidential proposal",
+        "My late client left 9.4 million dollars and no heir. I will present you as his next of "
+        "kin, and we shall share the fund. Send me your full name and a copy of your passport.",
+    )
+
+
+@plant("advance_fee")
+def prize_with_a_fee(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("claims@globaldraw.example", "Claims Office"),
+        "Electronics Engineer",
+        49,
+        "Your address has won",
+        "Your email address has won 850,000 euros in our international lottery. To release the "
+        "prize, pay the processing fee of 320 euros to our claims agent.",
+    )
+
+
+@twin("advance_fee")
+def call_for_grant_applications(scene: Scene) -> Events:
+    yield _arrives(
+        scene,
+        Contact("programmes@regional-growth.example", "Regional Growth Board"),
+        "Chief Financial Officer",
+        36,
+        "This year's innovation grants",
+        "Applications for grants of up to £50,000 open on the first of next month. They are free "
+        "to make, and an independent panel decides in the autumn.",
+    )
