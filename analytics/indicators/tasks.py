@@ -4,6 +4,7 @@ from django.utils import timezone
 from analytics.indicators.feeds import RETRY_AFTER, fetch_feed
 from analytics.indicators.looking_back import look_back
 from analytics.indicators.models import Entry, IndicatorList
+from core import restore_pause
 from tenants.models import Organisation
 from tenants.scope import scope
 from tenants.tasks import run_later
@@ -13,7 +14,7 @@ def update_lists_where_due() -> None:
     """Fetches the feeds that are due, and takes up any look-back that was interrupted."""
     now = timezone.now()
     due = IndicatorList.across_tenants.filter(next_fetch_at__lte=now)
-    for source in due.select_related("organisation"):
+    for source in () if restore_pause.is_on() else due.select_related("organisation"):
         with scope(source.organisation), transaction.atomic():
             # Should the worker die, the feed is due again then.
             if due.filter(pk=source.pk).update(next_fetch_at=now + RETRY_AFTER):

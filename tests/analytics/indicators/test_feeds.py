@@ -9,6 +9,7 @@ from analytics.indicators import downloading
 from analytics.indicators.formats import reading
 from analytics.indicators.models import Entry, IndicatorList
 from analytics.indicators.tasks import update_lists_where_due
+from core import restore_pause
 from tenants.audit.models import AuditEvent
 from tenants.models import Organisation
 from tests.support.receiver import Receiver
@@ -136,4 +137,13 @@ def test_a_feed_needs_approval_and_an_allowed_address_at_every_step(
     settings.WEBHOOK_ALLOWED_NETWORKS = ["127.0.0.1"]
     Organisation.objects.update(is_approved=False)
     assert "until an operator approves" in fetch()
+    assert len(server.calls) == 2
+
+
+def test_a_restored_installation_fetches_no_feed_until_it_is_resumed(server, page, fetch):
+    restore_pause.begin()
+    fetch(body(TWENTY))
+    assert len(server.calls) == 1
+    restore_pause.end()
+    fetch()
     assert len(server.calls) == 2
