@@ -2,6 +2,8 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from django.db import transaction
@@ -11,7 +13,7 @@ from analytics.alerts.models import Alert
 from analytics.alerts.raising import record_hits
 from analytics.detection.allowing import record_allowed, resolve_allowed, split_allowed
 from analytics.detection.backlog import Due, due_rules, mark_followers
-from analytics.detection.classifier.waiting import score_backlog, score_live_mail
+from analytics.detection.classifier.waiting import live_texts, score_backlog, score_live_mail
 from analytics.detection.expired import horizons
 from analytics.detection.grouping import group_alerts, ungrouped_evidence
 from analytics.detection.history import THE_END, Span, history_digests
@@ -53,11 +55,13 @@ def detect(*, wait: bool = True) -> Outcome:
     outcome = Outcome()
     is_lacking: dict[Need, bool] = {}
     if wait:
-        score_backlog()  # before the lock, so that live mail is judged meanwhile
+        with _noting_failure("classifier", outcome):
+            score_backlog()  # before the lock, so that live mail is judged meanwhile
     with advisory_lock(f"detection {current_tenant().pk}", wait=wait) as held:
         if held:
             take_up_verdicts()
-            score_live_mail()
+            with _noting_failure("classifier", outcome):
+                score_live_mail()
         for stage in STAGES if held else ():
             due = due_rules(is_patient=not wait)
             turn = [each for each in due if stage_of(each.tuned.rule) == stage]
@@ -71,7 +75,7 @@ def detect(*, wait: bool = True) -> Outcome:
 
 
 def is_due() -> bool:
-    is_behind = ungrouped_evidence().exists() or new_verdicts().exists()
+    is_behind = any(each.exists() for each in (ungrouped_evidence(), new_verdicts(), live_texts()))
     return is_behind or bool(due_rules(is_patient=True))
 
 
@@ -81,14 +85,21 @@ def _group_alerts(outcome: Outcome) -> None:
         return
     members = Alert.objects.exclude(lead=None)
     before = members.count()
-    try:
+    with _noting_failure("campaigns", outcome):
         group_alerts()
+    outcome.new_alerts = max(0, outcome.new_alerts - (members.count() - before))
+
+
+@contextmanager
+def _noting_failure(step: str, outcome: Outcome) -> Iterator[None]:
+    """A step that fails stops no rule. Its work waits for the next run."""
+    try:
+        yield
     except Exception as error:
         if isinstance(error, EventsAway) or isinstance(error.__cause__, OUTAGES):
             raise
-        logger.error("Grouping alerts into campaigns failed with %s", type(error).__name__)
-        outcome.failures["campaigns"] = str(error)
-    outcome.new_alerts = max(0, outcome.new_alerts - (members.count() - before))
+        logger.error("The %s step of detection failed with %s", step, type(error).__name__)
+        outcome.failures[step] = str(error)
 
 
 def _keep_history() -> None:

@@ -10,7 +10,7 @@ from ingestion.parsing.wording import read_wording
 from ingestion.store import duck
 from ingestion.store.files import listed_files, scan
 from ingestion.store.tables import EMAILS, EXCERPTS
-from ingestion.store.writing import writing
+from ingestion.store.writing import Row, writing
 
 ROWS_AT_A_TIME = 2_000
 
@@ -30,7 +30,7 @@ def queue_from_excerpts() -> tuple[int, int]:
         files = list(listed_files())
         found = connection.sql(
             f"""
-            SELECT id, mailbox, received_at, subject, excerpt
+            SELECT id, mailbox, received_at, subject, excerpt, quotation
             FROM {scan(EXCERPTS, files)} JOIN (
                 SELECT id, subject FROM {scan(EMAILS, files)} ANTI JOIN up_to_date USING (id)
                 WHERE {IS_OLDER_MAIL} OR id IN (FROM outdated)
@@ -41,10 +41,16 @@ def queue_from_excerpts() -> tuple[int, int]:
         for batch in found.to_arrow_reader(ROWS_AT_A_TIME):
             rows = batch.to_pylist()
             for row in rows:
-                wording = read_wording(f"{row['subject'] or ''}\n\n{row['excerpt']}")
+                wording = read_wording(_stored_text(row))
                 row["text_to_score"] = wording.passage if wording.is_candidate else None
                 row["received_at"] = row["received_at"].replace(tzinfo=UTC)
             with writing() as writer:
                 queued += writer.add_texts_to_score(writer.screen.admit(EXCERPTS, rows))
             read += len(rows)
     return read, queued
+
+
+def _stored_text(row: Row) -> str:
+    """The quoted request may have come from past the excerpt's end, or from an attached file."""
+    text, quotation = f"{row['subject'] or ''}\n\n{row['excerpt']}", row["quotation"] or ""
+    return text if quotation in " ".join(text.split()) else f"{text}\n\n{quotation}"

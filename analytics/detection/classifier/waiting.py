@@ -16,18 +16,22 @@ from analytics.detection.history import Span
 from analytics.detection.history.suspects import add_scores, worth_encoding
 from analytics.detection.judging import open_history
 from analytics.detection.models import SCORES, FraudScore
+from analytics.detection.slices import slices_from
 from core.encryption import decrypt
 from core.locks import advisory_lock
 from ingestion.store.models import Batch, TextToScore
 from ingestion.store.writing import lock_store
 
-LIVE_AT_A_TIME = 200  # any more are left to the backlog, so that the rules need not wait
+LIVE_AT_A_TIME = 200  # any more are left to the next run, so that the rules need not wait
 BACKLOG_AT_A_TIME = 5_000
 
 
+def live_texts() -> QuerySet[TextToScore]:
+    return TextToScore.objects.filter(received_at__gte=timezone.now() - LIVE_FOR)
+
+
 def score_live_mail() -> None:
-    live = TextToScore.objects.filter(received_at__gte=timezone.now() - LIVE_FOR)
-    _score(_newest(live, LIVE_AT_A_TIME), gives_way=False)
+    _score(_newest(live_texts(), LIVE_AT_A_TIME), gives_way=False)
 
 
 def score_backlog(seconds: float = math.inf, *, wait: bool = True) -> None:
@@ -69,12 +73,14 @@ def _score(texts: list[TextToScore], *, gives_way: bool, deadline: float = math.
 def _worth_encoding(scores: dict[TextToScore, Score]) -> list[TextToScore]:
     """Oldest first. With what is known of their senders, the others are far from an alert."""
     texts = sorted(scores, key=lambda each: each.received_at)
-    span = Span(texts[0].received_at, texts[-1].received_at + timedelta(seconds=1))
-    with open_history(span, timedelta()) as events:
-        add_scores(
-            events, [(text.email_id, each.fraud, each.kind) for text, each in scores.items()]
-        )
-        ids = worth_encoding(events)
+    rows = [(text.email_id, each.fraud, each.kind) for text, each in scores.items()]
+    ids: set[str] = set()
+    for since, until in slices_from(texts[0].received_at):
+        if times := [each.received_at for each in texts if since <= each.received_at < until]:
+            span = Span(times[0], times[-1] + timedelta(seconds=1))
+            with open_history(span, timedelta()) as events:
+                add_scores(events, rows)
+                ids |= worth_encoding(events)
     return [each for each in texts if each.email_id in ids]
 
 

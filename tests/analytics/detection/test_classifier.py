@@ -8,12 +8,14 @@ from django.db import connection
 from django.utils import timezone
 
 from analytics.alerts.models import Alert, Evidence
+from analytics.detection import slices
 from analytics.detection.classifier import encoder as encoder_module
 from analytics.detection.classifier import pretrained, waiting
 from analytics.detection.classifier.encoder import open_encoder
+from analytics.detection.classifier.from_excerpts import queue_from_excerpts
 from analytics.detection.classifier.installing import encoder_folder, is_encoder_installed
 from analytics.detection.classifier.scoring import full_score, full_version, small_version
-from analytics.detection.engine import detect
+from analytics.detection.engine import detect, is_due
 from analytics.detection.models import AllowEntry, CustomRule, FraudScore, RuleSetting
 from analytics.detection.rules.links_and_attachments.callback_phishing import CHARGE
 from analytics.detection.rules.payment_fraud.extortion import THREAT
@@ -144,6 +146,41 @@ def test_live_mail_is_judged_before_the_backlog_is_scored(company):
     score_some_backlog()
     detect(wait=False)
     assert set(Evidence.objects.values_list("event_id", flat=True)) == {old["id"], live["id"]}
+
+
+def test_live_mail_past_one_run_s_share_does_not_wait_for_the_backlog(company, monkeypatch):
+    only_rules("extortion")
+    monkeypatch.setattr(waiting, "LIVE_AT_A_TIME", 1)
+    store(threat("a@one.example", day=TODAY), threat("b@two.example", day=TODAY))
+    detect(wait=False)
+    assert is_due()
+    detect(wait=False)
+    assert (Evidence.objects.count(), is_due()) == (2, False)
+
+
+def test_a_failure_in_scoring_stops_no_rule_and_loses_no_text(company):
+    only_rules("lookalike_domain")
+    store(threat("a@northwlnd.example", day=TODAY))
+    TextToScore.objects.update(encrypted_text="damaged")
+    outcome = detect()
+    assert (list(outcome.failures), outcome.new_alerts) == (["classifier"], 1)
+    assert TextToScore.objects.count() == 1
+
+
+def test_a_backlog_is_scored_across_slices(company, encoder, monkeypatch):
+    monkeypatch.setattr(slices, "SLICE_EVENTS", 1)
+    for day in (1, 2):
+        store(threat(f"a@n{day}.example", day=day))
+    waiting.score_backlog()
+    assert FraudScore.objects.filter(model=full_version()).count() == 2
+
+
+def test_scoring_again_reads_a_request_that_the_excerpt_lacks(company):
+    store(parse(threat()) | {"excerpt": "Good morning."})
+    waiting.score_backlog()
+    FraudScore.objects.update(model="older")
+    assert queue_from_excerpts() == (1, 1)
+    assert DEMAND in decrypt(TextToScore.objects.get().encrypted_text).decode()
 
 
 def test_a_backlog_gives_the_encoder_up_for_live_mail(company, encoder, monkeypatch):
