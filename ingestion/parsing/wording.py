@@ -61,7 +61,7 @@ def read_wording(text: str) -> Wording:
             phrases += [Phrase("disguised", word) for word in disguised.intersection(cues)]
     return Wording(
         sorted(set(phrases)),
-        sentences[request],
+        sentences[_quoted(margins, model.settings.signals, chosen, request)],
         "\n".join(sentences[each] for each in chosen),
         bool(is_candidate),
     )
@@ -73,6 +73,16 @@ def strongest_request(margins: "NDArray[np.float32]", signals: list[str]) -> int
     if len(strengths) > 1 and not strengths[0] > 0 >= strengths[1:].max():
         return int(strengths[1:].argmax()) + 1
     return 0
+
+
+def _quoted(
+    margins: "NDArray[np.float32]", signals: list[str], passage: list[int], request: int
+) -> int:
+    """“I cannot talk now” only sets the scene, so a sentence with a demand comes first."""
+    asks = [signals.index(each) for each in REQUESTS if each != "availability"]
+    strengths = margins[:, asks].max(axis=1)
+    best = max(passage[1:], key=strengths.__getitem__, default=request)
+    return best if strengths[best] > 0 else request
 
 
 def passage_of(sentences: list[str], request: int) -> list[int]:

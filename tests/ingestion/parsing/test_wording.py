@@ -195,3 +195,9 @@ def test_any_text_can_be_read(text):
     wording = read_wording(text)
     assert "\n" not in wording.request
     assert wording.request in wording.passage
+
+
+def test_the_demand_is_quoted_rather_than_the_excuse():
+    demand = "Necesito que compres cinco tarjetas regalo de 100 euros y me envíes los códigos."
+    text = f"¿Estás disponible?\n\nEstoy en una reunión y no puedo hablar. {demand}"
+    assert read_wording(text).request == demand
