@@ -107,6 +107,8 @@ def _doubted_kind(result: Result) -> FraudScore.Kind | None:
 def _why_unproven(result: Result) -> str:
     if result.facts and result.facts["direction"] in ("internal", "outbound"):
         return "It came from one of our accounts, which may have been taken over."
+    if result.facts and result.facts["direction"] == "unknown":
+        return "Nothing shows who sent it, or whether it came from outside."
     return "It names a sender whom we know, but nothing shows that it came from them."
 
 

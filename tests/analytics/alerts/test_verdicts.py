@@ -14,6 +14,8 @@ from analytics.detection.models import AllowEntry, CustomRule, FraudScore, RuleS
 from analytics.detection.rule import Mode
 from analytics.detection.tuning import find_rule, tune
 from analytics.detection.verdicts import reports
+from analytics.indicators.filling import fill_named
+from analytics.indicators.formats.reading import read_indicators
 from core.encryption import decrypt
 from core.errors import UserError
 from ingestion.store.models import Batch, ReportToJudge, TextToScore
@@ -96,6 +98,7 @@ def test_each_file_gets_a_verdict_and_nothing_is_stored(history, analyse):
         "allowed.eml": (phish("allowed"), "benign", None),
         "private.eml": (message(private, body=NOTICE), "suspicious", "name_impersonation"),
         "colleague.eml": (message(DANA, body=LURE.format("d")), "suspicious", PHISHING),
+        "nobody.eml": (b"Subject: Hi\nTo: a@b.example\n\n" + LURE.encode(), "suspicious", PHISHING),
         "encrypted.eml": (message(body="-----BEGIN PGP MESSAGE-----"), "suspicious", None),
         "attached.eml": (attaching(notice(), phish("e")), "fraud", PHISHING),
         "attached_msg.eml": (with_file("x.msg", as_msg("f")), "fraud", PHISHING),
@@ -124,6 +127,7 @@ def test_each_file_gets_a_verdict_and_nothing_is_stored(history, analyse):
     assert [each.objects.count() for each in tables] == before
     senders = [found[name]["from_address"] for name in ("attached.eml", "worried.eml", "cover.eml")]
     assert senders == ["it@e.example", "ann@tarnwick.example", stranger]
+    assert "Nothing shows who sent it" in found["nobody.eml"]["reasons"][1]
     assert found["stored_inline.eml"]["mailboxes"] == [PAT]
     assert "allowed.example is allowed" in found["allowed.eml"]["reasons"][0]
     assert found["phish.eml"]["reasons"][-1].startswith("It says: “")
@@ -261,3 +265,14 @@ def test_an_erasure_deletes_a_waiting_report_that_names_the_person(tenant, tmp_p
     command("erase_person", "northwind", SAM, "--yes")
     [left] = ReportToJudge.objects.all()
     assert b"it@a.example" in decrypt(left.encrypted_message)
+
+
+def test_a_report_of_listed_mail_does_not_make_the_reporter_an_attacker(history, tmp_path):
+    only_rules("listed_mail", "reported_mail")
+    fill_named("Partner", read_indicators(b"a.example"))
+    [original] = store(raw := phish("a"))
+    import_mail(saved(tmp_path, {"report.eml": attaching(raw)}), mailbox=REPORTS)
+    assert detect().failures == {}
+    listed = Evidence.objects.filter(rule="listed_mail")
+    assert [each.event_id for each in listed] == [original["id"]]
+    assert Evidence.objects.get(rule="reported_mail").snapshot["verdict"] == "fraud"

@@ -5,6 +5,7 @@ from analytics.digests.searching import LINK_CHARACTERS
 from analytics.indicators.matching import RANKED_MATCHES, define_matches, has_lists
 from analytics.indicators.models import MAIL_RULE
 from analytics.query.events import Events
+from ingestion.store.tables import TEXT
 
 # The places in which a sweep looks, so that it finds whatever this rule would.
 NAMED = """
@@ -36,7 +37,12 @@ NAMED = """
                 ],
                 max_depth := 2
             )
-        FROM judged
+        FROM judged CROSS JOIN (SELECT list(box) AS for_reports FROM report_mailboxes)
+        -- A staff report gets a verdict instead, so that its sender is not taken for an attacker.
+        WHERE (is_ours AND NOT is_automatic AND list_bool_and([
+            a IN for_reports OR (is_own(host_of(a)) AND split_part(a, '@', 1) IN for_reports)
+            FOR a IN recipient_addresses
+        ]) AND len(for_reports) > 0) IS NOT true
     )
 """
 RANK = "if(is_minor, 1, least(list_rank, if(role = 'Its sending server is', 2, 4)))"
@@ -55,6 +61,9 @@ MACROS = {
 
 
 def prepare(events: Events) -> None:
+    from analytics.detection.report_mailboxes import report_mailboxes  # it imports the rules
+
+    events.add_table("report_mailboxes", [{"box": each} for each in report_mailboxes()], box=TEXT)
     events.define(**MACROS)
     define_matches(events, MAIL_RULE, NAMED, "judged")
 
