@@ -8,11 +8,13 @@ from typing import NamedTuple
 from analytics.detection.classifier import pretrained
 from analytics.detection.classifier.encoder import Encoder
 from analytics.detection.classifier.installing import encoder_version
+from ingestion.parsing.wording import OPENING_CHARACTERS, REQUEST_WITHIN_CHARACTERS
 
 # The encoder is the better judge of a kind.
 SMALL_MODEL_S_SHARE_IN_KIND = 0.5
 # Taken off its log-odds when it is alone, so that false alarms stay about as rare.
 SMALL_MODEL_S_CAUTION = 1.0
+SURE_LOG_ODDS = 3.0
 
 
 class Score(NamedTuple):
@@ -30,6 +32,9 @@ def full_score(passage: str, encoder: Encoder) -> Score:
     if (large := encoder.log_odds(passage)) is None:
         return quick_score(passage)
     small = _small_log_odds(passage)
+    # A letter may open slowly. Its second half is read only if need be, as that doubles the cost.
+    if large[0] < SURE_LOG_ODDS and small[0] > 0 and (rest := _second_half(passage)):
+        large = max(large, encoder.log_odds(rest) or large)
     small_weight, large_weight, offset = _blend()
     fraud = small_weight * small[0] + large_weight * large[0] + offset
     kinds = (SMALL_MODEL_S_SHARE_IN_KIND * a + b for a, b in zip(small[1:], large[1:], strict=True))
@@ -44,6 +49,12 @@ def small_version() -> str:
 
 def full_version() -> str:
     return f"{small_version()}+encoder-{encoder_version()}"
+
+
+def _second_half(passage: str) -> str:
+    """The sentences that the encoder has not reached, if there are enough to read."""
+    rest = passage[REQUEST_WITHIN_CHARACTERS:].partition("\n")[2]
+    return rest if len(rest) > OPENING_CHARACTERS else ""
 
 
 def _small_log_odds(passage: str) -> list[float]:

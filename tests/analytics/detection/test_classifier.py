@@ -18,6 +18,7 @@ from analytics.detection.classifier.scoring import full_score, full_version, sma
 from analytics.detection.engine import detect, is_due
 from analytics.detection.models import AllowEntry, CustomRule, FraudScore, RuleSetting
 from analytics.detection.rules.links_and_attachments.callback_phishing import CHARGE
+from analytics.detection.rules.payment_fraud.advance_fee import INHERITANCE
 from analytics.detection.rules.payment_fraud.extortion import THREAT
 from analytics.detection.tasks import score_some_backlog
 from analytics.exports.alerts import alert_record
@@ -77,6 +78,15 @@ def test_the_encoder_reads_a_language_that_no_training_message_has(db, encoder):
         fraud, honest = (full_score(each, opened) for each in greek)
     assert (fraud.kind, fraud.model) == ("credentials", full_version())
     assert honest.fraud < 0.5 < fraud.fraud
+
+
+def test_a_long_passage_is_read_past_its_slow_opening(db, encoder):
+    opening = "I hope that this letter finds you well, and I am sorry to write unannounced.\n" * 9
+    letter = opening + 2 * INHERITANCE.replace(". ", ".\n")
+    with open_encoder() as opened:
+        assert opened.log_odds(letter)[0] < 0
+        score = full_score(letter, opened)
+    assert (score.kind, score.fraud > 0.9) == ("advance_fee", True)
 
 
 def test_only_who_may_read_excerpts_sees_the_quotation(company, cast, client, command):
