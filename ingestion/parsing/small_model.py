@@ -38,8 +38,7 @@ class Layer(NamedTuple):
 
     def outputs(self, sums: NDArray[np.float32]) -> NDArray[np.float32]:
         divisors = np.power(sums[..., -1:], np.float32(self.length_power / 2))
-        outputs: NDArray[np.float32] = sums[..., :-1] / divisors + self.biases
-        return outputs
+        return np.asarray(sums[..., :-1] / divisors + self.biases, np.float32)
 
 
 class SmallModel:

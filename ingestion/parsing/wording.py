@@ -59,6 +59,8 @@ def read_wording(text: str) -> Wording:
             if cues or signal != "bank_change":
                 phrases.append(Phrase(signal, " … ".join(in_order)))
             phrases += [Phrase("disguised", word) for word in disguised.intersection(cues)]
+    if not any(each.signal == "payment" for each in phrases):
+        phrases = [each for each in phrases if each.signal != "payment_request"]
     return Wording(
         sorted(set(phrases)),
         sentences[_quoted(margins, model.settings.signals, chosen, request)],

@@ -55,6 +55,12 @@ EVIDENCE = (
     Evidence(
         0.0, "new_site IS NOT NULL", "format('It links to {}, which is new to us.', new_site)"
     ),
+    Evidence(
+        3.0,
+        "is_stranger AND new_site IS NOT NULL"
+        " AND list_has_all(signals, ['credentials', 'urgency'])",
+        literal("A service that presses people to sign in links to its own site."),
+    ),
     Evidence(1.5, "new_reply IS NOT NULL", "format('Replies would go to {}.', new_reply)"),
     Evidence(2.0, "is_forged", literal("The sender failed authentication.")),
     Evidence(

@@ -7,6 +7,10 @@ LURE = (
     "Your mailbox will be closed within 24 hours. To keep your messages, confirm your email "
     "address and current password at"
 )
+QUOTA = (
+    "4 incoming messages were held because your mailbox is over its quota. Sign in within 24 "
+    "hours to release them, or they will be deleted for good."
+)
 RESET = (
     "You asked to reset your password. Choose a new one at https://tool.example/reset. If it was "
     "not you, ignore this message and your password stays as it is."
@@ -48,6 +52,11 @@ RULE = rule_for_kind(
             "medium",
             "A supplier's mailbox sends it, with a new site",
             Mail(SUPPLIER, f"{LURE} https://d.example/"),
+        ),
+        Example(
+            "medium",
+            "A calm notice that presses to sign in at someone else's site",
+            Mail("f@notices.example", f"{QUOTA} https://f.example/", subject="Held messages"),
         ),
         Example("quiet", "A real password reset", Mail("e@tool.example", RESET, dmarc="pass")),
     ),
