@@ -26,6 +26,8 @@ from training.ordinary_mail import is_trained_on
 
 MESSAGES_PER_MEDIUM = 5_000
 MESSAGES_PER_HIGH = 10_000
+# Each sent Enron the same get-rich scheme, which is no ordinary mail. Model-labelled.
+SCAMMERS = ("waves512@fuse.net", "amendola428@yahoo.com")
 GOOGLE, MICROSOFT = COMPANIES
 # The cast, and the real mail that its stories are mixed with.
 STAGES = {
@@ -61,6 +63,7 @@ def test_ordinary_mail_raises_few_alarms(empty_tenant, tmp_path, false_alarms, c
     with open_events(background=True) as events:
         senders = events.rows("SELECT id, coalesce(from_address, '') AS address FROM emails")
     unseen = {each["id"] for each in senders if not is_trained_on(each["address"])}
+    unseen -= {each["id"] for each in senders if each["address"] in SCAMMERS}
     by_message = Evidence.objects.order_by().values_list("event_id").annotate(Max("severity"))
     messages, worst = len(unseen), [severity for id_, severity in by_message if id_ in unseen]
     medium = sum(severity >= Severity.MEDIUM for severity in worst)
