@@ -32,6 +32,7 @@ class HelperProcess:
             end.setblocking(True)  # whatever default time-out a library has set
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         environment["OPENBLAS_NUM_THREADS"] = "1"  # numpy's threads would use up its memory limit
+        environment["OMP_WAIT_POLICY"] = "PASSIVE"  # spinning threads stall on a busy machine
         search_path = filter(None, [str(_PROJECT_ROOT), os.environ.get("PYTHONPATH")])
         with theirs:  # the helper ends when our end closes, so it cannot outlive us
             self.process = subprocess.Popen(

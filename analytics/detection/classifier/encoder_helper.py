@@ -5,7 +5,6 @@ which it answers with the log-odds of fraud and of each kind.
 """
 
 import json
-import os
 from pathlib import Path
 
 from analytics.detection.classifier import pretrained
@@ -17,7 +16,6 @@ def serve() -> None:
     requests = map(json.loads, channel.makefile("rb"))
     folder, threads = next(requests)
     confine(folder)
-    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # spinning threads stall on a busy machine
 
     import ctranslate2
     import numpy as np

@@ -59,7 +59,7 @@ EVIDENCE = (
         3.0,
         "is_stranger AND new_site IS NOT NULL"
         " AND list_has_all(signals, ['credentials', 'urgency'])",
-        literal("A service that presses people to sign in links to its own site."),
+        literal("That site is not the sender's, as a real service's would be."),
     ),
     Evidence(1.5, "new_reply IS NOT NULL", "format('Replies would go to {}.', new_reply)"),
     Evidence(2.0, "is_forged", literal("The sender failed authentication.")),
