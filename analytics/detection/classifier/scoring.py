@@ -11,9 +11,9 @@ from analytics.detection.classifier.installing import encoder_version
 from ingestion.parsing.wording import OPENING_CHARACTERS, REQUEST_WITHIN_CHARACTERS
 
 # The encoder is the better judge of a kind.
-SMALL_MODEL_S_SHARE_IN_KIND = 0.5
+SMALL_MODEL_KIND_WEIGHT = 0.5
 # Taken off its log-odds when it is alone, so that false alarms stay about as rare.
-SMALL_MODEL_S_CAUTION = 1.0
+SMALL_MODEL_PENALTY = 1.0
 SURE_LOG_ODDS = 3.0
 
 
@@ -25,7 +25,7 @@ class Score(NamedTuple):
 
 def quick_score(passage: str) -> Score:
     fraud, *kinds = _small_log_odds(passage)
-    return _score([fraud - SMALL_MODEL_S_CAUTION, *kinds], small_version())
+    return _score([fraud - SMALL_MODEL_PENALTY, *kinds], small_version())
 
 
 def full_score(passage: str, encoder: Encoder) -> Score:
@@ -37,7 +37,7 @@ def full_score(passage: str, encoder: Encoder) -> Score:
         large = max(large, encoder.log_odds(rest) or large)
     small_weight, large_weight, offset = _blend()
     fraud = small_weight * small[0] + large_weight * large[0] + offset
-    kinds = (SMALL_MODEL_S_SHARE_IN_KIND * a + b for a, b in zip(small[1:], large[1:], strict=True))
+    kinds = (SMALL_MODEL_KIND_WEIGHT * a + b for a, b in zip(small[1:], large[1:], strict=True))
     return _score([fraud, *kinds], full_version())
 
 

@@ -10,7 +10,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from analytics.alerts.models import LIVE_FOR
-from analytics.detection.classifier.encoder import Encoder, open_encoder
+from analytics.detection.classifier.encoder import open_encoder
+from analytics.detection.classifier.installing import is_encoder_installed
 from analytics.detection.classifier.scoring import Score, full_score, quick_score
 from analytics.detection.history import Span
 from analytics.detection.history.suspects import add_scores, worth_encoding
@@ -57,7 +58,7 @@ def _score(texts: list[TextToScore], *, gives_way: bool, deadline: float = math.
     passages = {each: decrypt(each.encrypted_text).decode() for each in texts}
     quickly = cache(quick_score)  # copies of a message have the same text
     scores = {text: quickly(passage) for text, passage in passages.items()}
-    if chosen := _worth_encoding(scores) if Encoder().is_available else []:
+    if chosen := _worth_encoding(scores) if is_encoder_installed() else []:
         with open_encoder() as encoder:
             fully = cache(partial(full_score, encoder=encoder))
             while chosen:
